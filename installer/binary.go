@@ -1,0 +1,141 @@
+package installer
+
+import (
+	"bytes"
+	"debug/buildinfo"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/go-version"
+)
+
+// A kind is what an executable turns out to be.
+type kind string
+
+const (
+	genuine kind = "terraform" // built from Terraform's or OpenTofu's source
+	self    kind = "tfmend"    // tfmend, or something that calls it
+	shim    kind = "shim"      // a version manager: the directory decides what it runs
+	other   kind = "other"     // any other script or program
+)
+
+// A binary is what is known of one executable. The exported fields are cached
+// for as long as its stamp stays the same.
+type binary struct {
+	Stamp string `json:"stamp"`
+	Kind  kind   `json:"kind"`
+	// Probed is set once asking for the version has nothing more to teach.
+	Probed bool `json:"probed"`
+	// Version is empty if the program did not tell, and always for a shim.
+	Version string `json:"version,omitempty"`
+
+	path   string // as found
+	target string // with links resolved
+}
+
+// inspect identifies the executable at path without running it.
+func (in *Installer) inspect(path string) *binary {
+	b := &binary{Kind: other, path: path, target: path}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		b.target = target
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return b
+	}
+	if isThisExecutable(info) {
+		b.Kind, b.Probed = self, true
+		return b
+	}
+	b.Stamp = fmt.Sprintf("%s %d %d", b.target, info.Size(), info.ModTime().UnixNano())
+
+	cached := binary{path: path, target: b.target}
+	if data, err := os.ReadFile(in.home.cacheFile("binary", path)); err == nil &&
+		json.Unmarshal(data, &cached) == nil && cached.Stamp == b.Stamp {
+		return &cached
+	}
+	b.Kind = classify(path, b.target)
+	b.Probed = b.Kind == self
+	in.remember(b)
+	return b
+}
+
+func (in *Installer) remember(b *binary) {
+	if data, err := json.Marshal(b); err == nil {
+		in.writeCache(in.home.cacheFile("binary", b.path), data)
+	}
+}
+
+func isThisExecutable(info os.FileInfo) bool {
+	path, err := os.Executable()
+	if err != nil {
+		return false
+	}
+	own, err := os.Stat(path)
+	return err == nil && os.SameFile(own, info)
+}
+
+// classify judges an executable by its content and its place.
+func classify(path, target string) kind {
+	if build, err := buildinfo.ReadFile(path); err == nil {
+		switch {
+		case build.Path == mainPackage:
+			return self
+		case build.Main.Path == "github.com/hashicorp/terraform", build.Main.Path == "github.com/opentofu/opentofu":
+			return genuine
+		case strings.HasPrefix(build.Main.Path, "github.com/tofuutils/tenv"):
+			return shim
+		}
+	}
+	// These managers link every tool's name to one program of their own.
+	switch strings.TrimSuffix(filepath.Base(target), ".exe") {
+	case "mise", "aqua-proxy", "snap":
+		return shim
+	}
+	if filepath.Base(filepath.Dir(path)) == "shims" || isManagerScript(path) {
+		return shim
+	}
+	return other
+}
+
+// isManagerScript errs towards yes: a script taken for a shim still works, and
+// only has to be asked for its version more often.
+func isManagerScript(path string) bool {
+	const enough = 16 << 10 // several times the length of tfenv's shim
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	text, _ := io.ReadAll(io.LimitReader(file, enough))
+	if !bytes.HasPrefix(text, []byte("#!")) {
+		return false
+	}
+	for _, sign := range []string{"tfenv", "TFENV_", "TENV_", "tenv ", "asdf", "mise ", ".terraform-version", ".tool-versions"} {
+		if bytes.Contains(text, []byte(sign)) {
+			return true
+		}
+	}
+	return false
+}
+
+// isSelf reports whether running b would run tfmend.
+func (b *binary) isSelf() bool {
+	return b.Kind == self || b.Kind != genuine && cameThrough(b.path)
+}
+
+// terraform describes b to the caller. v may be nil.
+func (b *binary) terraform(v *version.Version, why string) Terraform {
+	tf := Terraform{Path: b.path, Why: why}
+	if v != nil {
+		tf.Version = v.String()
+	}
+	if b.Kind != genuine {
+		tf.Env = []string{trailThrough(b.path)}
+	}
+	return tf
+}

@@ -1,0 +1,142 @@
+package installer
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-version"
+	"github.com/hashicorp/hc-install/product"
+	"github.com/hashicorp/hc-install/releases"
+	"go.uber.org/zap"
+)
+
+// download has hc-install fetch, verify and unpack v under staging, and returns
+// the binary's path.
+func (in *Installer) download(ctx context.Context, v *version.Version, staging string) (string, error) {
+	key, err := in.mirror.key()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(staging, "release")
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return "", err
+	}
+	t := newTransport(in.mirror, in.progress)
+	release := &releases.ExactVersion{
+		Product:          product.Terraform,
+		Version:          v,
+		InstallDir:       dir,
+		Timeout:          noTimeout,
+		ArmoredPublicKey: key,
+		ApiBaseURL:       in.mirror.url,
+		HTTPClient:       t.client(),
+	}
+	w := &witness{log: in.log}
+	release.SetLogger(log.New(w, "", 0))
+
+	var path string
+	withTempDir(staging, func() { path, err = release.Install(ctx) })
+
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case w.failure != nil:
+		return "", w.failure
+	case w.verified:
+		return path, checkUnpacked(dir, w.size)
+	case err == nil:
+		return "", errors.New("the archive's checksum was not verified")
+	case !w.listed && t.lastStatus == http.StatusNotFound:
+		return "", fmt.Errorf("there is no such version at %s (404 Not Found)", in.mirror.url)
+	case strings.Contains(err.Error(), "unable to verify checksums signature"):
+		return "", fmt.Errorf("%w; if the mirror signs with its own key, name that key's file in TFMEND_MIRROR_KEY", err)
+	}
+	return "", t.explain(err)
+}
+
+// checkUnpacked catches a write that failed while unpacking, which hc-install
+// neither returns nor logs. Running the binary is not proof enough: one that
+// lacks its tail can still start.
+func checkUnpacked(dir string, want int64) error {
+	var got int64
+	if info, err := os.Stat(filepath.Join(dir, product.Terraform.BinaryName())); err == nil {
+		got = info.Size()
+	}
+	if got != want {
+		return fmt.Errorf("only %d of the binary's %d bytes could be written to %s: the disk is full, or a quota is reached", got, want, dir)
+	}
+	return nil
+}
+
+// A witness reads hc-install's log, because v0.10.0 drops every error that
+// comes after the archive starts to arrive. If a later version rewords these
+// lines, nothing counts as verified and installs fail safely.
+type witness struct {
+	log *zap.Logger
+
+	listed   bool  // the mirror knows the version
+	verified bool  // the archive has the signed checksum
+	size     int64 // of the binary in the archive
+	failure  error
+}
+
+func (w *witness) Write(p []byte) (int, error) {
+	line := strings.TrimSpace(string(p))
+	w.log.Debug(line)
+	switch {
+	case strings.HasPrefix(line, "downloading signature from "):
+		w.listed = true
+	case strings.HasPrefix(line, "failed to calculate hash of "):
+		_, cause, _ := strings.Cut(line, `": `)
+		w.failure = fmt.Errorf("the download was cut short: %s", cause)
+	case strings.HasPrefix(line, "checksum does not match "):
+		w.failure = fmt.Errorf("the archive is not the one that was signed: %s", line)
+	case strings.HasPrefix(line, "checksum matches "):
+		w.verified = true
+	case strings.HasPrefix(line, "copied "):
+		// This is the only moment when the archive is whole and not yet deleted.
+		_, archive, _ := strings.Cut(line, " bytes to ")
+		w.size, w.failure = binarySize(archive)
+	}
+	return len(p), nil
+}
+
+func binarySize(archive string) (int64, error) {
+	r, err := zip.OpenReader(archive)
+	if err != nil {
+		return 0, fmt.Errorf("the archive is damaged: %w", err)
+	}
+	defer func() { _ = r.Close() }()
+	info, err := fs.Stat(r, product.Terraform.BinaryName())
+	if err != nil {
+		return 0, fmt.Errorf("the archive holds no %s", product.Terraform.BinaryName())
+	}
+	return info.Size(), nil
+}
+
+var tempDirMutex sync.Mutex
+
+// withTempDir makes dir the process's temporary directory while f runs.
+// hc-install has no setting for where the archive goes, and in the system's
+// directory it would outlive a kill, or fail on a read-only root.
+func withTempDir(dir string, f func()) {
+	tempDirMutex.Lock()
+	defer tempDirMutex.Unlock()
+	// These calls fail only for a malformed name or value.
+	if old, set := os.LookupEnv(tempDirVariable); set {
+		defer func() { _ = os.Setenv(tempDirVariable, old) }()
+	} else {
+		defer func() { _ = os.Unsetenv(tempDirVariable) }()
+	}
+	_ = os.Setenv(tempDirVariable, dir)
+	f()
+}

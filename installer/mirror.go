@@ -1,0 +1,167 @@
+package installer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+)
+
+const (
+	officialSite = "https://releases.hashicorp.com"
+
+	connectTimeout = 10 * time.Second
+	// stallTimeout limits silence and not the whole transfer, so a slow link
+	// finishes and a dead one does not hang.
+	stallTimeout = 30 * time.Second
+	// noTimeout stands in for "none", which hc-install has no way to say.
+	noTimeout = 365 * 24 * time.Hour
+)
+
+// A mirror is a release site.
+type mirror struct {
+	// url has no credentials, so neither tfmend nor a library can print them.
+	url     string
+	host    string // scheme and host: where the credentials may be sent
+	user    *url.Userinfo
+	keyFile string // empty for HashiCorp's key
+}
+
+func parseMirror(raw, keyFile string) (mirror, error) {
+	u, err := url.Parse(cmp.Or(raw, officialSite))
+	// An "@" in the path is the rest of a password with a "/" in it.
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
+		strings.ContainsAny(raw, "?#") || strings.Contains(u.Path, "@") {
+		return mirror{}, fmt.Errorf("TFMEND_MIRROR: %q is not a mirror: use an http or https URL with no query, and percent-encode any credentials", redact(raw))
+	}
+	user := u.User
+	u.User = nil
+	return mirror{url: strings.TrimRight(u.String(), "/"), host: u.Scheme + "://" + u.Host, user: user, keyFile: keyFile}, nil
+}
+
+// redact hides whatever could be a secret in a URL that may not parse.
+func redact(raw string) string {
+	at, query := strings.LastIndex(raw, "@"), strings.IndexAny(raw, "?#")
+	switch {
+	case query >= 0 && query < at:
+		return "***"
+	case query >= 0:
+		raw = raw[:query+1] + "***"
+	}
+	if at >= 0 {
+		return "***" + raw[at:]
+	}
+	return raw
+}
+
+// key returns the armored public key, or "" for the one built into hc-install.
+func (m mirror) key() (string, error) {
+	if m.keyFile == "" {
+		return "", nil
+	}
+	data, err := os.ReadFile(m.keyFile)
+	if err != nil {
+		return "", fmt.Errorf("TFMEND_MIRROR_KEY: %w", err)
+	}
+	if !strings.Contains(string(data), "BEGIN PGP PUBLIC KEY BLOCK") {
+		return "", fmt.Errorf("TFMEND_MIRROR_KEY: %q is not an armored PGP public key, such as `gpg --export --armor` writes", m.keyFile)
+	}
+	return string(data), nil
+}
+
+// A transport carries hc-install's requests to a mirror.
+type transport struct {
+	mirror   mirror
+	progress io.Writer // may be nil
+	next     http.RoundTripper
+
+	lastStatus int
+}
+
+func newTransport(m mirror, progress io.Writer) *transport {
+	return &transport{mirror: m, progress: progress, next: &http.Transport{
+		Proxy:             http.ProxyFromEnvironment,
+		DialContext:       dial,
+		DisableKeepAlives: true,
+	}}
+}
+
+// client retries briefly. hc-install's own takes 15 s to report a refused
+// connection, and then hides the status of a failing server.
+func (t *transport) client() *http.Client {
+	return (&retryablehttp.Client{
+		HTTPClient:   &http.Client{Transport: t},
+		RetryMax:     2,
+		RetryWaitMin: 100 * time.Millisecond,
+		RetryWaitMax: 300 * time.Millisecond,
+		Backoff:      retryablehttp.LinearJitterBackoff,
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+		CheckRetry: func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+			if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+				return false, nil // the user has waited long enough
+			}
+			return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
+		},
+	}).StandardClient()
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if user := t.mirror.user; user != nil && req.URL.Scheme+"://"+req.URL.Host == t.mirror.host {
+		req = req.Clone(req.Context())
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
+	resp, err := t.next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	t.lastStatus = resp.StatusCode
+	if resp.StatusCode == http.StatusOK && strings.Contains(resp.Header.Get("Content-Type"), "zip") {
+		// hc-install takes an unknown length for a wrong one, but accepts zero.
+		resp.ContentLength = max(resp.ContentLength, 0)
+		if t.progress != nil {
+			resp.Body = &meter{ReadCloser: resp.Body, out: t.progress, total: resp.ContentLength}
+		}
+	}
+	return resp, nil
+}
+
+// explain puts an error from hc-install in the user's terms.
+func (t *transport) explain(err error) error {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("cannot reach %s: %w", t.mirror.url, urlErr.Err)
+	}
+	// It quotes the whole body of an index that does not parse.
+	text := shorten(strings.TrimSpace(err.Error()), 300)
+	if t.lastStatus == http.StatusUnauthorized {
+		text += "; check the credentials in TFMEND_MIRROR"
+	}
+	return errors.New(text)
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return watchedConn{conn}, nil
+}
+
+// A watchedConn fails a read that gets nothing for stallTimeout.
+type watchedConn struct{ net.Conn }
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(stallTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
+}

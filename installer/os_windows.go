@@ -1,0 +1,15 @@
+package installer
+
+import "os"
+
+// tempDirVariable is the first variable that os.TempDir reads.
+const tempDirVariable = "TMP"
+
+func openQuickly(path string) (*os.File, error) {
+	return os.Open(path)
+}
+
+// openToSync opens for writing, without which Windows refuses to flush.
+func openToSync(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY, 0)
+}

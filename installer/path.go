@@ -1,0 +1,47 @@
+package installer
+
+import (
+	"context"
+	"iter"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Candidate is a terraform on PATH.
+type Candidate struct {
+	Path string
+	// Self is set for tfmend: a copy, a link, or a script that calls it.
+	Self bool
+}
+
+// OnPath lists every terraform on PATH, in order.
+func (in *Installer) OnPath() []Candidate {
+	var all []Candidate
+	for path := range pathBinaries() {
+		b := in.inspect(path)
+		if !b.Probed {
+			in.probe(context.Background(), b)
+		}
+		all = append(all, Candidate{Path: path, Self: b.isSelf()})
+	}
+	return all
+}
+
+// pathBinaries yields each executable named terraform on PATH. Relative
+// entries are left out: they would let a checkout supply the binary.
+func pathBinaries() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		seen := map[string]bool{}
+		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+			name := filepath.Join(dir, "terraform")
+			if !filepath.IsAbs(name) || seen[name] {
+				continue
+			}
+			seen[name] = true
+			if path, err := exec.LookPath(name); err == nil && !yield(path) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package installer
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-version"
+)
+
+// A strategy says how a pin turns into one version.
+type strategy int
+
+const (
+	unpinned      strategy = iota // whatever comes first
+	exactly                       // one version
+	anyAllowed                    // one on the machine, else the newest release
+	latest                        // the newest release, optionally by pattern
+	latestAllowed                 // the newest release that the module allows
+	minRequired                   // the oldest release that the module allows
+)
+
+// A pin is a request for a version.
+type pin struct {
+	strategy    strategy
+	exact       *version.Version    // for exactly
+	constraints version.Constraints // may be empty
+	pattern     *regexp.Regexp      // may be nil
+	// fromModule marks constraints taken from required_version, which
+	// Terraform checks against its version without the prerelease part.
+	fromModule bool
+	// origin gives the source and its value, for messages.
+	origin string
+}
+
+// maxPinLength is several times the longest constraint anyone writes, and
+// keeps a version short enough to be a file name.
+const maxPinLength = 200
+
+const pinForms = `use a version (1.13.5), a constraint (~> 1.13.0), latest, latest:<regexp>, latest-allowed or min-required`
+
+// parsePin reads the text of a pin that was found in source. No form names a
+// path, so a file in a checkout cannot choose what is executed.
+func parsePin(text, source string) (*pin, error) {
+	text = strings.TrimSpace(text)
+	invalid := func(advice string) error {
+		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(text, 60), advice)
+	}
+	if len(text) > maxPinLength {
+		return nil, invalid(pinForms)
+	}
+
+	p := &pin{origin: fmt.Sprintf("%s asks for %q", source, text)}
+	switch text {
+	case "system":
+		return p, nil
+	case "latest":
+		p.strategy = latest
+		return p, nil
+	case "latest-allowed":
+		p.strategy = latestAllowed
+		return p, nil
+	case "min-required":
+		p.strategy = minRequired
+		return p, nil
+	}
+
+	if expr, ok := strings.CutPrefix(text, "latest:"); ok {
+		pattern, err := regexp.Compile(expr)
+		if err != nil {
+			return nil, invalid(fmt.Sprintf("latest: needs a regular expression (%q)", err))
+		}
+		p.strategy, p.pattern = latest, pattern
+		return p, nil
+	}
+
+	if isNumeric(strings.TrimPrefix(text, "v")) && strings.Count(text, ".") < 2 {
+		// "1.13" names a series; nobody who writes it means only 1.13.0.
+		text = "~> " + text + ".0"
+	} else if v := parseVersion(text); v != nil {
+		p.strategy, p.exact = exactly, v
+		return p, nil
+	} else if _, err := version.NewVersion(text); err == nil {
+		return nil, invalid(pinForms)
+	}
+
+	constraints, err := version.NewConstraint(text)
+	if err != nil {
+		return nil, invalid(pinForms)
+	}
+	p.constrain(constraints)
+	return p, nil
+}
+
+// parseVersion returns nil unless text is a whole version, such as 1.13.5 or
+// v1.14.0-rc1.
+func parseVersion(text string) *version.Version {
+	core, _, _ := strings.Cut(text, "-")
+	core, _, _ = strings.Cut(core, "+")
+	if len(text) > maxPinLength || strings.Count(core, ".") != 2 || !isNumeric(strings.TrimPrefix(core, "v")) {
+		return nil
+	}
+	v, err := version.NewVersion(text)
+	if err != nil {
+		return nil
+	}
+	return v
+}
+
+func isNumeric(text string) bool {
+	return text != "" && strings.Trim(text, "0123456789.") == ""
+}
+
+// constrain makes p accept what constraints allow. If that is one version, the
+// pin becomes exact, and so needs no list of releases.
+func (p *pin) constrain(constraints version.Constraints) {
+	p.strategy, p.constraints = anyAllowed, constraints
+	if v := bound(constraints, "", "="); v != nil {
+		p.strategy, p.exact = exactly, v
+	}
+}
+
+// bound returns a version that follows one of operators in constraints and
+// satisfies them all, or nil.
+func bound(constraints version.Constraints, operators ...string) *version.Version {
+	for _, c := range constraints {
+		text := strings.TrimSpace(c.String())
+		operand := strings.TrimLeft(text, "<>=!~")
+		if !slices.Contains(operators, strings.TrimSuffix(text, operand)) {
+			continue
+		}
+		if v, err := version.NewVersion(strings.TrimSpace(operand)); err == nil && constraints.Check(v) {
+			return v
+		}
+	}
+	return nil
+}
+
+// only returns a pin for v alone, with the same origin.
+func (p *pin) only(v *version.Version) *pin {
+	return &pin{strategy: exactly, exact: v, origin: p.origin}
+}
+
+// allows reports whether v satisfies the pin. A nil v is an unknown version.
+func (p *pin) allows(v *version.Version) bool {
+	switch {
+	case p.strategy == unpinned:
+		return true
+	case v == nil:
+		return false
+	case p.strategy == exactly:
+		return v.String() == p.exact.String()
+	case p.pattern != nil:
+		return p.pattern.MatchString(v.String())
+	case p.fromModule:
+		return p.constraints.Check(v.Core())
+	}
+	return p.constraints.Check(v)
+}
+
+// best returns the version that the pin prefers, or nil if it allows none.
+// A prerelease is taken only when no full release will do.
+func (p *pin) best(versions []*version.Version) *version.Version {
+	var full, early []*version.Version
+	for _, v := range versions {
+		switch {
+		case !p.allows(v):
+		case v.Prerelease() == "":
+			full = append(full, v)
+		default:
+			early = append(early, v)
+		}
+	}
+	if len(full) == 0 {
+		full = early
+	}
+	switch {
+	case len(full) == 0:
+		return nil
+	case p.strategy == minRequired:
+		return slices.MinFunc(full, (*version.Version).Compare)
+	}
+	return slices.MaxFunc(full, (*version.Version).Compare)
+}

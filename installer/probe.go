@@ -1,0 +1,135 @@
+package installer
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-version"
+	"go.uber.org/zap"
+)
+
+// probeTimeout allows for a virus scanner's first look at a 130 MB binary.
+const probeTimeout = 30 * time.Second
+
+var (
+	errIsSelf    = errors.New("it runs tfmend")
+	errNoVersion = errors.New("it did not print a Terraform version")
+)
+
+// probe asks b for its version, records what will stay true, and returns the
+// version, or nil.
+func (in *Installer) probe(ctx context.Context, b *binary) *version.Version {
+	v, err := askVersion(ctx, b.path)
+	in.log.Debug("probed", zap.String("path", b.path), zap.Stringer("version", v), zap.Error(err))
+	switch {
+	case errors.Is(err, errIsSelf):
+		b.Kind = self
+	case err == nil && b.Kind != shim:
+		b.Version = v.String()
+	case err == nil:
+	case errors.Is(err, errNoVersion) && b.Kind == other:
+		// Asking again would get the same silence. It can still serve where
+		// nothing is pinned.
+	default:
+		// A failure of the moment, or a shim with nothing behind it here.
+		if b.Kind != shim && ctx.Err() == nil {
+			in.notifyf("passing over %s: %v", b.path, err)
+		}
+		return nil
+	}
+	b.Probed = true
+	in.remember(b)
+	return v
+}
+
+// askVersion runs the program at path. terraform-exec's Version is not used:
+// it offers no way to pass the loop guard's stdin or to read the guard's answer.
+func askVersion(ctx context.Context, path string) (*version.Version, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("it gave no version within %s", probeTimeout))
+	defer cancel()
+	// Terraform before 0.13 has no -json.
+	for _, args := range [][]string{{"version", "-json"}, {"version"}} {
+		out, err := runProbe(ctx, path, args)
+		if bytes.Contains(out, []byte(probeAnswer)) {
+			return nil, errIsSelf
+		}
+		if v := versionIn(out); v != nil {
+			return v, nil
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || !exit.Exited()) {
+			return nil, err
+		}
+	}
+	return nil, errNoVersion
+}
+
+func runProbe(ctx context.Context, path string, args []string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env = append(
+		slices.DeleteFunc(os.Environ(), func(pair string) bool {
+			return strings.HasPrefix(pair, "TF_CLI_ARGS") || strings.HasPrefix(pair, "TF_LOG")
+		}),
+		probeVariable+"=1",
+		"CHECKPOINT_DISABLE=1",
+		// A question must not make a version manager download anything.
+		"TFENV_AUTO_INSTALL=false",
+		"TENV_AUTO_INSTALL=false",
+		"MISE_NOT_FOUND_AUTO_INSTALL=false",
+		"MISE_EXEC_AUTO_INSTALL=false",
+		"AQUA_DISABLE_LAZY_INSTALL=true",
+	)
+	// See stdinIsTfmend.
+	if own, err := os.Executable(); err == nil {
+		if file, err := os.Open(own); err == nil {
+			defer func() { _ = file.Close() }()
+			cmd.Stdin = file
+		}
+	}
+	var out head
+	cmd.Stdout = &out
+	// A script's children can hold the pipe open after it has ended.
+	cmd.WaitDelay = time.Second
+	err := cmd.Run()
+	return out, err
+}
+
+// head keeps the start of a stream, so that endless output costs no memory.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	const limit = 64 << 10
+	*h = append(*h, p[:min(len(p), limit-len(*h))]...)
+	return len(p), nil
+}
+
+// versionIn reads either form of "terraform version", after any banner that a
+// script prints first.
+func versionIn(out []byte) *version.Version {
+	if start := bytes.IndexByte(out, '{'); start >= 0 {
+		var report struct {
+			Version string `json:"terraform_version"`
+		}
+		if json.NewDecoder(bytes.NewReader(out[start:])).Decode(&report) == nil && report.Version != "" {
+			return parseVersion(report.Version)
+		}
+	}
+	for line := range strings.Lines(string(out)) {
+		if words := strings.Fields(line); len(words) >= 2 && words[0] == "Terraform" {
+			if v := parseVersion(words[1]); v != nil {
+				return v
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package installer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/hashicorp/go-version"
+	"github.com/hashicorp/hc-install/product"
+	"github.com/hashicorp/hc-install/releases"
+)
+
+const (
+	answerLifetime = 24 * time.Hour
+	// outageBackoff spares each command the wait for a mirror that is down.
+	outageBackoff = time.Hour
+)
+
+var errNoList = errors.New("cannot list Terraform releases")
+
+// An answer is the release that a pin last resolved to. Keeping answers, and
+// not the list, saves parsing hundreds of versions before every command.
+type answer struct {
+	Version string    `json:"version"`
+	Expires time.Time `json:"expires"`
+}
+
+// release returns the published version that p asks for.
+func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, error) {
+	if p.strategy == exactly {
+		return p.exact, nil
+	}
+	file := in.home.cacheFile("release", fmt.Sprint(in.mirror.url, p.strategy, p.constraints, p.pattern))
+	keep := func(v *version.Version, lifetime time.Duration) {
+		if data, err := json.Marshal(answer{v.String(), time.Now().UTC().Add(lifetime)}); err == nil {
+			in.writeCache(file, data)
+		}
+	}
+
+	var last answer
+	if data, err := os.ReadFile(file); err != nil || json.Unmarshal(data, &last) != nil {
+		last = answer{}
+	}
+	known := parseVersion(last.Version)
+	// An expiry too far ahead was written under a wrong clock.
+	if left := time.Until(last.Expires); known != nil && left > 0 && left <= answerLifetime {
+		return known, nil
+	}
+
+	published, err := in.listReleases(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil && known != nil:
+		in.notifyf("%v: %v; using %s, the last answer", errNoList, err, known)
+		keep(known, outageBackoff)
+		return known, nil
+	case err != nil:
+		return nil, fmt.Errorf("%w (%s): %w", errNoList, p.origin, err)
+	}
+
+	v := p.best(published)
+	// A prerelease is only downloaded for a pin that spells one out.
+	if v == nil || v.Prerelease() != "" && p.pattern == nil && (p.fromModule || p.constraints == nil) {
+		return nil, fmt.Errorf("%s, but no release at %s matches", p.origin, in.mirror.url)
+	}
+	keep(v, answerLifetime)
+	return v, nil
+}
+
+func (in *Installer) listReleases(ctx context.Context) ([]*version.Version, error) {
+	t := newTransport(in.mirror, nil)
+	sources, err := (&releases.Versions{
+		Product:     product.Terraform,
+		ApiBaseURL:  in.mirror.url,
+		HTTPClient:  t.client(),
+		ListTimeout: noTimeout,
+	}).List(ctx)
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	var all []*version.Version
+	for _, source := range sources {
+		if release, ok := source.(*releases.ExactVersion); ok {
+			all = append(all, release.Version)
+		}
+	}
+	return all, nil
+}
