@@ -1,0 +1,125 @@
+//go:build unix
+
+package harness
+
+import (
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"strings"
+
+	"tfmend/integration/internal/stack"
+)
+
+// A Cluster is one test's view of an API server: a gateway for Terraform to
+// use, and readers for the test's namespace that go around the gateway.
+type Cluster struct {
+	*stack.Gateway
+	Server    *stack.Cluster
+	Namespace string
+
+	t T
+}
+
+// Cluster opens a new gateway to the first API server. All of a project's
+// clusters use the same namespace.
+func (p *Project) Cluster() *Cluster {
+	p.t.Helper()
+	return p.open(stack.FirstCluster)
+}
+
+// SecondCluster opens a new gateway to the second API server.
+func (p *Project) SecondCluster() *Cluster {
+	p.t.Helper()
+	return p.open(stack.SecondCluster)
+}
+
+func (p *Project) open(start func() (*stack.Cluster, error)) *Cluster {
+	p.t.Helper()
+	server, err := start()
+	check(p.t, err)
+	gateway, err := server.NewGateway(p.t.TempDir())
+	check(p.t, err)
+	p.t.Cleanup(gateway.Close)
+
+	if p.namespace == "" {
+		p.namespace = "test-" + strings.ToLower(rand.Text()[:10])
+	}
+	err = server.Do(http.MethodGet, "/api/v1/namespaces/"+p.namespace, nil, nil)
+	if errors.Is(err, stack.ErrNotFound) {
+		err = server.Do(http.MethodPost, "/api/v1/namespaces", stack.Object{Metadata: stack.Metadata{Name: p.namespace}}, nil)
+	}
+	check(p.t, err)
+	return &Cluster{Gateway: gateway, Server: server, Namespace: p.namespace, t: p.t}
+}
+
+// path locates a collection, named as in URLs: "pods", "configmaps", "leases".
+func (c *Cluster) path(kind string) string {
+	group := "/api/v1"
+	switch kind {
+	case "leases":
+		group = "/apis/coordination.k8s.io/v1"
+	case "deployments", "statefulsets":
+		group = "/apis/apps/v1"
+	}
+	return group + "/namespaces/" + c.Namespace + "/" + kind
+}
+
+// Get reads an object that must exist.
+func (c *Cluster) Get(kind, name string) stack.Object {
+	c.t.Helper()
+	var object stack.Object
+	check(c.t, c.Server.Do(http.MethodGet, c.path(kind)+"/"+name, nil, &object))
+	return object
+}
+
+// Names lists the objects of a kind, sorted.
+func (c *Cluster) Names(kind string) []string {
+	c.t.Helper()
+	var list struct{ Items []stack.Object }
+	check(c.t, c.Server.Do(http.MethodGet, c.path(kind), nil, &list))
+	var names []string
+	for _, object := range list.Items {
+		names = append(names, object.Metadata.Name)
+	}
+	return names
+}
+
+// Create adds an object behind Terraform's back.
+func (c *Cluster) Create(kind string, object stack.Object) {
+	c.t.Helper()
+	check(c.t, c.Server.Do(http.MethodPost, c.path(kind), object, nil))
+}
+
+// Patch merges a change into an object behind Terraform's back.
+func (c *Cluster) Patch(kind, name string, change stack.Object) {
+	c.t.Helper()
+	check(c.t, c.Server.Do(http.MethodPatch, c.path(kind)+"/"+name, change, nil))
+}
+
+// Delete removes an object behind Terraform's back.
+func (c *Cluster) Delete(kind, name string) {
+	c.t.Helper()
+	check(c.t, c.Server.Do(http.MethodDelete, c.path(kind)+"/"+name, nil, nil))
+}
+
+// Value reads the key "value" of a ConfigMap.
+func (c *Cluster) Value(configMap string) string {
+	c.t.Helper()
+	return c.Get("configmaps", configMap).Data["value"]
+}
+
+// HelmValue is the value that HelmRelease has really deployed.
+func (c *Cluster) HelmValue() string {
+	c.t.Helper()
+	return c.Value("app")
+}
+
+// StartPod reports a pod as running, as a kubelet would. It returns its error
+// because it is mostly called from a gateway's goroutine.
+func (c *Cluster) StartPod(name string) error {
+	type status struct {
+		Phase string `json:"phase"`
+	}
+	return c.Server.Do(http.MethodPatch, c.path("pods")+"/"+name+"/status", map[string]status{"status": {"Running"}}, nil)
+}
