@@ -1,0 +1,33 @@
+package rules
+
+// A Kubernetes API server answers 401 without a reason. That is how an expired EKS or GKE token
+// looks, so it counts as expiry, although a token that never worked looks the same.
+
+var (
+	// client-go's and kubectl's own words for a 401.
+	clientGoText = lazily(`the server has asked for the client to provide credentials`, `You must be logged in to the server`)
+
+	// The API's status message is this one word; followed by more of a sentence it is someone else's.
+	unauthorizedWord = lazily(`(?:^|[\s("])Unauthorized(?:$|[;,:)"]|\.(?:\s|$)| [^a-z])`)
+	// client-go never prints the status line, so that is a chart repository's or another server's.
+	httpStatusLine = lazily(`\b401\W{1,3}Unauthorized`)
+
+	// Without an address, only these show that the word came from Kubernetes.
+	kubernetesContext = lazily(
+		`^Unauthorized$`, `(?i)\b(kubernetes|kubectl|helm)\b`, `not accepted by the API server`,
+		`(?i)^Failed to (create|read|update|delete|patch) (config ?map|secret|deployment|daemon ?set|stateful ?set|service|(cron ?)?job|pod|namespace|ingress|(cluster ?)?role|persistent ?volume)`,
+		`(query: failed to query with labels|create: failed to create|update: failed to update|list: failed to list|get: failed to get)`,
+		`(?i)(upgrade|installation) failed|uninstallation completed|hooks? failed|failed (pre|post)-install|due to atomic being set|rolling back the release`,
+		`cannot patch .* with kind|failed to create resource|could not get information about the resource|could not get (apiVersions|server version)`,
+	)
+)
+
+func (m message) kubernetesRejected() bool {
+	if clientGoText().MatchString(m.prose) {
+		return true
+	}
+	if !unauthorizedWord().MatchString(m.prose) || httpStatusLine().MatchString(m.prose) {
+		return false
+	}
+	return m.ofKubernetes() || m.ofBackend() || m.address == "" && kubernetesContext().MatchString(m.prose)
+}

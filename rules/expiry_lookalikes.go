@@ -1,0 +1,50 @@
+package rules
+
+import "time"
+
+// lookalike matches errors that speak of expiry or of a 401, yet would fail again with new credentials.
+var lookalike = says(
+	// A wrong clock.
+	`Signature (expired|not yet current): `, `RequestTimeTooSkewed`, `Request has expired\. (Timestamp|Expires)`,
+	`clock skew (detected|too great)`, `token (is not valid yet|used before issued)`,
+	`JWT.{0,80}reasonable timeframe`,
+	// Certificates, and secrets that only a person can replace.
+	`x509: certificate`, `tls: (expired|bad) certificate`, `certificate (has |is )?expired`,
+	`AADSTS(7000222|7000215|700027|50055)\b`, `(client secret|password|api key|access key)s? (\w+ ){0,2}expired`,
+	// A wrong key.
+	`SignatureDoesNotMatch|InvalidAccessKeyId|Invalid JWT Signature|ACCESS_TOKEN_TYPE_UNSUPPORTED`,
+	// Registries of images, charts, modules and providers, whose logins are not the provider's.
+	`(pull|push)(ing)? (\w+ )?image|ErrImagePull|ImagePullBackOff|Error response from daemon|pull access denied`,
+	`OCI registry|oci://|registry login|failed to (fetch (anonymous|oauth) token|authorize:)|denied: Your authorization token`,
+	`(download|locat)(e|ing)? chart|valid chart repository|/index\.yaml`,
+	`^(Failed to (download module|install provider|query available provider|resolve provider|retrieve available versions)|Error accessing remote module registry)`,
+	// The credential is one that the server itself uses, or the refusal comes from behind it.
+	`Code: 5\d\d\. Errors:`, `admission webhook|failed calling webhook`,
+)
+
+func (m message) renewalCannotHelp() bool {
+	return lookalike(m) || m.beforeValidity()
+}
+
+// Azure words "too late" and "too early" alike, and only the times tell a wrong clock from expiry.
+var (
+	assertionTimes = lazily(`Current time: (\S+Z), assertion valid from (\S+Z)`)
+	signatureTimes = lazily(`Start \[([^\]]+)\] - (?:Key )?Expiry \[[^\]]*\] - Current \[([^\]]+)\]`)
+)
+
+func (m message) beforeValidity() bool {
+	if t := assertionTimes().FindStringSubmatch(m.text); t != nil {
+		return printedEarlier(time.RFC3339, t[1], t[2])
+	}
+	if t := signatureTimes().FindStringSubmatch(m.text); t != nil {
+		return printedEarlier(time.RFC1123, t[2], t[1])
+	}
+	return false
+}
+
+func printedEarlier(layout, a, b string) bool {
+	// In UTC, so that the zone database is not read.
+	first, errFirst := time.ParseInLocation(layout, a, time.UTC)
+	second, errSecond := time.ParseInLocation(layout, b, time.UTC)
+	return errFirst == nil && errSecond == nil && first.Before(second)
+}

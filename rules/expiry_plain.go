@@ -1,0 +1,40 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+)
+
+var (
+	// Only what a login hands out counts. Keys, passwords and secrets that expire need a person.
+	plainExpiry = says(
+		`(^|[\s"'(:>])(token|session|credentials?|jwt|ticket|login)( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
+		`(^|[:."'(] ?|due to (an )?|with (an )?)expired ((access|auth\w*|bearer|session|security|refresh|oauth2?|id|jwt|sts) )?(token|session|credentials|jwt)($|[\s.,;:!)"'<])`,
+		errorCode(`token_?expired(Error|Exception)?|expired_token|session_?expired|(io\.jsonwebtoken\.)?ExpiredJwtException|AuthFailure\.TokenExpired`),
+		`"exp" (claim timestamp check failed|not satisfied)`,
+	)
+
+	// Reasons to doubt plain wording. A vendor's own code outranks them.
+	plainDoubt = says(
+		// The server is guessing, or only listing what may be wrong.
+		`(invalid|incorrect|missing|malformed|wrong|revoked|not found|not valid),? or (\w+ ){0,4}expired`,
+		`expired,? or (\w+ ){0,3}(invalid|incorrect|missing|malformed|wrong|not)\b`,
+		`\b(if|whether|unless|ensure|may|might|could|possibly|make sure) (\w+ ){0,6}expired`,
+		// A token that does not sign the caller in.
+		`\b(page|pagination|next|continue|continuation|change|sync|lock|lease|idempotency|join|bootstrap|registration|enrollment|invitation|invite|activation|verification|reset|license|upload|csrf) ?(token|session)\b`,
+		`not authorized to perform|\bis forbidden: |already exists|does not have (\w+ )?permission`,
+	)
+)
+
+// plainlyExpired is the catalogue's last resort, for the vendors that it does not list.
+func (m message) plainlyExpired() bool {
+	return plainExpiry(m) && !plainDoubt(m)
+}
+
+// plainlyExpiredIn lets the address choose the advice where the wording does not.
+func plainlyExpiredIn(providers ...string) func(message) bool {
+	return func(m message) bool {
+		provider, _, _ := strings.Cut(m.kind, "_")
+		return slices.Contains(providers, provider) && m.plainlyExpired()
+	}
+}

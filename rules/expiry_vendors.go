@@ -1,0 +1,96 @@
+package rules
+
+import "sync"
+
+// vendors is the catalogue of expiry, the most specific wording first so that its advice wins.
+// A state backend speaks in its cloud's words, and so shares its entry.
+var vendors = sync.OnceValue(func() []vendor {
+	return []vendor{
+		{"the AWS SSO session", "run `aws sso login`", says(
+			errorCode(`SSOProviderInvalidToken`),
+			`SSO (session|token)( associated with this profile)? (has|is) expired`,
+			`SSO OIDC: CreateToken.*(InvalidGrant|ExpiredToken)Exception`,
+			`refresh cached SSO token failed.*InvalidGrantException`,
+			`loading SSO Token: .*expired`, `token from sso: Token has expired`,
+			`UnauthorizedException: Session token not found or invalid`,
+		)},
+		{"the AWS web identity token", "get a new OIDC token from the CI system or the cluster", says(
+			`(WebIdentity|web identity).*(ExpiredToken|Token (is )?expired|Token is too old)`,
+			`ExpiredTokenException.*WebIdentity`,
+		)},
+		{"the AWS session", "assume the role again (`aws configure export-credentials --format env` prints a profile's new keys)", says(
+			errorCode(`ExpiredToken(Exception)?|TokenRefreshRequired`),
+			// EC2's word for an expired session. The form that means a wrong clock is ruled out earlier.
+			errorCode(`RequestExpired`),
+			`security token included in the request (is|has) expired`, `The provided token has expired`,
+			`refreshed credentials are still expired`,
+		)},
+		{"the Google workload identity token", "get a new OIDC token from the CI system", says(
+			`ID Token issued at \S+ is stale`,
+		)},
+		{"the Google credentials", "run `gcloud auth application-default login`", says(
+			`reauth related error`, `Reauthentication (is needed|required|failed)`,
+			errorCode(`invalid_rapt|rapt_required|ACCESS_TOKEN_EXPIRED`),
+			`Token has been expired or revoked`,
+			`oauth2(/google)?: .*invalid_grant.{1,30}Bad Request`,
+			// Google's APIs do not say why they reject an access token, but one that was issued can only have lapsed.
+			`Request had invalid authentication credentials`, `googleapi: Error 401: Invalid Credentials`,
+		)},
+		{"the Azure federated token", "get a new OIDC token from the CI system, or let the provider fetch its own through ARM_OIDC_REQUEST_URL", says(
+			`AADSTS(700024|500133)\b`,
+		)},
+		{"the Azure SAS token", "issue another with `az storage container generate-sas`", says(
+			`Signature not valid in the specified (key )?time frame`,
+		)},
+		{"the Azure login", "run `az login`", says(
+			`AADSTS(50078|50132|50133|50173|70008|70043|70044|700081|700082|700084)\b`,
+			errorCode(`ExpiredAuthenticationToken|Authentication_ExpiredToken`),
+			`access token expiry UTC time`, `Lifetime validation failed[.,] the token is expired`,
+			`Access token has expired or is not yet valid`, `No valid \(unexpired\) Azure CLI Auth Tokens`,
+		)},
+		{"the Vault token", "run `vault login`", says(
+			// A policy's refusal is "permission denied" alone, and the default policy lets any live token look itself up.
+			`Code: 403\. Errors:.*\* (invalid|bad) token`, `auth/token/(lookup|renew)-self Code: 403\.`,
+			`Code: 40[013]\. Errors:.*token (is |has )?expired`,
+		)},
+		{"the GitHub token", "run `gh auth login`, or make a new installation token (they last an hour)", says(
+			`\b401 Bad credentials`, `401 Unauthorized body: .{0,30}Bad credentials`,
+			`claim \('exp'\) must be a numeric value representing the future time`,
+		)},
+		{"the Databricks token", "run `databricks auth login`", says(
+			`Token is expiring within \d+ seconds`, `databricks auth login.*refresh token is invalid`,
+			`refresh token is invalid.*databricks auth login`,
+		)},
+		{"the Snowflake session", "get a new OAuth token or sign in again", says(
+			`(^|[\s:])(390112|390114|390195|390318)( \(\w+\))?: `,
+		)},
+		{"the Alibaba Cloud STS token", "run `aliyun sts AssumeRole`", alibabaExpired},
+		{"the cloud's IAM token", "run `openstack token issue`", says(`The token must be updated`, `APIGW\.0307\b`)},
+		{"the vSphere session", "sign in again, with a longer api_timeout or vim_keep_alive", says(`The session is not authenticated`)},
+		{"the Argo CD session", "run `argocd relogin`", says(`invalid session: .{0,40}token (is|has) expired`)},
+		{
+			"the Kubernetes token was rejected, so it has probably",
+			"get a new one (`aws eks get-token`, `gcloud container clusters get-credentials`, `az aks get-credentials`), let an exec block in the provider do so",
+			message.kubernetesRejected,
+		},
+		{"the http backend's credentials were rejected, so they have probably", "put new ones in TF_HTTP_PASSWORD", httpBackendRejected},
+		{"the Databricks token", "run `databricks auth login`", plainlyExpiredIn("databricks")},
+		{"the Azure login", "run `az login`", plainlyExpiredIn("azurerm", "azuread", "azapi")},
+		{"the Google credentials", "run `gcloud auth application-default login`", plainlyExpiredIn("google", "google-beta")},
+		{"a token or session", "sign in again", message.plainlyExpired},
+	}
+})
+
+// Alibaba Cloud sometimes reports its code as the quoted name of a bad parameter.
+var alibabaText = lazily(`\b(Invalid)?SecurityToken\.Expired\b`, `\bSecurityTokenExpired\b`)
+
+func alibabaExpired(m message) bool { return alibabaText().MatchString(m.text) }
+
+// The http backend drops the server's answer and keeps only the 401.
+var httpBackendText = lazily(`HTTP error: 401\b`, `Unexpected HTTP response code 401\b`)
+
+func httpBackendRejected(m message) bool {
+	return m.ofBackend() && httpBackendText().MatchString(m.prose) || m.address == "" && httpBackendAuth().MatchString(m.prose)
+}
+
+var httpBackendAuth = lazily(`HTTP remote state endpoint requires auth`)

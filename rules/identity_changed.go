@@ -1,0 +1,16 @@
+package rules
+
+var identityChangeText = lazily(`^Unexpected Identity Change`, `unexpectedly returned a different identity th[ae]n`)
+
+func (m message) identityChange() bool {
+	return !m.relayed && identityChangeText().MatchString(m.text)
+}
+
+// Whatever is not provably a null identity ends up here, a cut message included.
+func judgeIdentityChanged(m message, _ Set) (Verdict, bool) {
+	return Verdict{
+		Rule: IdentityChanged,
+		Advice: "the provider found a different object from the one in the state; " +
+			"check that it points at the right account, region or cluster",
+	}, m.identityChange()
+}

@@ -1,0 +1,81 @@
+package rules
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// message is a diagnostic in the one form that rules match against, so that no rule has to know how
+// Terraform wrapped it or where a provider ended the summary and began the detail.
+type message struct {
+	address string
+	kind    string // the resource's type, or the provider's name; empty without an address
+	managed bool   // the address is that of a managed resource
+
+	text  string // summary and detail on one line
+	prose string // text without what a user chose: names, quoted values, a lock's description
+	// relayed marks text written by a provisioner's command or by the configuration's author,
+	// which can say anything.
+	relayed bool
+}
+
+func normalise(d Diagnostic) message {
+	m := message{address: d.Address, text: strings.Join(strings.Fields(d.Summary+" "+d.Detail), " ")}
+	m.kind, m.managed = kindOfAddress(d.Address)
+	m.prose = withoutNames(m.text)
+	m.relayed = relayedText().MatchString(m.text)
+	return m
+}
+
+// lazily compiles the alternatives on first use. Most runs have no error to judge, and must not pay
+// for compiling at start-up.
+func lazily(alternatives ...string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile("(?:" + strings.Join(alternatives, ")|(?:") + ")")
+	})
+}
+
+var relayedText = lazily(
+	`^\S+ provisioner error`, `\((local|remote)-exec\):`, `^Error running command '`, `^error executing "`,
+	`^[\w ]{0,30}(pre|post)condition failed`, `^(Check block|Test) assertion failed`,
+	`^Invalid (value for|default value|function argument|index|for_each|count|Attribute Value)`,
+	`^(Error in function call|Unsupported (argument|attribute|block)|Reference to undeclared)`,
+	`^Provider produced (inconsistent|invalid)`, `^expected \S+ to `,
+	`This was checked by the validation rule`,
+)
+
+var (
+	providerInAddress = lazily(`^(?:module\.[^.]+\.)*provider\["(?:[^"]*/)?([^"/]+)"\]`)
+	keyInAddress      = lazily(`\[(?:"(?:[^"\\]|\\.)*"|\d+)\]`)
+	kindInAddress     = lazily(`^(?:module\.[^.]+\.)*(data\.|ephemeral\.)?([^.]+)\.`)
+)
+
+func kindOfAddress(address string) (kind string, managed bool) {
+	if m := providerInAddress().FindStringSubmatch(address); m != nil {
+		return m[1], false
+	}
+	if m := kindInAddress().FindStringSubmatch(keyInAddress().ReplaceAllString(address, "")); m != nil {
+		return m[2], m[1] == ""
+	}
+	return "", false
+}
+
+// ofKubernetes reports whether the address belongs to a provider that talks to a Kubernetes API.
+func (m message) ofKubernetes() bool {
+	switch provider, _, _ := strings.Cut(m.kind, "_"); provider {
+	case "kubernetes", "helm", "kubectl", "kustomization", "flux":
+		return true
+	}
+	return false
+}
+
+var backendText = lazily(
+	`(?i)^(error|failed|unable) (\w+ ){0,4}(states?|workspaces|backend)\b`,
+	`^Failed to initialize kubernetes configuration`,
+)
+
+// ofBackend reports whether the error is Terraform's own, about reaching its state.
+func (m message) ofBackend() bool {
+	return m.address == "" && backendText().MatchString(m.text)
+}

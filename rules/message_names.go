@@ -1,0 +1,53 @@
+package rules
+
+import (
+	"strings"
+	"unicode"
+)
+
+var (
+	// The AWS provider's form: "creating SQS Queue (name): …".
+	nameInBrackets = lazily(`(?i)\b((?:creating|reading|updating|deleting|putting|modifying|describing|setting|waiting for) [\w -]+ )\([^()]*\)`)
+	// What stands before a quoted string that is a server's own words and not a name.
+	beforeServerWords = lazily(
+		`(?i)(message|msg|errors?|err|description|desc|details?|summary|code|reason|title|body|response|cause|status)["']? ?[:=] ?\[? ?$`,
+		`oauth2: $`, `invalid_\w+["'], ?$`, `invalid_\w+" $`,
+	)
+)
+
+// withoutNames removes from an error the parts that its user chose, so that a queue called
+// "token expired" is not taken for an expired token.
+func withoutNames(text string) string {
+	text, _, _ = strings.Cut(text, " Lock Info: ")
+	// Servers' answers often arrive as JSON inside JSON.
+	text = strings.NewReplacer(`\\\"`, `"`, `\"`, `"`, `\r`, " ", `\n`, " ").Replace(text)
+	text = nameInBrackets().ReplaceAllString(text, "${1}()")
+
+	var out strings.Builder
+	for {
+		open := strings.IndexAny(text, "\"'`")
+		if open < 0 {
+			return out.String() + text
+		}
+		quote := text[open : open+1]
+		out.WriteString(text[:open])
+		before := out.String()
+		// The longest lead-in is well under this; the bound keeps the whole pass linear.
+		before = before[max(0, len(before)-32):]
+		out.WriteString(quote)
+		text = text[open+1:]
+
+		value, rest, closed := strings.Cut(text, quote)
+		apostrophe := before != "" && unicode.IsLetter(rune(before[len(before)-1]))
+		if !closed || apostrophe || strings.HasPrefix(value, "{") {
+			continue
+		}
+		jsonKey := strings.HasPrefix(strings.TrimLeft(rest, " "), ":") &&
+			strings.ContainsAny(before[max(0, len(before)-2):], "{,")
+		if jsonKey || beforeServerWords().MatchString(before) {
+			out.WriteString(value)
+		}
+		out.WriteString(quote)
+		text = rest
+	}
+}

@@ -1,0 +1,22 @@
+package rules
+
+var unsavedText = lazily(
+	`(?i)^(error:? )?(failed to|error) (save|saving|persist|persisting|upload|uploading|write|writing|serialize) (the )?(remote )?state\b`,
+	`(?i)\bfailed to upload state:`, `state push errored\.tfstate`,
+)
+
+func (m message) stateNotSaved() bool {
+	return !m.relayed && unsavedText().MatchString(m.text)
+}
+
+func judgeStateNotSaved(m message, s Set) (Verdict, bool) {
+	if !m.stateNotSaved() {
+		return Verdict{}, false
+	}
+	const push = "run `terraform state push -lock=false errored.tfstate` while this run's lock is still held, " +
+		"and only then unlock and apply again: any other order can fork the state"
+	if v, ok := m.expiredAt(); ok && s.On(CredentialExpiry) {
+		return Verdict{Rule: CredentialExpiry, Advice: "the state was not saved, as " + v.advice() + ". Then " + push}, true
+	}
+	return Verdict{Rule: StateNotSaved, Advice: "the state was not saved to the backend; " + push}, true
+}

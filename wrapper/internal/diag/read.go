@@ -1,0 +1,51 @@
+package diag
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"tfmend/rules"
+)
+
+// maxLine is how much of a line is read. The rest is dropped.
+const maxLine = 1 << 20
+
+// Read returns the errors in saved output: Terraform's own, human or -json, or a CI system's log of it.
+func Read(r io.Reader) ([]rules.Diagnostic, error) {
+	// PowerShell redirects to UTF-16, with a byte order mark.
+	in := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxLine)
+	var log logReader
+	for {
+		line, more, err := in.ReadLine()
+		if err == nil {
+			log.line(line, more)
+		}
+		for more && err == nil {
+			_, more, err = in.ReadLine()
+		}
+		if errors.Is(err, io.EOF) {
+			return log.errors(), nil
+		}
+		if err != nil {
+			return log.errors(), err
+		}
+	}
+}
+
+type logReader struct{ scanner Scanner }
+
+func (l *logReader) line(line []byte, _ bool) {
+	if d, ok := FromJSON(bytes.TrimSpace(line)); ok {
+		l.scanner.end()
+		l.scanner.record(d)
+		return
+	}
+	l.scanner.Line(line)
+}
+
+func (l *logReader) errors() []rules.Diagnostic { return l.scanner.Errors() }
