@@ -33,7 +33,7 @@ var vendors = sync.OnceValue(func() []vendor {
 			errorCode(`invalid_rapt|rapt_required|ACCESS_TOKEN_EXPIRED`),
 			`Token has been expired or revoked`,
 			`oauth2(/google)?: .*invalid_grant.{1,30}Bad Request`,
-			// Google's APIs do not say why they reject an access token, but one that was issued can only have lapsed.
+			// Google's APIs do not say why they reject an access token, and the usual reason is its age.
 			`Request had invalid authentication credentials`, `googleapi: Error 401: Invalid Credentials`,
 		)},
 		{"the Azure federated token", "get a new OIDC token from the CI system, or let the provider fetch its own through ARM_OIDC_REQUEST_URL", says(
@@ -65,15 +65,15 @@ var vendors = sync.OnceValue(func() []vendor {
 			`(^|[\s:])(390112|390114|390195|390318)( \(\w+\))?: `,
 		)},
 		{"the Alibaba Cloud STS token", "run `aliyun sts AssumeRole`", alibabaExpired},
-		{"the cloud's IAM token", "run `openstack token issue`", says(`The token must be updated`, `APIGW\.0307\b`)},
-		{"the vSphere session", "sign in again, with a longer api_timeout or vim_keep_alive", says(`The session is not authenticated`)},
+		{"the Open Telekom Cloud or Huawei Cloud token", "run `openstack token issue`", says(`The token must be updated`, `APIGW\.0307\b`)},
+		{"the vSphere session", "run again, with the provider's vim_keep_alive set below the server's session timeout", says(`The session is not authenticated`)},
 		{"the Argo CD session", "run `argocd relogin`", says(`invalid session: .{0,40}token (is|has) expired`)},
 		{
-			"the Kubernetes token was rejected, so it has probably",
-			"get a new one (`aws eks get-token`, `gcloud container clusters get-credentials`, `az aks get-credentials`), let an exec block in the provider do so",
+			"the Kubernetes token has probably",
+			"let the provider fetch its own with an exec block (`aws eks get-token`, `gke-gcloud-auth-plugin`, `kubelogin get-token`)",
 			message.kubernetesRejected,
 		},
-		{"the http backend's credentials were rejected, so they have probably", "put new ones in TF_HTTP_PASSWORD", httpBackendRejected},
+		{"the http backend's credentials have probably", "put new ones in TF_HTTP_PASSWORD", httpBackendRejected},
 		{"the Databricks token", "run `databricks auth login`", plainlyExpiredIn("databricks")},
 		{"the Azure login", "run `az login`", plainlyExpiredIn("azurerm", "azuread", "azapi")},
 		{"the Google credentials", "run `gcloud auth application-default login`", plainlyExpiredIn("google", "google-beta")},
@@ -87,10 +87,11 @@ var alibabaText = lazily(`\b(Invalid)?SecurityToken\.Expired\b`, `\bSecurityToke
 func alibabaExpired(m message) bool { return alibabaText().MatchString(m.text) }
 
 // The http backend drops the server's answer and keeps only the 401.
-var httpBackendText = lazily(`HTTP error: 401\b`, `Unexpected HTTP response code 401\b`)
+var httpBackendText = lazily(
+	`HTTP remote state endpoint requires auth`,
+	`(saving|persist|upload) state: HTTP error: 401\b`, `state lock .*Unexpected HTTP response code 401\b`,
+)
 
 func httpBackendRejected(m message) bool {
-	return m.ofBackend() && httpBackendText().MatchString(m.prose) || m.address == "" && httpBackendAuth().MatchString(m.prose)
+	return httpBackendText().MatchString(m.prose)
 }
-
-var httpBackendAuth = lazily(`HTTP remote state endpoint requires auth`)

@@ -7,13 +7,13 @@ import (
 	goversion "github.com/hashicorp/go-version"
 )
 
-// providerFaults are the releases with a fault that a rule mends: from the first version up to, but
-// not including, the one without it.
-var providerFaults = [...]struct{ provider, from, fixed, fault string }{
-	{"hashicorp/kubernetes", "0.0.0", "2.13.0", "waits for a service account's default secret, which Kubernetes 1.24 and later never make"},
-	{"hashicorp/kubernetes", "2.38.0", "3.2.1", "stores a null identity when a create fails, which breaks every later plan"},
-	{"hashicorp/aws", "6.0.0", "6.14.1", "can store a null identity, which breaks every later plan"},
-	{"hashicorp/helm", "2.0.0", "3.1.2", "can record a failed update as done, so that the next plan omits it"},
+// providerFaults are the releases with a fault that a rule mends: from one version up to, but
+// not including, another. Releases between that and the fixed one have not been checked.
+var providerFaults = [...]struct{ provider, from, below, fixed, fault string }{
+	{"hashicorp/kubernetes", "0.0.0", "2.13.0", "2.13.0", "waits for a service account's default secret, which Kubernetes 1.24 and later never make"},
+	{"hashicorp/kubernetes", "2.38.0", "3.2.1", "3.2.1", "stores a null identity when a create fails, which breaks every later plan"},
+	{"hashicorp/aws", "6.0.0", "6.14.1", "6.14.1", "can store a null identity, which breaks every later plan"},
+	{"hashicorp/helm", "2.13.2", "3.0.0", "3.1.2", "can record a failed update as done, so that the next plan omits it"},
 }
 
 // ProviderFault describes, in one line, the known fault of a provider version and the version that
@@ -28,7 +28,7 @@ func ProviderFault(source, version string) (line string, found bool) {
 	for _, f := range providerFaults {
 		if f.provider == provider &&
 			v.GreaterThanOrEqual(goversion.Must(goversion.NewVersion(f.from))) &&
-			v.LessThan(goversion.Must(goversion.NewVersion(f.fixed))) {
+			v.LessThan(goversion.Must(goversion.NewVersion(f.below))) {
 			return fmt.Sprintf("%s %s %s; fixed in %s", provider, v, f.fault, f.fixed), true
 		}
 	}

@@ -8,72 +8,94 @@ import (
 )
 
 // block is a diagnostic being read. Terraform lays one out as a summary, the address, the place in
-// the configuration with its source, and the detail; any but the first may be missing.
+// the configuration with its source, and the detail; any but the first may be missing. A summary's
+// later lines look like detail and are kept as such.
 type block struct {
-	boxed, warning bool
+	boxed    bool // its lines are behind a gutter
+	cornered bool // and it began with a corner, so only the other corner ends it
+	warning  bool // followed only so that nothing in its text is taken for an error
 
 	summary, address string
 	detail           []byte
-	lastBlank        bool
 	located          bool // the place in the configuration has been seen
 	inSource         bool
+	inParagraph      bool // the last line was detail, and not blank
+	spaced           bool // it has a blank line, so nothing has dropped them, as Terragrunt does
+
+	// quotedBy is the block before, while this one may yet prove to be a part of its text.
+	quotedBy *block
 }
 
 // openBlock starts a block if the line is a heading, and otherwise returns nil.
-func openBlock(text []byte, boxed, red bool) *block {
-	text = text[:min(len(text), maxText)]
-	if summary, ok := bytes.CutPrefix(text, []byte("Error: ")); ok {
-		return &block{boxed: boxed, summary: string(summary)}
+func openBlock(text []byte, boxed, cornered bool) *block {
+	if !isHeading(text) && (boxed || !isBareError(text)) {
+		return nil
 	}
-	if bytes.HasPrefix(text, []byte("Warning: ")) {
-		// Followed to its end, so that nothing in its text is taken for an error.
-		return &block{boxed: boxed, warning: true}
+	return &block{
+		boxed:    boxed,
+		cornered: cornered,
+		warning:  hasPrefix(text, warningHeading),
+		summary:  strings.TrimSpace(strings.TrimPrefix(string(text), errorHeading)),
 	}
-	if !boxed && (red || isBareError(text)) && (bytes.HasPrefix(text, []byte("Error ")) || bytes.HasPrefix(text, []byte("Failed "))) {
-		return &block{summary: string(text)}
-	}
-	return nil
-}
-
-// endsBefore reports whether a line without a gutter starts another diagnostic. Terraform leaves a
-// blank line before each, but so does the text of some errors.
-func (b *block) endsBefore(line []byte) bool {
-	if !bytes.HasPrefix(line, []byte("Error: ")) && !bytes.HasPrefix(line, []byte("Warning: ")) {
-		return b.warning && isBareError(line)
-	}
-	return b.lastBlank && !b.quotesError()
-}
-
-// quotesError reports whether an "Error: " line is due as part of this error's own text.
-func (b *block) quotesError() bool {
-	// The AWS SDK gives the cause in a paragraph of its own after this sentence.
-	return bytes.HasSuffix(bytes.TrimSpace(b.detail), []byte("providing credentials."))
 }
 
 func (b *block) add(line []byte) {
-	b.lastBlank = len(bytes.TrimSpace(line)) == 0
-	if b.warning {
-		return
-	}
-	b.inSource = b.inSource && !b.lastBlank
+	blank := len(bytes.TrimSpace(line)) == 0
+	b.inSource = b.inSource && !blank
+	b.inParagraph = false
+	b.spaced = b.spaced || blank
 	switch {
 	case b.inSource && isSource(line):
 	case !b.located && isLocation(line):
 		b.located, b.inSource = true, true
 	case !b.located && b.address == "" && isAddress(line):
-		b.address = string(bytes.TrimSuffix(line[len("  with "):], []byte(",")))
-	case len(b.detail) < maxText:
+		b.address = string(bytes.TrimSuffix(bytes.TrimSpace(line)[len("with "):], []byte(",")))
+	default:
+		b.inSource, b.inParagraph = false, !blank
+		b.write(line)
+	}
+}
+
+func (b *block) write(line []byte) {
+	if !b.full() {
 		b.detail = append(b.detail, line[:min(len(line), maxText-len(b.detail))]...)
 		b.detail = append(b.detail, '\n')
 	}
 }
 
-var isAddress = matcher(`^  with ([\w-]+\.[\pL_]|provider\[).*,$`)
+func (b *block) full() bool { return len(b.detail) >= maxText }
+
+// mayQuoteError reports whether an "Error: " line here could be this block's own text. Without a
+// box nothing marks the end of a diagnostic but the blank line before the next.
+func (b *block) mayQuoteError() bool {
+	return b.inParagraph && b.spaced || !b.warning && relaysText([]byte(b.summary)) ||
+		announcesCause(b.detail[max(0, len(b.detail)-64):])
+}
+
+// standsApartFrom reports whether the block has shown itself to be no quotation: a diagnostic has
+// only one place in the configuration, and an error about the state must never be hidden.
+func (b *block) standsApartFrom(outer *block) bool {
+	placed := b.located || b.address != ""
+	return placed && (outer.located || outer.address != "" || outer.warning) || isBareError([]byte(b.summary))
+}
+
+func (b *block) absorb(quoted *block) {
+	b.write([]byte(errorHeading + quoted.summary))
+	if len(quoted.detail) > 0 {
+		b.write(bytes.TrimSuffix(quoted.detail, []byte("\n")))
+	}
+	if b.address == "" {
+		b.address = quoted.address
+	}
+	b.located = b.located || quoted.located
+	b.inParagraph = quoted.inParagraph
+}
+
+// repeatedBy reports whether the block is only the next one's heading, which Coder logs twice.
+func (b *block) repeatedBy(next *block) bool {
+	return len(b.detail) == 0 && !b.located && b.summary == next.summary
+}
 
 func (b *block) diagnostic() rules.Diagnostic {
-	return rules.Diagnostic{
-		Summary: strings.TrimSpace(b.summary),
-		Detail:  strings.Trim(string(b.detail), "\n"),
-		Address: b.address,
-	}
+	return rules.Diagnostic{Summary: b.summary, Detail: strings.Trim(string(b.detail), "\n"), Address: b.address}
 }

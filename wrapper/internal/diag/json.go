@@ -17,6 +17,10 @@ func FromJSON(line []byte) (d rules.Diagnostic, isError bool) {
 		Diagnostic *struct{ Severity, Summary, Detail, Address string }
 	}
 	if json.Unmarshal(line, &event) != nil {
+		// An error that was cut short must still count against a retry.
+		if hasPrefix(line, `{"@level":"error","@message":"Error: `) {
+			return unread(), true
+		}
 		return d, false
 	}
 	if e := event.Diagnostic; e != nil && e.Severity == "error" {

@@ -13,6 +13,17 @@ const (
 	boxEnd   = "╵"
 )
 
+const (
+	errorHeading   = "Error: "
+	warningHeading = "Warning: "
+)
+
+func hasPrefix(line []byte, prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) }
+
+func isHeading(text []byte) bool {
+	return hasPrefix(text, errorHeading) || hasPrefix(text, warningHeading)
+}
+
 func cutGutter(line []byte) (text []byte, boxed bool) {
 	text, boxed = bytes.CutPrefix(line, []byte(gutter))
 	if boxed {
@@ -49,6 +60,14 @@ var (
 		` (\w+ ){0,3}(states?|backend|workspaces?)\b`)
 
 	// The lines that say where in the configuration an error arose, and quote it.
-	isLocation = matcher(`^  on .+ line \d+(, in .*)?:$`)
-	isSource   = matcher(`^ *\d+:( |$)|^ {4}[├│|]|^  \(source code not available\)|^  \(and \d+ more`)
+	// Some logs drop their indentation.
+	isAddress  = matcher(`^ {0,3}with ([\pL\pN_-]+\.[\pL_]|provider\[)[^ "]*("([^"\\]|\\.)*"[^ "]*)*,\s*$`)
+	isLocation = matcher(`^ {0,3}on .+ line \d+(, in .*)?:\s*$`)
+	isSource   = matcher(`^ *(\d+:( |$)|[├│|]|\(source code not available\))`)
+
+	// The AWS SDK gives the cause in a paragraph of its own after this sentence.
+	announcesCause = matcher(`providing\s+credentials\.\s*$`)
+
+	// The summaries of errors whose detail is a command's output or an author's own message.
+	relaysText = matcher(`provisioner error$|condition failed$|assertion failed$|^Invalid value for variable$|^External Program Execution Failed$`)
 )

@@ -2,7 +2,6 @@ package diag
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 
@@ -23,7 +22,7 @@ func Read(r io.Reader) ([]rules.Diagnostic, error) {
 	for {
 		line, more, err := in.ReadLine()
 		if err == nil {
-			log.line(line, more)
+			log.line(line)
 		}
 		for more && err == nil {
 			_, more, err = in.ReadLine()
@@ -36,16 +35,3 @@ func Read(r io.Reader) ([]rules.Diagnostic, error) {
 		}
 	}
 }
-
-type logReader struct{ scanner Scanner }
-
-func (l *logReader) line(line []byte, _ bool) {
-	if d, ok := FromJSON(bytes.TrimSpace(line)); ok {
-		l.scanner.end()
-		l.scanner.record(d)
-		return
-	}
-	l.scanner.Line(line)
-}
-
-func (l *logReader) errors() []rules.Diagnostic { return l.scanner.Errors() }

@@ -10,28 +10,34 @@ import (
 	"tfmend/rules"
 )
 
+// The limits on what is kept. Real errors are a few hundred bytes long, but one expired token can
+// fail every resource of a large run.
 const (
-	// maxErrors and maxText bound a Scanner's memory, and maxTotal their product. Real errors
-	// are a few hundred bytes, and one expired token can fail every resource of a large run.
 	maxErrors = 10_000
-	maxText   = 64 << 10
-	maxTotal  = 16 << 20
+	maxText   = 64 << 10 // of one summary, detail or line
+	maxTotal  = 8 << 20
 )
 
 // Scanner collects the errors in Terraform's human output: stderr alone, or merged with stdout.
 // The zero value is ready to use.
 type Scanner struct {
-	open     *block
+	stream
 	errors   []rules.Diagnostic
 	total    int
 	overflow bool
 	scratch  bytes.Buffer
 }
 
+// stream is how far the output of one Terraform process has been read.
+type stream struct {
+	open   *block
+	corner bool // a box has begun, and its heading is due
+}
+
 // Line takes the next line, without its newline. It does not keep the slice.
 func (s *Scanner) Line(line []byte) {
 	if s.open != nil || mayOpen(line) {
-		s.scan(line)
+		s.scan(s.uncoloured(line[:min(len(line), maxText)]))
 	}
 }
 
@@ -39,13 +45,17 @@ func (s *Scanner) Line(line []byte) {
 func (s *Scanner) Errors() []rules.Diagnostic {
 	s.end()
 	if s.overflow {
-		// No rule knows this one, so a run with unread errors is never retried.
-		return append(slices.Clip(s.errors), rules.Diagnostic{Summary: "more errors than tfmend reads"})
+		return append(slices.Clip(s.errors), unread())
 	}
 	return s.errors
 }
 
-// mayOpen is the fast path: it looks past any colours at the first few bytes only.
+// unread stands for errors that were dropped. No rule knows it, so their run is not retried.
+func unread() rules.Diagnostic {
+	return rules.Diagnostic{Summary: "more output than tfmend reads"}
+}
+
+// mayOpen is the fast path: past any colours, it looks at three bytes.
 func mayOpen(line []byte) bool {
 	for len(line) > 0 && line[0] == '\x1b' {
 		i := 1
@@ -54,61 +64,77 @@ func mayOpen(line []byte) bool {
 		}
 		line = line[min(i+1, len(line)):]
 	}
-	if len(line) < len(gutter) {
+	if len(line) < 3 {
 		return false
 	}
 	switch string(line[:3]) {
-	case gutter, "Err", "War", "Fai":
+	case boxStart, gutter, "Err", "War", "Fai":
 		return true
 	}
 	return false
 }
 
-func (s *Scanner) scan(raw []byte) {
-	red := bytes.HasPrefix(raw, []byte("\x1b[31m"))
-	line := s.uncoloured(raw[:min(len(raw), 2*maxText)])
+func (s *Scanner) scan(line []byte) {
 	text, boxed := cutGutter(line)
+	corner := s.corner && boxed
+	s.corner = hasPrefix(line, boxStart)
 
-	if b := s.open; b != nil {
-		switch {
-		case b.boxed && boxed:
-			b.add(text)
-			return
-		case b.boxed && (bytes.HasPrefix(line, []byte(boxEnd)) || bytes.HasPrefix(line, []byte(boxStart))):
-			s.end()
-			return
-		case b.boxed:
-			// Whatever interrupts a box is another stream's.
-			return
-		case isLog(line):
-			return
-		case bytes.HasPrefix(line, []byte(boxStart)), isProgress(line):
-			s.end()
-			return
-		case !b.endsBefore(line):
-			b.add(line)
-			return
-		}
+	b := s.open
+	switch {
+	case s.corner || hasPrefix(line, boxEnd):
 		s.end()
+	case b == nil:
+		s.open = openBlock(text, boxed, corner)
+	case b.cornered && boxed:
+		b.add(text)
+	case isHeading(text) || b.warning && !b.boxed && isBareError(text):
+		s.next(openBlock(text, boxed, false))
+	case b.boxed != boxed || isLog(text):
+		// Another stream has cut in.
+	case !boxed && (b.full() || isProgress(text)):
+		s.end()
+	default:
+		b.add(text)
 	}
-	s.open = openBlock(text, boxed, red)
 }
 
-func (s *Scanner) uncoloured(line []byte) []byte {
-	if bytes.IndexByte(line, '\x1b') >= 0 {
-		s.scratch.Reset()
-		// Writing to a buffer cannot fail.
-		_, _ = colorable.NewNonColorable(&s.scratch).Write(line)
-		line = s.scratch.Bytes()
+// next opens a block at a heading that came before the end of the last block.
+func (s *Scanner) next(b *block) {
+	last := s.settle()
+	if !b.warning && last.mayQuoteError() {
+		b.quotedBy = last
+	} else if !last.repeatedBy(b) {
+		s.keep(last)
 	}
-	return bytes.TrimRight(line, "\r")
+	s.open = b
+}
+
+// settle decides whether the open block is an error of its own or part of the one before.
+func (s *Scanner) settle() *block {
+	b, outer := s.open, s.open.quotedBy
+	b.quotedBy = nil
+	switch {
+	case outer == nil:
+	case b.standsApartFrom(outer):
+		s.keep(outer)
+	default:
+		outer.absorb(b)
+		return outer
+	}
+	return b
 }
 
 func (s *Scanner) end() {
-	if b := s.open; b != nil && !b.warning {
+	if s.open != nil {
+		s.keep(s.settle())
+		s.open = nil
+	}
+}
+
+func (s *Scanner) keep(b *block) {
+	if !b.warning {
 		s.record(b.diagnostic())
 	}
-	s.open = nil
 }
 
 func (s *Scanner) record(d rules.Diagnostic) {
@@ -119,4 +145,15 @@ func (s *Scanner) record(d rules.Diagnostic) {
 	}
 	s.total += size
 	s.errors = append(s.errors, d)
+}
+
+// uncoloured returns the line's text, valid until the next call.
+func (s *Scanner) uncoloured(line []byte) []byte {
+	if bytes.IndexByte(line, '\x1b') >= 0 {
+		s.scratch.Reset()
+		// Writing to a buffer cannot fail.
+		_, _ = colorable.NewNonColorable(&s.scratch).Write(line)
+		line = s.scratch.Bytes()
+	}
+	return bytes.TrimRight(line, "\r")
 }
