@@ -17,10 +17,10 @@ import (
 type kind string
 
 const (
-	genuine kind = "terraform" // built from Terraform's or OpenTofu's source
+	genuine kind = "terraform" // a native program with no sign of being anything else
 	self    kind = "tfmend"    // tfmend, or something that calls it
 	shim    kind = "shim"      // a version manager: the directory decides what it runs
-	other   kind = "other"     // any other script or program
+	other   kind = "other"     // a script or program that might run anything
 )
 
 // A binary is what is known of one executable. The exported fields are cached
@@ -81,40 +81,51 @@ func isThisExecutable(info os.FileInfo) bool {
 
 // classify judges an executable by its content and its place.
 func classify(path, target string) kind {
-	if build, err := buildinfo.ReadFile(path); err == nil {
-		switch {
-		case build.Path == mainPackage:
-			return self
-		case build.Main.Path == "github.com/hashicorp/terraform", build.Main.Path == "github.com/opentofu/opentofu":
-			return genuine
-		case strings.HasPrefix(build.Main.Path, "github.com/tofuutils/tenv"):
-			return shim
-		}
+	// Packagers' builds of Terraform often have no readable build information.
+	build, err := buildinfo.ReadFile(path)
+	switch {
+	case err != nil:
+	case build.Path == mainPackage:
+		return self
+	case build.Main.Path == "github.com/hashicorp/terraform", build.Main.Path == "github.com/opentofu/opentofu":
+		return genuine
+	case strings.HasPrefix(build.Main.Path, "github.com/tofuutils/tenv"):
+		return shim
 	}
 	// These managers link every tool's name to one program of their own.
 	switch strings.TrimSuffix(filepath.Base(target), ".exe") {
 	case "mise", "aqua-proxy", "snap":
 		return shim
 	}
-	if filepath.Base(filepath.Dir(path)) == "shims" || isManagerScript(path) {
+	script, isScript := readScript(path)
+	switch {
+	case filepath.Base(filepath.Dir(path)) == "shims", mentionsManager(script):
 		return shim
+	case isScript, err == nil:
+		return other
 	}
-	return other
+	return genuine
 }
 
-// isManagerScript errs towards yes: a script taken for a shim still works, and
-// only has to be asked for its version more often.
-func isManagerScript(path string) bool {
+// readScript returns the start of the file at path, if it is a script.
+func readScript(path string) (text []byte, ok bool) {
 	const enough = 16 << 10 // several times the length of tfenv's shim
 	file, err := os.Open(path)
 	if err != nil {
-		return false
+		return nil, false
 	}
 	defer func() { _ = file.Close() }()
-	text, _ := io.ReadAll(io.LimitReader(file, enough))
-	if !bytes.HasPrefix(text, []byte("#!")) {
-		return false
+	text, _ = io.ReadAll(io.LimitReader(file, enough))
+	ext := strings.ToLower(filepath.Ext(path))
+	if !bytes.HasPrefix(text, []byte("#!")) && ext != ".bat" && ext != ".cmd" {
+		return nil, false
 	}
+	return text, true
+}
+
+// mentionsManager errs towards yes: a script taken for a shim still works, and
+// only has to be asked for its version more often.
+func mentionsManager(text []byte) bool {
 	for _, sign := range []string{"tfenv", "TFENV_", "TENV_", "tenv ", "asdf", "mise ", ".terraform-version", ".tool-versions"} {
 		if bytes.Contains(text, []byte(sign)) {
 			return true

@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,10 +16,12 @@ import (
 // the saved plan in use, or empty.
 func (in *Installer) Find(ctx context.Context, dir, planVersion string) (Terraform, error) {
 	tf, err := in.find(ctx, in.physical(dir), planVersion)
-	if err == nil {
-		in.log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("version", tf.Version), zap.String("why", tf.Why))
+	// An interrupted probe passes over a binary that might have been the one.
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return Terraform{}, err
 	}
-	return tf, err
+	in.log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("version", tf.Version), zap.String("why", tf.Why))
+	return tf, nil
 }
 
 func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terraform, error) {
@@ -51,9 +54,11 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 
 	v, err := in.release(ctx, p)
 	if err != nil {
-		if tf, ok := in.onMachine(ctx, p, dir); ok && errors.Is(err, errNoList) {
-			in.notifyf("%v; using %s, which is already here", err, tf.Version)
-			return tf, nil
+		if errors.Is(err, errNoList) {
+			if tf, ok := in.onMachine(ctx, p, dir); ok {
+				in.notifyf("%v; using %s, which is already here", err, tf.Version)
+				return tf, nil
+			}
 		}
 		return Terraform{}, err
 	}

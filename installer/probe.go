@@ -35,7 +35,7 @@ func (in *Installer) probe(ctx context.Context, b *binary) *version.Version {
 	case err == nil && b.Kind != shim:
 		b.Version = v.String()
 	case err == nil:
-	case errors.Is(err, errNoVersion) && b.Kind == other:
+	case errors.Is(err, errNoVersion) && b.Kind != shim:
 		// Asking again would get the same silence. It can still serve where
 		// nothing is pinned.
 	default:
