@@ -9,9 +9,11 @@ var (
 
 func judgeDefaultSecret(m message, _ Set) (Verdict, bool) {
 	waited := secretWaitText().MatchString(m.text)
+	if m.relayed || !waited && !secretLookupText().MatchString(m.text) {
+		return Verdict{}, false
+	}
 	// The lookup's heading also stands over errors from the API, such as a 401.
-	_, expired := m.expiredAt()
-	if m.relayed || expired || !waited && !secretLookupText().MatchString(m.text) {
+	if _, expired := m.expiredAt(); expired {
 		return Verdict{}, false
 	}
 	return Verdict{

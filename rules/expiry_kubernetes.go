@@ -9,8 +9,8 @@ var (
 
 	// The API's status message is this one word; followed by more of a sentence it is someone else's.
 	unauthorizedWord = lazily(`(?:^|[\s("])Unauthorized(?:$|[;,:)"]|\.(?:\s|$)| [^a-z])`)
-	// client-go never prints the status line, so that is a chart repository's or another server's.
-	httpStatusLine = lazily(`\b401\W{1,3}Unauthorized`)
+	// client-go never prints the status code, so that is a chart repository's or another server's.
+	httpStatusLine = lazily(`\b401\W{1,3}Unauthorized`, `(?i)(status|code|http)\W{1,3}401\b`)
 
 	// Without an address, only these show that the word came from Kubernetes.
 	kubernetesContext = lazily(

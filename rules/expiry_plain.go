@@ -8,20 +8,22 @@ import (
 var (
 	// Only what a login hands out counts. Keys, passwords and secrets that expire need a person.
 	plainExpiry = says(
-		`(^|[\s"'(:>])(token|session|credentials?|jwt|ticket|login)( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
+		`(^|[\s"'(:>])((access|auth|id|refresh|session)?_?token|session|credentials?|jwt|ticket|login)( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
 		`(^|[:."'(] ?|due to (an )?|with (an )?)expired ((access|auth\w*|bearer|session|security|refresh|oauth2?|id|jwt|sts) )?(token|session|credentials|jwt)($|[\s.,;:!)"'<])`,
 		errorCode(`token_?expired(Error|Exception)?|expired_token|session_?expired|(io\.jsonwebtoken\.)?ExpiredJwtException|AuthFailure\.TokenExpired`),
-		`"exp" (claim timestamp check failed|not satisfied)`,
+		// Some servers will not say which.
+		`\b(token|session) (is |was )?(either )?(invalid|not valid|revoked),? or (has |is )?expired`,
+		`\b(invalid or expired|expired or invalid) (\w+ )?(token|session)\b`,
 	)
 
 	// Reasons to doubt plain wording. A vendor's own code outranks them.
 	plainDoubt = says(
-		// The server is guessing, or only listing what may be wrong.
-		`(invalid|incorrect|missing|malformed|wrong|revoked|not found|not valid),? or (\w+ ){0,4}expired`,
-		`expired,? or (\w+ ){0,3}(invalid|incorrect|missing|malformed|wrong|not)\b`,
+		// The server is only listing what may be wrong.
+		`(incorrect|missing|malformed|wrong|not found),? or (\w+ ){0,4}expired`,
+		`expired,? or (\w+ ){0,3}(incorrect|missing|malformed|wrong|not)\b`,
 		`\b(if|whether|unless|ensure|may|might|could|possibly|make sure) (\w+ ){0,6}expired`,
 		// A token that does not sign the caller in.
-		`\b(page|pagination|next|continue|continuation|change|sync|lock|lease|idempotency|join|bootstrap|registration|enrollment|invitation|invite|activation|verification|reset|license|upload|csrf) ?(token|session)\b`,
+		`\b(page|pagination|next|continue|continuation|change|sync|lock|lease|idempotency|join|bootstrap|registration|enrollment|invitation|invite|activation|verification|reset|license|upload|csrf|wrapping) ?(token|session)\b`,
 		`not authorized to perform|\bis forbidden: |already exists|does not have (\w+ )?permission`,
 	)
 )

@@ -58,8 +58,7 @@ var vendors = sync.OnceValue(func() []vendor {
 			`claim \('exp'\) must be a numeric value representing the future time`,
 		)},
 		{"the Databricks token", "run `databricks auth login`", says(
-			`Token is expiring within \d+ seconds`, `databricks auth login.*refresh token is invalid`,
-			`refresh token is invalid.*databricks auth login`,
+			`Token is expiring within \d+ seconds`, `databricks.*refresh token is invalid`,
 		)},
 		{"the Snowflake session", "get a new OAuth token or sign in again", says(
 			`(^|[\s:])(390112|390114|390195|390318)( \(\w+\))?: `,

@@ -75,7 +75,7 @@ var backendText = lazily(
 	`^Failed to initialize kubernetes configuration`,
 )
 
-// ofBackend reports whether the error is Terraform's own, about reaching its state.
+// ofBackend reports whether the error is Terraform's own, about reaching a state.
 func (m message) ofBackend() bool {
-	return m.address == "" && backendText().MatchString(m.text)
+	return (m.address == "" || m.kind == "terraform_remote_state") && backendText().MatchString(m.text)
 }

@@ -1,17 +1,16 @@
 package rules
 
-import (
-	"strings"
-	"unicode"
-)
+import "strings"
 
 var (
 	// The AWS provider's form: "creating SQS Queue (name): …".
 	nameInBrackets = lazily(`(?i)\b((?:creating|reading|updating|deleting|putting|modifying|describing|setting|waiting for) [\w -]+ )\([^()]*\)`)
+	// After these a quote opens nothing: it is an apostrophe, or closes a quoted JSON document.
+	endsInValue = lazily(`[\pL\d}]$`)
 	// What stands before a quoted string that is a server's own words and not a name.
 	beforeServerWords = lazily(
 		`(?i)(message|msg|errors?|err|description|desc|details?|summary|code|reason|title|body|response|cause|status)["']? ?[:=] ?\[? ?$`,
-		`oauth2: $`, `invalid_\w+["'], ?$`, `invalid_\w+" $`,
+		`(?i)(o?auth2?|failed|unauthorized|40[13]|returned)\)?:? $`, `invalid_\w+["'], ?$`, `invalid_\w+" $`,
 	)
 )
 
@@ -38,13 +37,12 @@ func withoutNames(text string) string {
 		text = text[open+1:]
 
 		value, rest, closed := strings.Cut(text, quote)
-		apostrophe := before != "" && unicode.IsLetter(rune(before[len(before)-1]))
-		if !closed || apostrophe || strings.HasPrefix(value, "{") {
+		if !closed || endsInValue().MatchString(before) || strings.HasPrefix(value, "{") {
 			continue
 		}
 		jsonKey := strings.HasPrefix(strings.TrimLeft(rest, " "), ":") &&
 			strings.ContainsAny(before[max(0, len(before)-2):], "{,")
-		if jsonKey || beforeServerWords().MatchString(before) {
+		if jsonKey || strings.HasPrefix(value, "invalid_grant: ") || beforeServerWords().MatchString(before) {
 			out.WriteString(value)
 		}
 		out.WriteString(quote)

@@ -1,0 +1,28 @@
+package rules
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestProviderFault(t *testing.T) {
+	const hashicorp = "registry.terraform.io/hashicorp/"
+	for _, c := range []struct{ source, version, fixed string }{
+		{hashicorp + "kubernetes", "2.11.0", "2.13.0"},
+		{hashicorp + "kubernetes", "2.13.0", ""},
+		{hashicorp + "kubernetes", "2.38.0", "3.2.1"},
+		{"registry.opentofu.org/hashicorp/kubernetes", "3.1.0", "3.2.1"},
+		{hashicorp + "kubernetes", "3.2.1", ""},
+		{hashicorp + "aws", "5.100.0", ""},
+		{hashicorp + "aws", "6.8.0", "6.14.1"},
+		{hashicorp + "helm", "2.13.2", "3.1.2"},
+		{hashicorp + "helm", "3.1.2", ""},
+		{hashicorp + "helm", "latest", ""},
+		{"example.com/hashicorp/kubernetes", "2.38.0", ""},
+	} {
+		line, found := ProviderFault(c.source, c.version)
+		if found != (c.fixed != "") || !strings.HasSuffix(line, c.fixed) || strings.Contains(line, "\n") {
+			t.Errorf("%s %s: got %q, %t; want a fix in %q", c.source, c.version, line, found, c.fixed)
+		}
+	}
+}

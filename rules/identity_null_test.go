@@ -1,0 +1,30 @@
+package rules
+
+import "testing"
+
+const ctyNullField = `cty.NullVal(cty.String)`
+
+func ctyIdentity(region, name string) string {
+	return `cty.ObjectVal(map[string]cty.Value{"name":` + name + `, "region":` + region + `})`
+}
+
+func tftypesIdentity(region, name string) string {
+	return `tftypes.Object["name":tftypes.String, "region":tftypes.String]<"name":tftypes.String<` + name + `>, "region":tftypes.String<` + region + `>>`
+}
+
+func identityError(stored, found string) Diagnostic {
+	return errorAt("acme_queue.jobs", "Unexpected Identity Change\nThe provider's words.\n\nCurrent Identity: "+stored+"\n\nNew Identity: "+found)
+}
+
+func TestOnlyNullFieldsDiffer(t *testing.T) {
+	const eu, jobs = `cty.StringVal("eu")`, `cty.StringVal("jobs, \"x\" })")`
+	null, full := ctyIdentity(ctyNullField, ctyNullField), ctyIdentity(eu, jobs)
+	wantVerdict(t, NullIdentity, true,
+		identityError(null, full),
+		identityError(ctyIdentity(eu, ctyNullField), full),
+		identityError(null[:50]+"\n"+null[50:], full),
+		identityError(tftypesIdentity("null", "null"), tftypesIdentity(`"eu"`, `"a>b"`)),
+		errorAt("a.b", "Unexpected Identity Change: on update. Planned Identity: "+null+" New Identity: "+full),
+		errorAt("a.b", "it unexpectedly returned a different identity then before. Prior Identity: "+null+" Planned Identity: "+full),
+	)
+}

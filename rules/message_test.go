@@ -1,0 +1,35 @@
+package rules
+
+import "testing"
+
+func TestKindOfAddress(t *testing.T) {
+	for _, c := range []struct {
+		address, kind string
+		managed       bool
+	}{
+		{"helm_release.app", "helm_release", true},
+		{`module.data["a.b\"].c"].module.x[0].aws_vpc.main["data.helm_release.y"]`, "aws_vpc", true},
+		{"module.m.data.kubernetes_secret.s", "kubernetes_secret", false},
+		{`module.m.provider["example.com/acme/kubectl"].east`, "kubectl", false},
+		{"", "", false},
+	} {
+		if kind, managed := kindOfAddress(c.address); kind != c.kind || managed != c.managed {
+			t.Errorf("%s: got %q, %t", c.address, kind, managed)
+		}
+	}
+}
+
+func TestWithoutNames(t *testing.T) {
+	for text, want := range map[string]string{
+		`can't read "a b": it isn't there`:      `can't read "": it isn't there`,
+		`creating Queue (a b): denied (403)`:    `creating Queue (): denied (403)`,
+		`{"name":"a","message":"b"}`:            `{"name":"","message":"b"}`,
+		`body: "{\"error\":\"a\"}" after "b"`:   `body: "{"error":"a"}" after ""`,
+		`cut at "a b`:                           `cut at "a b`,
+		`locked Lock Info: Info: token expired`: `locked`,
+	} {
+		if got := withoutNames(text); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package rules
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestUnsavedStateIsNamed(t *testing.T) {
+	wantVerdict(t, StateNotSaved, false,
+		unsavedState,
+		errorAt("", "Failed to persist state to backend\nThe error shown above has prevented Terraform from writing the updated state."),
+		errorAt("", "failed to upload state: operation error S3: PutObject, api error SlowDown: Reduce your request rate."),
+		errorAt("", "Error uploading state: 502 Bad Gateway"),
+	)
+}
+
+func TestUnsavedStateAfterExpiry(t *testing.T) {
+	for _, cause := range []string{"Unauthorized", "HTTP error: 401", "failed to upload state: api error ExpiredToken: too late"} {
+		d := errorAt("", "Failed to save state\nError saving state: "+cause)
+		wantVerdict(t, CredentialExpiry, false, d)
+		if advice := (Set{}).Judge(d).Advice; !Expired(d) || !strings.Contains(advice, "errored.tfstate") {
+			t.Errorf("%s: expired %t, advice %q", cause, Expired(d), advice)
+		}
+		if v := (Set{Skip: []string{CredentialExpiry}}).Judge(d); v.Rule != StateNotSaved {
+			t.Errorf("%s, with expiry skipped: got %+v", cause, v)
+		}
+	}
+}
