@@ -4,6 +4,7 @@ package harness
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -115,11 +116,21 @@ func (c *Cluster) HelmValue() string {
 	return c.Value("app")
 }
 
-// StartPod reports a pod as running, as a kubelet would. It returns its error
-// because it is mostly called from a gateway's goroutine.
-func (c *Cluster) StartPod(name string) error {
-	type status struct {
-		Phase string `json:"phase"`
-	}
-	return c.Server.Do(http.MethodPatch, c.path("pods")+"/"+name+"/status", map[string]status{"status": {"Running"}}, nil)
+// StartPods stands in for a kubelet: from now on, pods are running by the time
+// Terraform asks after them.
+func (c *Cluster) StartPods() (stop func()) {
+	running := json.RawMessage(`{"status": {"phase": "Running"}}`)
+	return c.Before(stack.Call(http.MethodGet, "/pods/"), func() {
+		var list struct{ Items []stack.Object }
+		err := c.Server.Do(http.MethodGet, c.path("pods"), nil, &list)
+		for _, pod := range list.Items {
+			patchErr := c.Server.Do(http.MethodPatch, c.path("pods")+"/"+pod.Metadata.Name+"/status", running, nil)
+			if !errors.Is(patchErr, stack.ErrNotFound) { // Terraform may be deleting it
+				err = errors.Join(err, patchErr)
+			}
+		}
+		if err != nil {
+			c.t.Errorf("starting pods: %v", err)
+		}
+	})
 }

@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 
 	"tfmend/integration/internal/stack"
@@ -47,6 +48,8 @@ type Project struct {
 	namespace string
 }
 
+var shortTempDir = sync.OnceValues(stack.TempDir)
+
 // New makes an empty project that runs the given Terraform.
 func New(t T, terraform stack.Program) *Project {
 	t.Helper()
@@ -67,9 +70,10 @@ func New(t T, terraform stack.Program) *Project {
 	p.Write(cliConfig, fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
 
 	// Providers put sockets here, and t.TempDir is too long a path for those.
-	tmp, err := os.MkdirTemp("", "tf")
+	shortRoot, err := shortTempDir()
 	check(t, err)
-	t.Cleanup(func() { os.RemoveAll(tmp) })
+	tmp, err := os.MkdirTemp(shortRoot, "")
+	check(t, err)
 
 	p.env = map[string]string{
 		"PATH":               os.Getenv("PATH"),

@@ -2,12 +2,7 @@
 
 package harness
 
-import (
-	"errors"
-	"os/exec"
-	"path/filepath"
-	"strings"
-)
+import "os/exec"
 
 // Command prepares a program to run in the project's directory and environment.
 func (p *Project) Command(program string, args ...string) *exec.Cmd {
@@ -42,18 +37,7 @@ func (p *Project) Tfmend(args ...string) Result {
 // Run runs a prepared command to its end and collects its output.
 func (p *Project) Run(cmd *exec.Cmd) Result {
 	p.t.Helper()
-	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	earlier := len(p.Calls())
-	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		check(p.t, err)
-	}
-	return Result{
-		Stdout: stdout.String(),
-		Stderr: stderr.String(),
-		Code:   cmd.ProcessState.ExitCode(),
-		Calls:  p.Calls()[earlier:],
-		t:      p.t,
-		args:   append([]string{filepath.Base(cmd.Path)}, cmd.Args[1:]...),
-	}
+	process := p.newProcess(cmd)
+	cmd.Stdout, cmd.Stderr = &process.stdout, &process.stderr
+	return process.start().Wait()
 }

@@ -36,7 +36,7 @@ func watch(script string, output io.Writer, args ...string) (*exec.Cmd, error) {
 
 // TempDir makes a directory that is removed after this process has ended.
 func TempDir() (string, error) {
-	dir, err := os.MkdirTemp("", "tfmend-stack-")
+	dir, err := os.MkdirTemp("", "tfmend-")
 	if err != nil {
 		return "", err
 	}

@@ -1,0 +1,67 @@
+//go:build unix
+
+// Demo shows two failures on a real API server, first with plain Terraform and
+// then through tfmend. It exits 1 unless everything happens as it says.
+package main
+
+import (
+	"fmt"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+func main() {
+	fmt.Println("Building tfmend and starting a Kubernetes API server on loopback...")
+	harness.Tfmend(show{})
+	nullIdentity()
+	lostHelmChange()
+	fmt.Println("\nPlain Terraform failed both times, and tfmend finished both times.")
+}
+
+func nullIdentity() {
+	p := harness.New(show{}, stack.Terraform)
+	k := p.Cluster()
+	p.Connect(k, stack.Kubernetes)
+	p.Write("main.tf", harness.StuckPod)
+
+	heading("1. A pod's create times out, and plain Terraform is stuck")
+	plain(p, "apply", "-auto-approve").WantCode(1)
+	plain(p, "plan").WantCode(1).WantOutput("Unexpected Identity Change")
+	plain(p, "destroy", "-auto-approve").WantCode(1).WantOutput("Unexpected Identity Change")
+	observe("pods in the cluster", fmt.Sprint(k.Names("pods")), "[stuck]")
+
+	heading("   The same commands through tfmend")
+	mended(p, "plan").WantCode(0).WantOutput("tfmend: ")
+	mended(p, "destroy", "-auto-approve").WantCode(0)
+	observe("pods in the cluster", fmt.Sprint(k.Names("pods")), "[]")
+}
+
+func lostHelmChange() {
+	heading("2. A token expires between plan and apply, and plain Terraform loses the change")
+	p, k := expireAfterPlanning(plain)
+	plain(p, "apply", "saved").WantCode(1).WantOutput("provide credentials")
+	note("trying again seems to work")
+	plain(p, "apply", "-auto-approve", "-var=value=new").WantCode(0).WantOutput("0 changed")
+	observe("the value in the cluster", k.HelmValue(), "old")
+
+	heading("   The same commands through tfmend")
+	p, k = expireAfterPlanning(mended)
+	mended(p, "apply", "saved").WantCode(0).WantOutput("tfmend: ")
+	observe("the value in the cluster", k.HelmValue(), "new")
+}
+
+// expireAfterPlanning deploys a release, plans a change to it, and lets the
+// token in that plan expire.
+func expireAfterPlanning(run func(*harness.Project, ...string) harness.Result) (*harness.Project, *harness.Cluster) {
+	p := harness.New(show{}, stack.Terraform)
+	k := p.Cluster()
+	p.Connect(k, stack.Helm)
+	p.Write("main.tf", harness.HelmRelease)
+	p.Terraform("apply", "-auto-approve").WantCode(0)
+	observe("a Helm release is deployed; the value in the cluster", k.HelmValue(), "old")
+	run(p, "plan", "-out=saved", "-var=value=new").WantCode(0)
+	k.Expire()
+	note("the token expires")
+	return p, k
+}
