@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	"tfmend/rules"
 )
@@ -40,6 +41,9 @@ type logReader struct {
 }
 
 func (l *logReader) line(line []byte) {
+	if l.idle() && !mayMatter(line) {
+		return
+	}
 	line = l.scanner.uncoloured(line)
 	unit := ""
 	for {
@@ -73,6 +77,17 @@ func (l *logReader) line(line []byte) {
 			l.indented.Line(boxOnly(trimmed))
 		}
 	}
+}
+
+func (l *logReader) idle() bool {
+	return l.scanner.stream == stream{} && l.indented.stream == stream{} && len(l.others) == 0
+}
+
+// mayMatter spares the patterns most of a long log. A box is never ASCII, however it was decoded.
+func mayMatter(line []byte) bool {
+	return bytes.Contains(line, []byte("rror")) || bytes.Contains(line, []byte("Warning")) ||
+		bytes.Contains(line, []byte("Failed")) ||
+		slices.ContainsFunc(line, func(c byte) bool { return c >= utf8.RuneSelf })
 }
 
 var isEvent = matcher(`"@level" ?:|"diagnostic" ?:`)
