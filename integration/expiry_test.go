@@ -177,12 +177,24 @@ func TestResumeKeepsTriggeredReplacement(t *testing.T) {
 	withEachApproval(t, bothFormats, func(t *testing.T, s scenario, approve approval) {
 		k := s.Cluster()
 		s.Connect(k, stack.Kubernetes)
+		// Without create_before_destroy the failing delete would come first, and
+		// the trigger would stay pending with it.
 		s.Write("main.tf", `
 variable "value" { default = "old" }
 resource "terraform_data" "trigger" { input = var.value }
-`+configMap("follower", `"same"`, "lifecycle { replace_triggered_by = [terraform_data.trigger] }"))
+resource "kubernetes_config_map" "follower" {
+  metadata {
+    generate_name = "follower-"
+    namespace     = local.namespace
+  }
+  lifecycle {
+    create_before_destroy = true
+    replace_triggered_by  = [terraform_data.trigger]
+  }
+}
+`)
 		s.deploy()
-		uid := k.Get("configmaps", "follower").Metadata.UID
+		original := k.Names("configmaps")[0]
 
 		if s.showsPlainFailure() {
 			k.ExpireAt(stack.Write("/configmaps"))
@@ -193,8 +205,8 @@ resource "terraform_data" "trigger" { input = var.value }
 		k.ExpireAt(stack.Write("/configmaps"))
 		s.mend("apply", approve(s, "-var=value=new")...).WantCode(0).WantApplies(2)
 
-		if k.Get("configmaps", "follower").Metadata.UID == uid {
-			t.Error("the replacement was dropped")
+		if names := k.Names("configmaps"); len(names) != 1 || names[0] == original {
+			t.Errorf("the ConfigMaps are %q, want one that replaces %s", names, original)
 		}
 		wantEqual(t, "the next plan", s.Pending("-var=value=new"), nil)
 	})

@@ -15,8 +15,9 @@ import (
 
 const approvalPrompt = "Enter a value:"
 
-// healthyModule warns on stdout and, with -var=ok=false, fails on stderr with a
-// message long enough to wrap.
+// healthyModule warns on stdout or, with -var=ok=false, fails on stderr with a
+// message long enough to wrap. It never does both, since -json would print them
+// in either order. Its last line is badly formatted on purpose.
 const healthyModule = `
 variable "ok" {
   type    = bool
@@ -33,7 +34,7 @@ resource "terraform_data" "a" {
 }
 check "warns" {
   assert {
-    condition     = var.ok == null
+    condition     = !var.ok
     error_message = "Only a warning."
   }
 }
