@@ -1,0 +1,96 @@
+package rules
+
+import (
+	"errors"
+	"slices"
+)
+
+// Progress is what one apply said it would do, and how far it got, as told by
+// its output. The zero value is an apply that has said nothing.
+type Progress struct {
+	plan    Plan
+	summary bool // the plan's closing count was seen, and agreed
+	steps   map[string]steps
+}
+
+type steps struct {
+	creating, created bool
+	updating, updated bool
+	deleted           int // deposed objects count too: the output does not tell them apart
+}
+
+// Announce records a change of the plan that the apply printed.
+func (p *Progress) Announce(c Change) { p.plan.Changes = append(p.plan.Changes, c) }
+
+// AnnounceUnknown records that the apply does something that is not a [Change].
+func (p *Progress) AnnounceUnknown() { p.plan.opaque = true }
+
+// Summarize records the plan's closing count, which proves that no announced
+// change was missed or misread.
+func (p *Progress) Summarize(add, change, destroy int) {
+	n := map[Action]int{}
+	for _, c := range p.plan.Changes {
+		n[c.Action]++
+	}
+	p.summary = add == n[Create]+n[Replace] && change == n[Update] && destroy == n[Delete]+n[Replace]
+}
+
+// Plan returns the announced plan. It has no values.
+func (p *Progress) Plan() (*Plan, error) {
+	if !p.summary {
+		return nil, errors.New("its output does not show the whole plan")
+	}
+	return &p.plan, nil
+}
+
+// Start records that a create, update or delete began.
+func (p *Progress) Start(address string, a Action) {
+	if p.steps == nil {
+		p.steps = map[string]steps{}
+	}
+	s := p.steps[address]
+	s.creating = s.creating || a == Create
+	s.updating = s.updating || a == Update
+	p.steps[address] = s
+}
+
+// Finish records that a create, update or delete succeeded.
+func (p *Progress) Finish(address string, a Action) {
+	p.Start(address, a)
+	s := p.steps[address]
+	s.created = s.created || a == Create
+	s.updated = s.updated || a == Update
+	if a == Delete {
+		s.deleted++
+	}
+	p.steps[address] = s
+}
+
+// Began reports whether the apply may have changed anything.
+func (p *Progress) Began() bool { return len(p.steps) > 0 || p.plan.opaque }
+
+// Finished counts what succeeded, as Terraform's closing line does.
+func (p *Progress) Finished() (added, changed, destroyed int) {
+	for _, s := range p.steps {
+		if s.created {
+			added++
+		}
+		if s.updated {
+			changed++
+		}
+		destroyed += s.deleted
+	}
+	return added, changed, destroyed
+}
+
+// FailedUpdates returns the addresses whose update began and did not succeed.
+func (p *Progress) FailedUpdates() []string {
+	var failed []string
+	for address, s := range p.steps {
+		if s.updating && !s.updated {
+			failed = append(failed, address)
+		}
+	}
+	slices.Sort(failed)
+	return failed
+}

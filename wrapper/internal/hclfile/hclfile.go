@@ -1,0 +1,65 @@
+// Package hclfile picks single facts out of Terraform's configuration and lock
+// files. Validating them is Terraform's job.
+package hclfile
+
+import (
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/json"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+// LockFile is the name of the provider lock file.
+const LockFile = ".terraform.lock.hcl"
+
+// Parse reads a file in the syntax that its name stands for.
+func Parse(name string, data []byte) (hcl.Body, error) {
+	var file *hcl.File
+	var diags hcl.Diagnostics
+	if strings.HasSuffix(name, ".json") {
+		file, diags = json.Parse(data, name)
+	} else {
+		file, diags = hclsyntax.ParseConfig(data, name, hcl.InitialPos)
+	}
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return file.Body, nil
+}
+
+// Blocks returns the blocks of the given kinds that are well formed.
+func Blocks(body hcl.Body, kinds ...hcl.BlockHeaderSchema) hcl.Blocks {
+	content, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: kinds})
+	return content.Blocks
+}
+
+// Literal returns an argument's value, or null unless it is a constant of that type.
+func Literal(body hcl.Body, name string, want cty.Type) cty.Value {
+	content, _, _ := body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: name}}})
+	if attr := content.Attributes[name]; attr != nil {
+		if value, diags := attr.Expr.Value(nil); !diags.HasErrors() {
+			if value, err := convert.Convert(value, want); err == nil {
+				return value
+			}
+		}
+	}
+	return cty.NullVal(want)
+}
+
+// Providers returns the version of each provider in a lock file, by source address.
+func Providers(lock []byte) (map[string]string, error) {
+	body, err := Parse(LockFile, lock)
+	if err != nil {
+		return nil, err
+	}
+	versions := map[string]string{}
+	for _, block := range Blocks(body, hcl.BlockHeaderSchema{Type: "provider", LabelNames: []string{"source"}}) {
+		if v := Literal(block.Body, "version", cty.String); !v.IsNull() {
+			versions[block.Labels[0]] = v.AsString()
+		}
+	}
+	return versions, nil
+}

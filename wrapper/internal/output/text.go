@@ -1,0 +1,156 @@
+package output
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/mattn/go-colorable"
+
+	"tfmend/rules"
+)
+
+// readText notes what a line of Terraform's human output says of the plan or
+// its progress. It sees every line, so it drops most at their first bytes.
+func (t *Transcript) readText(line []byte) {
+	for len(line) > 0 && line[0] == '\x1b' {
+		end := bytes.IndexByte(line, 'm')
+		if end < 0 {
+			return
+		}
+		line = line[end+1:]
+	}
+	switch {
+	case len(line) < 4:
+	case line[0] == ' ':
+		// Values inside a resource are indented further than its heading.
+		if line[1] == '#' || line[1] == ' ' && line[2] == '#' {
+			t.readHeading(strings.TrimLeft(Uncoloured(line), " #"))
+		}
+	case bytes.HasPrefix(line, []byte("Plan:")):
+		t.readSummary(Uncoloured(line))
+	case bytes.HasPrefix(line, []byte("Interrupt received")):
+		t.Interrupted = true
+	case bytes.HasPrefix(line, []byte("Action started")):
+		t.Progress.AnnounceUnknown()
+	case bytes.IndexByte(line, ':') > 0:
+		t.readStep(line)
+	}
+}
+
+// readHeading reads the comment above a resource in a plan.
+func (t *Transcript) readHeading(heading string) {
+	address, deposed, rest := cutAddress([]byte(heading))
+	c := rules.Change{Address: string(address), Deposed: string(deposed)}
+	switch words := strings.TrimSpace(string(rest)); {
+	case strings.HasPrefix(words, "has moved to "):
+		c.Action, c.MovedFrom, c.Address = rules.Keep, c.Address, strings.TrimPrefix(words, "has moved to ")
+	case words == "will be imported":
+		c.Action, c.Import = rules.Keep, true
+	case words == "will be created":
+		c.Action = rules.Create
+	case words == "will be updated in-place":
+		c.Action = rules.Update
+	case words == "will be destroyed":
+		c.Action = rules.Delete
+	case strings.Contains(words, "be replaced"):
+		c.Action = rules.Replace
+	case strings.HasPrefix(words, "will no longer be managed"), strings.HasPrefix(words, "will be removed from"):
+		c.Action = rules.Forget
+	default:
+		return
+	}
+	if len(address) > 0 {
+		t.sawWork()
+		t.Progress.Announce(c)
+	}
+}
+
+var summaryPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(\d+) to add, (\d+) to change, (\d+) to destroy`)
+})
+
+func (t *Transcript) readSummary(line string) {
+	if m := summaryPattern().FindStringSubmatch(line); m != nil {
+		add, _ := strconv.Atoi(m[1])
+		change, _ := strconv.Atoi(m[2])
+		destroy, _ := strconv.Atoi(m[3])
+		t.Progress.Summarize(add, change, destroy)
+	}
+	if strings.Contains(line, "to invoke") {
+		t.Progress.AnnounceUnknown()
+	}
+}
+
+var stepWords = [...]struct {
+	words    string
+	action   rules.Action // empty for work that changes nothing
+	finished bool
+}{
+	{": Creating...", rules.Create, false}, {": Creation complete", rules.Create, true},
+	{": Modifying...", rules.Update, false}, {": Modifications complete", rules.Update, true},
+	{": Destroying...", rules.Delete, false}, {": Destruction complete", rules.Delete, true},
+	{": Refreshing state...", "", false}, {": Reading...", "", false},
+}
+
+// readStep reads a line such as `helm_release.app: Modifying... [id=app]`. A
+// provisioner's output has "(local-exec)" before the colon, so it cannot pass.
+func (t *Transcript) readStep(line []byte) {
+	address, _, rest := cutAddress(line)
+	if len(address) == 0 || len(rest) == 0 || rest[0] != ':' {
+		return
+	}
+	for _, step := range stepWords {
+		if bytes.HasPrefix(rest, []byte(step.words)) {
+			t.noteStep(string(address), step.action, step.finished)
+			return
+		}
+	}
+}
+
+func (t *Transcript) noteStep(address string, action rules.Action, finished bool) {
+	t.sawWork()
+	switch {
+	case action != rules.Create && action != rules.Update && action != rules.Delete:
+	case finished:
+		t.Progress.Finish(address, action)
+	default:
+		t.Progress.Start(address, action)
+	}
+}
+
+// cutAddress splits off the instance address that text starts with, if it does.
+func cutAddress(text []byte) (address, deposed, rest []byte) {
+	end, quoted, dotted := 0, false, false
+scan:
+	for ; end < len(text); end++ {
+		switch b := text[end]; {
+		case b == '"':
+			quoted = !quoted
+		case quoted && b == '\\':
+			end++
+		case quoted:
+		case b == '.':
+			dotted = true
+		case b == ' ' || b == ':':
+			break scan
+		}
+	}
+	if !dotted || quoted {
+		return nil, nil, text
+	}
+	address, rest = text[:end], text[end:]
+	if after, ok := bytes.CutPrefix(rest, []byte(" (deposed object ")); ok {
+		deposed, rest, _ = bytes.Cut(after, []byte(")"))
+	}
+	return address, deposed, rest
+}
+
+// Uncoloured returns text without its escape sequences.
+func Uncoloured(line []byte) string {
+	var text strings.Builder
+	_, _ = colorable.NewNonColorable(&text).Write(line) // a Builder cannot fail
+	return text.String()
+}

@@ -1,0 +1,111 @@
+package output
+
+import (
+	"io"
+	"slices"
+	"time"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/diag"
+)
+
+// Transcript is what one run of Terraform said.
+type Transcript struct {
+	Errors   []rules.Diagnostic
+	Progress rules.Progress
+	// Working is when Terraform was first seen at work on a resource, by which
+	// time it held the state lock. It is zero if it never was.
+	Working time.Time
+	// Interrupted is set if Terraform got a signal, from whomever.
+	Interrupted bool
+}
+
+// Watcher takes the output of one run of Terraform.
+type Watcher struct {
+	// Stderr is nil if both streams must go to Stdout, to keep their order.
+	Stdout, Stderr io.Writer
+
+	transcript Transcript
+	scanner    diag.Scanner
+	splitters  []*lines
+	stream     *stream
+}
+
+// Watch passes a run's output on. In a JSON stream, errors are held back for as
+// long as hold, which may be nil, says that each may yet be recovered from.
+func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
+	w, merged := &Watcher{stream: c.stream}, c.merged()
+	if !merged {
+		w.Stderr = w.tee(c.stderr, w.scanner.Line)
+	}
+	switch {
+	case c.stream != nil:
+		w.Stdout = w.filter(func(line []byte) {
+			if merged && line[0] != '{' {
+				w.scanner.Line(chomp(line))
+			}
+			c.stream.pass(line, w.readEvent(line), hold)
+		}, c.stream.passRest)
+	case merged:
+		w.Stdout = w.tee(c.stdout, func(line []byte) {
+			w.scanner.Line(line)
+			w.transcript.readText(line)
+		})
+	default:
+		w.Stdout = w.tee(c.stdout, w.transcript.readText)
+	}
+	return w
+}
+
+// WatchErrors passes on only the errors of a run.
+func (c *Console) WatchErrors() *Watcher {
+	w := &Watcher{stream: c.stream, Stdout: io.Discard}
+	w.Stderr = w.tee(c.stderr, w.scanner.Line)
+	if c.stream != nil {
+		w.Stdout = w.filter(func(line []byte) {
+			if e := w.readEvent(line); e.err != nil {
+				c.stream.pass(line, e, nil)
+			}
+		}, nil)
+	}
+	return w
+}
+
+// tee writes each piece at once, since a prompt has no newline to wait for.
+func (w *Watcher) tee(to io.Writer, read func(line []byte)) io.Writer {
+	l := &lines{each: func(line []byte) { read(chomp(line)) }}
+	w.splitters = append(w.splitters, l)
+	return io.MultiWriter(to, l)
+}
+
+// filter is for a JSON stream, whose lines are written whole or not at all.
+func (w *Watcher) filter(each, rest func([]byte)) io.Writer {
+	l := &lines{each: each, rest: rest}
+	w.splitters = append(w.splitters, l)
+	return io.MultiWriter(l, flusher{w.stream})
+}
+
+// Transcript ends the watch. The run must have ended.
+func (w *Watcher) Transcript() *Transcript {
+	for _, l := range w.splitters {
+		l.flush()
+	}
+	if w.stream != nil {
+		w.stream.endRun()
+	}
+	w.transcript.Errors = slices.Concat(w.transcript.Errors, w.scanner.Errors())
+	return &w.transcript
+}
+
+func (t *Transcript) sawWork() {
+	if t.Working.IsZero() {
+		t.Working = time.Now()
+	}
+}
+
+func chomp(line []byte) []byte {
+	if n := len(line); n > 0 && line[n-1] == '\n' {
+		return line[:n-1]
+	}
+	return line
+}

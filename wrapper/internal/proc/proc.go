@@ -1,0 +1,160 @@
+// Package proc runs Terraform so that it gets the terminal and the signals it
+// would have got without a wrapper.
+package proc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+)
+
+// Command is a process to run.
+type Command struct {
+	Path      string
+	Args, Env []string
+	// Stdin is inherited if it is a file. If nil, the process has no input.
+	Stdin io.Reader
+	// If Stderr.To is nil both streams go to Stdout through one channel, which
+	// is the only way to keep their order.
+	Stdout, Stderr Output
+	OnInterrupt    Policy
+}
+
+// Output is where a stream goes.
+type Output struct {
+	To io.Writer
+	// If Like is a terminal, the process writes to one of the same size.
+	Like *os.File
+}
+
+// Policy says what an interrupt means to a command.
+type Policy int
+
+const (
+	// Forward lets the command see each signal once. It does not start after one.
+	Forward Policy = iota
+	// Kill is for a command that only reads, and may not listen for signals.
+	Kill
+	// Finish is for one that puts things in order, and so starts even after an
+	// interrupt. It sees later signals.
+	Finish
+)
+
+// ErrInterrupted is returned for a command that an interrupt kept from running.
+var ErrInterrupted = errors.New("interrupted")
+
+// Exit is how a process ended.
+type Exit struct {
+	Code   int
+	signal os.Signal // that killed it, if one did
+}
+
+// Supervisor runs one command at a time and receives this process's signals.
+type Supervisor struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	running *child
+}
+
+type child struct {
+	process *os.Process
+	policy  Policy
+	guard   *guard
+}
+
+// NewSupervisor starts to receive signals. From then on they no longer end
+// this process.
+func NewSupervisor() *Supervisor {
+	s := &Supervisor{}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, stopSignals()...)
+	surviveClosedPipes()
+	go func() {
+		for sig := range signals {
+			s.deliver(sig, true)
+		}
+	}()
+	return s
+}
+
+// Context is done after the first interrupt.
+func (s *Supervisor) Context() context.Context { return s.ctx }
+
+// Interrupted reports whether there has been an interrupt.
+func (s *Supervisor) Interrupted() bool { return s.ctx.Err() != nil }
+
+// Interrupt asks the running command to stop gracefully, unless it was asked
+// already: a second request would make Terraform abandon its work.
+func (s *Supervisor) Interrupt() {
+	if !s.Interrupted() {
+		s.deliver(os.Interrupt, false)
+	}
+}
+
+func (s *Supervisor) deliver(sig os.Signal, maybeShared bool) {
+	s.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Signalling fails only if the process has just ended.
+	switch c := s.running; {
+	case c == nil:
+	case c.policy == Kill:
+		_ = c.process.Kill()
+	case !maybeShared || !c.guard.sawSignal():
+		_ = c.process.Signal(sig)
+	}
+}
+
+// Run runs a command to its end and copies all its output.
+func (s *Supervisor) Run(c Command) (Exit, error) {
+	cmd := exec.Command(c.Path, c.Args...)
+	cmd.Env, cmd.Stdin = c.Env, c.Stdin
+	var pumps []*pump
+	for _, out := range []Output{c.Stdout, c.Stderr} {
+		if out.To == nil {
+			continue
+		}
+		p, err := startPump(out)
+		if err != nil {
+			return Exit{}, err
+		}
+		defer p.drain()
+		pumps = append(pumps, p)
+	}
+	cmd.Stdout, cmd.Stderr = pumps[0].childEnd, pumps[len(pumps)-1].childEnd
+
+	g := startGuard(c.Path, pumps)
+	defer g.dismiss()
+	if err := s.start(cmd, c.OnInterrupt, g); err != nil {
+		return Exit{}, err
+	}
+	err := cmd.Wait()
+	s.mu.Lock()
+	s.running = nil
+	s.mu.Unlock()
+	if cmd.ProcessState == nil {
+		return Exit{}, err
+	}
+	return exitOf(cmd.ProcessState), nil
+}
+
+func (s *Supervisor) start(cmd *exec.Cmd, policy Policy, g *guard) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Interrupted() && policy != Finish {
+		return ErrInterrupted
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	g.watch(cmd.Process.Pid)
+	s.running = &child{cmd.Process, policy, g}
+	return nil
+}

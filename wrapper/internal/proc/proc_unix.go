@@ -1,0 +1,97 @@
+//go:build unix
+
+package proc
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/term"
+)
+
+// Replace turns this process into another program. It returns only on failure.
+func Replace(path string, args, env []string) (Exit, error) {
+	return Exit{}, syscall.Exec(path, append([]string{path}, args...), env)
+}
+
+// Shell returns a command that runs a script. Unless it needs the terminal it
+// gets a process group of its own, and cancelling it kills the whole group.
+func Shell(ctx context.Context, script string, needsTerminal bool) *exec.Cmd {
+	// The script may hold a secret, so it stays out of the process list.
+	c := exec.CommandContext(ctx, "/bin/sh", "-c", `eval "$TFMEND_SCRIPT"`)
+	c.Env = []string{"TFMEND_SCRIPT=" + script}
+	if !needsTerminal {
+		c.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		c.Cancel = func() error { return syscall.Kill(-c.Process.Pid, syscall.SIGKILL) }
+	}
+	return c
+}
+
+func stopSignals() []os.Signal {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT}
+	// Under nohup the child must inherit the ignoring, which a handler would undo.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
+// surviveClosedPipes makes a write to a closed stdout an error rather than death.
+func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+func exitOf(state *os.ProcessState) Exit {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return Exit{Code: 128 + int(status.Signal()), signal: status.Signal()}
+	}
+	return Exit{Code: state.ExitCode()}
+}
+
+// Reraise ends this process by the signal that killed the child, if one did, so
+// that the caller sees the same status. Go would answer other signals with a
+// stack dump; for those it returns, and Code is the shell's 128 + n.
+func (e Exit) Reraise() {
+	switch e.signal {
+	case syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL:
+		signal.Reset(e.signal)
+		_ = syscall.Kill(os.Getpid(), e.signal.(syscall.Signal))
+		time.Sleep(time.Second) // another thread may be the one to take it
+	}
+}
+
+// open makes the pump's channel: a pty if it stands in for a terminal, since
+// Terraform wraps its text to the width of what it writes to.
+func (p *pump) open() (err error) {
+	if p.Like != nil && term.IsTerminal(int(p.Like.Fd())) {
+		if p.ourEnd, p.childEnd, err = pty.Open(); err == nil {
+			// Raw, so that only the real terminal translates line ends.
+			_, err = term.MakeRaw(int(p.childEnd.Fd()))
+			p.followSize()
+			return err
+		}
+	}
+	if p.ourEnd, p.childEnd, err = os.Pipe(); err == nil {
+		growPipe(p.ourEnd)
+	}
+	return err
+}
+
+func (p *pump) followSize() {
+	resized := make(chan os.Signal, 1)
+	signal.Notify(resized, syscall.SIGWINCH)
+	p.release = func() {
+		signal.Stop(resized)
+		close(resized)
+	}
+	// Without a size Terraform wraps at its default width.
+	_ = pty.InheritSize(p.Like, p.ourEnd)
+	go func() {
+		for range resized {
+			_ = pty.InheritSize(p.Like, p.ourEnd)
+		}
+	}()
+}

@@ -1,0 +1,77 @@
+package proc
+
+import (
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// pumpBuffer is also the size asked for the pipe: few large reads are what
+	// keeps a watched command near the speed of cat.
+	pumpBuffer = 256 << 10
+	// lingerTime is how long a silent channel is kept open after the command
+	// ended. Only a background process that it left behind can be holding it.
+	lingerTime = 500 * time.Millisecond
+)
+
+// pump copies one stream of a child to its destination as it comes.
+type pump struct {
+	Output
+	ourEnd, childEnd *os.File
+	release          func()
+	done             chan struct{}
+
+	mu        sync.Mutex // held while writing
+	reads     int
+	abandoned bool
+}
+
+func startPump(out Output) (*pump, error) {
+	p := &pump{Output: out, done: make(chan struct{}), release: func() {}}
+	if err := p.open(); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(p.done)
+		buf := make([]byte, pumpBuffer)
+		for {
+			n, err := p.ourEnd.Read(buf)
+			if !p.write(buf[:n]) || err != nil {
+				return
+			}
+		}
+	}()
+	return p, nil
+}
+
+func (p *pump) write(data []byte) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(data) > 0 && !p.abandoned {
+		p.reads++
+		// Reading goes on whatever the destination does, or the child would block.
+		_, _ = p.To.Write(data)
+	}
+	return !p.abandoned
+}
+
+// drain returns once all that the child wrote has been copied.
+func (p *pump) drain() {
+	_ = p.childEnd.Close()
+	defer p.release()
+	for seen := -1; ; {
+		select {
+		case <-p.done:
+			_ = p.ourEnd.Close()
+			return
+		case <-time.After(lingerTime):
+		}
+		p.mu.Lock()
+		p.abandoned, seen = p.reads == seen, p.reads
+		p.mu.Unlock()
+		if p.abandoned {
+			return
+		}
+	}
+}

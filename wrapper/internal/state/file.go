@@ -1,0 +1,94 @@
+package state
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// notWritten is the error of a write that certainly changed nothing.
+type notWritten struct{ error }
+
+func (e notWritten) Unwrap() error { return e.error }
+
+// writeFile replaces a local state under Terraform's own lock. That lock is on
+// the file itself, so the file is written in place: renaming another over it
+// would leave a waiting Terraform holding the lock of a deleted file.
+func (s *Store) writeFile(old, data []byte) error {
+	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
+	if err != nil {
+		return notWritten{err}
+	}
+	// Closing releases the lock, as would closing any other descriptor on the file.
+	defer f.Close() //nolint:errcheck // Sync reports write errors
+	if err := s.lock(f); err != nil {
+		return notWritten{err}
+	}
+	defer os.Remove(lockInfoPath(s.Path)) //nolint:errcheck // Terraform overwrites a stale one
+
+	held, err1 := f.Stat()
+	named, err2 := os.Stat(s.Path)
+	current, err3 := io.ReadAll(f)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return notWritten{err}
+	}
+	if !os.SameFile(held, named) || !bytes.Equal(current, old) {
+		return notWritten{errors.New("someone else wrote it in the meantime")}
+	}
+	// JSON may end in blanks. Growing by them first means that a full disk fails
+	// before any content is touched, and that a kill between any two of these
+	// calls leaves a whole state.
+	size := max(len(old), len(data))
+	if _, err := f.WriteAt(bytes.Repeat([]byte(" "), size-len(old)), int64(len(old))); err != nil {
+		return notWritten{errors.Join(err, f.Truncate(int64(len(old))))}
+	}
+	if _, err := f.WriteAt(append(data, bytes.Repeat([]byte(" "), size-len(data))...), 0); err != nil {
+		return err
+	}
+	return errors.Join(f.Truncate(int64(len(data))), f.Sync())
+}
+
+// lockPoll is short because Terraform holds the lock for whole commands, with
+// only moments between them.
+const lockPoll = 50 * time.Millisecond
+
+func (s *Store) lock(f *os.File) error {
+	for deadline := time.Now().Add(s.LockTimeout); ; {
+		locked, err := tryLock(f)
+		if err != nil {
+			return err
+		}
+		if locked {
+			break
+		}
+		if time.Now().After(deadline) {
+			return errors.New("another run holds the state lock")
+		}
+		select {
+		case <-s.Interrupted:
+			return errors.New("interrupted while waiting for the state lock")
+		case <-time.After(lockPoll):
+		}
+	}
+	// Terraform honours -lock-timeout only if it can read who holds the lock.
+	info, _ := json.Marshal(Lock{ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: s.Path})
+	if err := os.WriteFile(lockInfoPath(s.Path), info, 0o600); err != nil {
+		_ = os.Remove(lockInfoPath(s.Path))
+		return fmt.Errorf("cannot record the state lock: %w", err)
+	}
+	return nil
+}
+
+func lockInfoPath(state string) string {
+	dir, name := filepath.Split(state)
+	if name != "" && name[0] == '.' {
+		name = name[1:]
+	}
+	return filepath.Join(dir, "."+name+".lock.info")
+}

@@ -1,0 +1,88 @@
+package state
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"tfmend/rules"
+)
+
+// A Journal holds a state's helm releases as they were before an apply. It
+// outlives the apply only if a roll-back may be owed: because tfmend was
+// killed, or could not write the state. The next run then makes it.
+type Journal struct {
+	Lineage  string          `json:"lineage"`
+	Releases []rules.Release `json:"releases"`
+
+	path string
+	lock *flock.Flock
+}
+
+const journalSuffix = ".journal"
+
+func (v Vault) journalFiles(key string) []string { return v.list(key, journalSuffix) }
+
+// OpenJournal records the releases of before. It returns nil if there are none,
+// or if the state is encrypted, since the journal would not be.
+func (s *Store) OpenJournal(before *rules.State) (*Journal, error) {
+	releases := before.Releases()
+	if len(releases) == 0 || s.Encrypted() {
+		return nil, nil
+	}
+	j := &Journal{Lineage: before.Lineage, Releases: releases}
+	data, _ := json.Marshal(j) // strings always encode
+	err := s.Vault.each(s.key(before), func(dir string) error {
+		j.path = filepath.Join(dir, rand.Text()+journalSuffix)
+		return WritePrivate(j.path, data)
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The lock says that its run is alive, and ends with the process.
+	j.lock = flock.New(j.path)
+	_, _ = j.lock.TryLock() // without it, another run may only do the same roll-back
+	return j, nil
+}
+
+// Journals returns those that ended runs left for this state.
+func (s *Store) Journals(now *rules.State) []*Journal {
+	if now == nil {
+		return nil
+	}
+	var journals []*Journal
+	for _, path := range s.Vault.journalFiles(s.key(now)) {
+		j := &Journal{path: path}
+		data, err := os.ReadFile(path)
+		switch {
+		case err != nil || !abandoned(path) || json.Unmarshal(data, j) != nil:
+		case j.Lineage == now.Lineage:
+			journals = append(journals, j)
+		case olderThan(path, keptFor):
+			j.Discard()
+		}
+	}
+	return journals
+}
+
+// Discard removes a journal whose roll-backs are made, or were never owed.
+func (j *Journal) Discard() {
+	if j == nil {
+		return
+	}
+	if j.lock != nil {
+		_ = j.lock.Close()
+	}
+	_ = os.Remove(j.path) // one that stays finds nothing to do
+}
+
+// abandoned reports whether no live process holds the lock on a file.
+func abandoned(path string) bool {
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	free, _ := lock.TryLock()
+	_ = lock.Close()
+	return free
+}

@@ -1,0 +1,202 @@
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/tidwall/sjson"
+
+	"tfmend/rules"
+)
+
+// MaxSize is the largest state that tfmend looks at. Mending one takes about
+// five times its size in memory.
+const MaxSize = 1 << 30
+
+// ErrTooLarge is returned for a state over [MaxSize].
+var ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
+
+// Terraform runs Terraform's own state commands.
+type Terraform interface {
+	Pull() ([]byte, error)
+	Push(state []byte) error
+}
+
+// Store is one state.
+type Store struct {
+	Location
+	Vault     Vault
+	Terraform Terraform
+	// LockTimeout is how long to wait for the lock of a local file.
+	LockTimeout time.Duration
+	// Interrupted ends that wait.
+	Interrupted <-chan struct{}
+	// Encrypted reports whether OpenTofu encrypts a remote state.
+	Encrypted func() bool
+}
+
+// Snapshot is a state as it was read. Its State is nil if there is none yet.
+type Snapshot struct {
+	*rules.State
+	// stored is what a backup must hold: for an encrypted file, the ciphertext.
+	stored []byte
+	sealed bool
+}
+
+// Read reads the state. Like `terraform state pull`, it takes no lock.
+func (s *Store) Read() (*Snapshot, error) {
+	read := s.Terraform.Pull
+	if s.Path != "" {
+		read = s.readFile
+	}
+	data, err := read()
+	if err != nil {
+		return nil, err
+	}
+	snap := &Snapshot{stored: data}
+	snap.State, err = rules.ParseState(data)
+	if errors.Is(err, rules.ErrEncrypted) {
+		snap.sealed = true
+		if data, err = s.Terraform.Pull(); err == nil {
+			snap.State, err = rules.ParseState(data)
+		}
+	}
+	return snap, err
+}
+
+func (s *Store) readFile() ([]byte, error) {
+	info, err := os.Stat(s.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err == nil && info.Size() > MaxSize:
+		return nil, ErrTooLarge
+	}
+	return os.ReadFile(s.Path)
+}
+
+// SurelyClean reports whether a quick look proves that there is nothing to
+// mend. Only a local file allows one. Any trouble is left for Read to name.
+func (s *Store) SurelyClean() bool {
+	if s.Path == "" || len(s.Vault.journalFiles(s.key(nil))) > 0 {
+		return false
+	}
+	f, err := os.Open(s.Path)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	if info, err := f.Stat(); err != nil || info.Size() > MaxSize {
+		return false
+	}
+	suspect, err := rules.ScanState(f)
+	return err == nil && !suspect
+}
+
+// Blank reports whether the state is a file that exists and holds nothing,
+// though no run is busy with it. Terraform takes that for no state at all.
+func (s *Store) Blank(snap *Snapshot) bool {
+	_, err := os.Stat(lockInfoPath(s.Path))
+	return s.Path != "" && snap.State == nil && snap.stored != nil && err != nil
+}
+
+// Write replaces the state that was read as old with data, one serial later.
+// It returns the path of the backup. old is spent afterwards: read again.
+func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
+	if s.Path == "" && s.Encrypted() {
+		return "", errors.New("the state is encrypted, and a backup of it would not be")
+	}
+	if data, err = sjson.SetBytes(data, "serial", old.Serial+1); err != nil {
+		return "", err
+	}
+	if next, err := rules.ParseState(data); err != nil || next == nil || next.Lineage != old.Lineage {
+		return "", errors.New("the mended state did not pass its own check")
+	}
+	if backup, err = s.Vault.backUp(s.key(old.State), old.stored, data); err != nil {
+		return "", fmt.Errorf("cannot back it up: %w", err)
+	}
+	if s.Path == "" || old.sealed {
+		// Terraform takes the lock, and refuses a serial that is no longer new.
+		err = s.Terraform.Push(data)
+	} else {
+		err = s.writeFile(old.stored, data)
+	}
+	if errors.As(err, new(notWritten)) {
+		_ = os.Remove(backup) // or refused writes would push out real backups
+		return "", err
+	}
+	s.Vault.prune()
+	return backup, err
+}
+
+// BackUp keeps a copy of a state that Terraform is about to replace with next.
+func (s *Store) BackUp(old *Snapshot, next []byte) (string, error) {
+	return s.Vault.backUp(s.key(old.State), old.stored, next)
+}
+
+// Undo restores the backup of tfmend's last write, unless the state has changed since.
+func (s *Store) Undo() (restored string, err error) {
+	now, err := s.Read()
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %w%s", s.Location, err, s.BackupHint())
+	}
+	backups := s.Vault.backups(s.key(now.State))
+	if len(backups) == 0 {
+		return "", fmt.Errorf("there is no backup of %s", s.Location)
+	}
+	if now.State == nil {
+		return "", fmt.Errorf("%s is empty or gone%s", s.Location, s.BackupHint())
+	}
+	// A backup may be that of a write that then failed, so each is asked.
+	current := digest(now.Bytes())
+	for _, b := range backups {
+		if b.replacedBy != current {
+			continue
+		}
+		data, err := os.ReadFile(b.path)
+		if err != nil {
+			return "", err
+		}
+		if _, err := rules.ParseState(data); err != nil {
+			return "", fmt.Errorf("cannot restore %s: %w", b.path, err)
+		}
+		_, err = s.Write(now, data)
+		return b.path, err
+	}
+	return "", fmt.Errorf("the state has changed since tfmend wrote it, and undoing would lose that change; the last backup is %s", backups[0].path)
+}
+
+// BackupHint names the last backup of a local file, to end a message with.
+func (s *Store) BackupHint() string {
+	if backups := s.Vault.backups(s.key(nil)); s.Path != "" && len(backups) > 0 {
+		return fmt.Sprintf("; its last backup is %s, which you can copy over it if nothing was applied since", backups[0].path)
+	}
+	return ""
+}
+
+// key names the state in the vault. A file is known by its path, which still
+// works when it is damaged; a remote state by its lineage, which is the same
+// from every checkout.
+func (s *Store) key(content *rules.State) string {
+	name := s.Path
+	if name == "" && content != nil {
+		name = s.Workspace + "\x00" + content.Lineage
+	}
+	return Fingerprint([]byte(name))
+}
+
+// digest identifies a state's content, whatever its serial and layout: a push
+// stores another serial than it was given, and encodes the state anew.
+func digest(data []byte) string {
+	var content struct{ Lineage, Outputs, Resources any }
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.UseNumber()
+	_ = d.Decode(&content) // callers have parsed it
+	canonical, _ := json.Marshal(content)
+	return Fingerprint(canonical)
+}
