@@ -106,8 +106,8 @@ func TestSignedInstallOfRealTerraform(t *testing.T) {
 	m.site.Add("1.13.5", []byte(m.Read(harness.Path(t, stack.Terraform))))
 
 	want := m.Terraform("version", "-json").WantCode(0).Stdout
-	if cold := m.Tfmend("version", "-json").WantCode(0).WantMessage("installing Terraform 1.13.5"); cold.Stdout != want {
-		t.Errorf("want Terraform's own stdout\n%s", cold)
+	if cold := m.Tfmend("version", "-json").WantCode(0); cold.Stdout != want || cold.Stderr != "" {
+		t.Errorf("want Terraform's own output and nothing else\n%s", cold)
 	}
 
 	m.site.Close()
@@ -246,13 +246,15 @@ func TestTfmendNeverRunsItself(t *testing.T) {
 	}
 
 	m.setPath("copy1", "copy2", "link", "script", "shims", "clean")
-	m.Tfmend("fmt").WantCode(0).WantOutput("fake 1.5.7 fmt")
+	m.Tfmend("fmt").WantCode(0).WantOutput("fake 1.5.7 fmt").WantMessage("installing Terraform 1.5.7")
 
 	// With no cache, nothing is known of the scripts beforehand.
 	m.Setenv("TFMEND_HOME", "/dev/null/home")
 	for _, disguise := range disguises {
 		m.Setenv("TFMEND_TERRAFORM", disguise)
-		m.Tfmend("fmt").WantCode(1).WantMessage("TFMEND_TERRAFORM", "tfmend itself")
+		for _, command := range []string{"fmt", "plan"} {
+			m.Tfmend(command).WantCode(1).WantMessage("TFMEND_TERRAFORM", "tfmend itself")
+		}
 	}
 }
 
