@@ -20,3 +20,6 @@ func judgeStateNotSaved(m message, s Set) (Verdict, bool) {
 	}
 	return Verdict{Rule: StateNotSaved, Advice: "the state was not saved to the backend; " + push}, true
 }
+
+// Unsaved reports whether the error says that the state was not saved.
+func Unsaved(d Diagnostic) bool { return normalise(d).stateNotSaved() }

@@ -50,6 +50,9 @@ func (r *run) recover(first *attempt) *attempt {
 	if err := r.saveErroredState(first); err != nil {
 		return r.stop(first, err)
 	}
+	if first.has(rules.ProviderUnconfigured) {
+		return r.changeCluster(first)
+	}
 	if !first.recoverable() {
 		return r.stop(first, nil)
 	}
