@@ -53,6 +53,9 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 	}
 
 	v, err := in.release(ctx, p)
+	if err != nil && in.offline {
+		return in.withoutList(ctx, p, dir)
+	}
 	if err != nil {
 		if errors.Is(err, errNoList) {
 			if tf, ok := in.onMachine(ctx, p, dir); ok {
@@ -66,6 +69,9 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 		if tf, ok := in.onMachine(ctx, p.only(v), dir); ok {
 			return tf, nil
 		}
+	}
+	if in.offline {
+		return Terraform{}, notInstalled(p)
 	}
 	return in.install(ctx, p, v)
 }

@@ -251,7 +251,11 @@ func TestOnPathMarksSelf(t *testing.T) {
 	m.write("bin3/terraform", fake("1.5.7"))
 	t.Setenv("PATH", os.Getenv("PATH")+":"+m.path("bin3")+":"+m.path("bin1"))
 
-	want := []Candidate{{m.path("bin1/terraform"), true}, {m.path("bin2/terraform"), true}, {m.path("bin3/terraform"), false}}
+	want := []Candidate{
+		{Path: m.path("bin1/terraform"), Self: true},
+		{Path: m.path("bin2/terraform"), Self: true},
+		{Path: m.path("bin3/terraform"), Version: "1.5.7"},
+	}
 	if got := m.installer().OnPath(); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

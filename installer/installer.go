@@ -51,6 +51,7 @@ type Installer struct {
 	envPin    *pin   // nil when no variable names a version
 	home      home
 	mirror    mirror
+	offline   bool // the mirror is not to be asked
 
 	notify   func(string)
 	progress io.Writer

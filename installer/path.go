@@ -11,6 +11,8 @@ import (
 // Candidate is a terraform on PATH.
 type Candidate struct {
 	Path string
+	// Version is empty for tfmend, a version manager, or a program that does not tell.
+	Version string
 	// Self is set for tfmend: a copy, a link, or a script that calls it.
 	Self bool
 }
@@ -23,7 +25,7 @@ func (in *Installer) OnPath() []Candidate {
 		if !b.Probed {
 			in.probe(context.Background(), b)
 		}
-		all = append(all, Candidate{Path: path, Self: b.isSelf()})
+		all = append(all, Candidate{Path: path, Version: b.Version, Self: b.isSelf()})
 	}
 	return all
 }

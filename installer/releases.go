@@ -50,6 +50,10 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 		return known, nil
 	}
 
+	if in.offline {
+		return nil, errNoList
+	}
+
 	published, err := in.listReleases(ctx)
 	switch {
 	case ctx.Err() != nil:

@@ -35,3 +35,6 @@ func Read(r io.Reader) ([]rules.Diagnostic, error) {
 		}
 	}
 }
+
+// Unread reports whether d stands for errors that were cut short or past the limits.
+func Unread(d rules.Diagnostic) bool { return d == unread() }
