@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -11,10 +12,25 @@ import (
 // value is a planned value with Terraform's two masks over it. A mask is true,
 // or a tree of masks in the value's shape. Providers' schemas give the shape,
 // so these stay untyped.
-type value struct{ data, unknown, sensitive any }
+type value struct {
+	data, unknown, sensitive any
+	// prior is what an update in place starts from, and counts only if updates is set.
+	prior   any
+	updates bool
+}
+
+func plannedValue(c Change) value {
+	v := c.values
+	return value{v.After, v.AfterUnknown, v.AfterSensitive, v.Before, c.Action == Update || c.Action == Keep}
+}
+
+// untouched reports whether the change leaves this value as it is.
+func (v value) untouched() bool {
+	return v.updates && !marked(v.unknown) && reflect.DeepEqual(v.prior, v.data)
+}
 
 func (v value) child(pick func(any) any) value {
-	c := value{pick(v.data), pick(v.unknown), pick(v.sensitive)}
+	c := value{pick(v.data), pick(v.unknown), pick(v.sensitive), pick(v.prior), v.updates}
 	if v.sensitive == true {
 		c.sensitive = true
 	}
@@ -65,17 +81,22 @@ type mismatch struct {
 // valueDifferences describes each value that was known in a and is another in n.
 func (c *comparer) valueDifferences(a, n Change) []string {
 	vc := valueComparer{func(path []string) bool { return c.IsSet != nil && c.IsSet(a.provider, a.typ, path) }}
-	was := value{a.values.After, a.values.AfterUnknown, a.values.AfterSensitive}
-	now := value{n.values.After, n.values.AfterUnknown, n.values.AfterSensitive}
 	var texts []string
-	for _, m := range vc.compare(was, now, nil, "") {
+	for _, m := range vc.compare(plannedValue(a), plannedValue(n), nil, "") {
 		texts = append(texts, m.String())
 	}
 	return texts
 }
 
 func (vc valueComparer) compare(was, now value, path []string, where string) []mismatch {
-	here := func() []mismatch { return []mismatch{{where, was, now}} }
+	here := func() []mismatch {
+		// A refresh brings in what the server keeps, such as a resource version.
+		// Where neither plan changes a value, nothing unapproved is done to it.
+		if was.untouched() && now.untouched() {
+			return nil
+		}
+		return []mismatch{{where, was, now}}
+	}
 	if was.unknown == true {
 		return nil
 	}
@@ -120,6 +141,7 @@ func (vc valueComparer) compare(was, now value, path []string, where string) []m
 // pairUp reports whether each approved element has a new one of its own. An
 // element with unknown values can fit several, so a greedy choice is not enough.
 func (vc valueComparer) pairUp(was, now value, n int, path []string) bool {
+	was.updates, now.updates = false, false // in a set, a position says nothing of what was there
 	holder := slices.Repeat([]int{-1}, n)
 	var place func(i int, tried []bool) bool
 	place = func(i int, tried []bool) bool {
