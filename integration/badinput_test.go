@@ -42,7 +42,7 @@ func TestUnreadableStateIsLeftToTerraform(t *testing.T) {
 		"cut short":    {mendableState[:strings.Index(mendableState, `"id"`)], 1, 1},
 		"not JSON":     {"<<<<<<< ours\n" + mendableState, 1, 1},
 		"newer format": {strings.Replace(mendableState, `"version": 4`, `"version": 5`, 1), 1, 1},
-		"empty":        {"", 0, 0}, // to Terraform, the same as no state
+		"empty":        {"", 0, 1}, // Terraform takes it for no state
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -152,7 +152,7 @@ func TestSecondExpiryEndsTheRun(t *testing.T) {
 		s.mend("apply", approve(s, "-var=value=new")...).WantCode(1).WantApplies(2).
 			WantOutput("Unauthorized").WantMessage("helm_release.app")
 
-		wantEqual(t, "attempts to upgrade", len(k.Requests(helmUpgrade)), 2)
+		wantEqual(t, "attempts to upgrade", len(k.Requests(stack.Expired)), 2)
 		wantUpgradeOutstanding(s, k, "-var=value=new")
 	})
 }

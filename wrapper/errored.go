@@ -140,7 +140,7 @@ func (r *run) adviseOnErroredState(a *attempt) {
 		} else {
 			// With dead credentials the ID cannot be had now, so the command finds it.
 			probe := r.commandLine("untaint", "-no-color", "-allow-missing", "tfmend_lock_probe.none")
-			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, r.commandLine("force-unlock"), probe, cmdline.Quote("sed", "-n", "s/^ *ID: *//p"))
+			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, r.commandLine("force-unlock", "-force"), probe, cmdline.Quote("sed", "-n", "s/^ *ID: *//p"))
 		}
 	}
 	lines := []string{"the state is still locked; with working credentials, run:"}

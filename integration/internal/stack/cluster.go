@@ -91,7 +91,9 @@ func (c *Cluster) awaitReady(certPath string, died <-chan string) error {
 		if err == nil {
 			roots := x509.NewCertPool()
 			roots.AppendCertsFromPEM(cert)
-			c.transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}
+			// HTTP/1.1: after a 401 the server closes an HTTP/2 connection, which
+			// would fail the other requests on it.
+			c.transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 32}
 			if err = c.Do(http.MethodGet, "/readyz", nil, nil); err == nil {
 				return nil
 			}

@@ -1,0 +1,158 @@
+//go:build unix
+
+package integration
+
+import (
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+var textOnly = []variant{{terraform: stack.Terraform}}
+
+// dieMidApply sets up a project whose backend and provider share a token, which
+// expires between its two ConfigMaps. It returns the command that renews it.
+func dieMidApply(s scenario) (k *harness.Cluster, renew string) {
+	k = s.RemoteState()
+	s.Connect(k, stack.Kubernetes)
+	s.Write("main.tf", configMap("first", `"1"`, "")+configMap("second", `"2"`, "depends_on = [kubernetes_config_map.first]"))
+	s.Init()
+	k.ExpireAt(stack.Nth(2, stack.Write("/configmaps")))
+	return k, k.RenewManually()
+}
+
+func wantEachCreatedOnce(s scenario, k *harness.Cluster) {
+	s.t.Helper()
+	creates := k.Requests(func(r stack.Request) bool { return !r.Expired && stack.Call(http.MethodPost, "/configmaps")(r) })
+	wantEqual(s.t, "creates", len(creates), 2)
+	wantEqual(s.t, "ConfigMaps", k.Names("configmaps"), []string{"first", "second"})
+	wantEqual(s.t, "the next plan, which needs the lock", s.Pending(), nil)
+}
+
+func TestPlainTerraformForksUnsavedState(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		_, renew := dieMidApply(s)
+		s.Terraform("apply", "-auto-approve").WantCode(1).WantOutput("Failed to persist state", "Error releasing the state lock")
+		s.runAsPrinted(renew).WantCode(0)
+		s.Terraform("apply", "-auto-approve").WantCode(1).WantOutput("Error acquiring the state lock")
+		s.Terraform("apply", "-auto-approve", "-lock=false").WantCode(1).WantOutput("already exists")
+	})
+}
+
+func TestUnsavedStateIsPushed(t *testing.T) {
+	variants := append([]variant{{terraform: stack.OldestTerraform}}, withIdentities...)
+	withEachApproval(t, variants, func(t *testing.T, s scenario, approve approval) {
+		k, renew := dieMidApply(s)
+		s.Setenv("TFMEND_REFRESH_COMMAND", renew)
+
+		s.mend("apply", approve(s)...).WantCode(0).WantApplies(2).WantMessage("pushed errored.tfstate", "released")
+
+		wantEachCreatedOnce(s, k)
+		wantEqual(t, "errored.tfstate is left", s.Exists("errored.tfstate"), false)
+	})
+}
+
+func TestUnsavedStateIsRecoveredAsPrinted(t *testing.T) {
+	inVariants(t, bothFormats, func(t *testing.T, s scenario) {
+		k, renew := dieMidApply(s)
+
+		failed := s.mend("apply", "-auto-approve").WantCode(1).WantApplies(1).WantMessage("errored.tfstate")
+
+		wantEqual(t, "errored.tfstate", s.ParseState(s.Read("errored.tfstate")).Addresses(), []string{"kubernetes_config_map.first"})
+		s.runAsPrinted(renew + "\n" + strings.Join(listedCommands(failed), "\n")).WantCode(0)
+		s.mend("apply", "-auto-approve").WantCode(0).WantApplies(1)
+		wantEachCreatedOnce(s, k)
+	})
+}
+
+func TestWaitingApplyStartsFromThePushedState(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		s.Write("main.tf", pausedStep("once"))
+		theirs := s.RemoteState()
+		s.Init()
+		waiter := harness.New(t, s.terraform)
+		if err := os.CopyFS(waiter.Dir, os.DirFS(s.Dir)); err != nil {
+			t.Fatal(err)
+		}
+		waiter.Write("once.go", "")
+		ours := s.RemoteState()
+		s.Init("-reconfigure")
+		s.Setenv("TFMEND_REFRESH_COMMAND", ours.RenewManually())
+
+		apply := s.Start(s.TfmendCommand("apply", "-auto-approve", "-lock-timeout=2m"))
+		apply.Await("paused")
+		asked := make(chan struct{})
+		theirs.Before(stack.Nth(1, stack.Call("", "/leases/")), func() { close(asked) })
+		waiting := waiter.Start(waiter.TerraformCommand("apply", "-auto-approve", "-lock-timeout=2m"))
+		<-asked
+		ours.Expire()
+		s.Write("once.go", "")
+
+		apply.Wait().WantCode(0).WantMessage("pushed errored.tfstate")
+		waiting.Wait().WantCode(0).WantOutput("No changes")
+		wantEqual(t, "the waiting apply ran the step", waiter.Exists("once.runs"), false)
+		wantEqual(t, "runs of the step", s.runs("once"), 1)
+		writes := ours.Requests(func(r stack.Request) bool { return !r.Expired && stack.Write("")(r) })
+		var order strings.Builder
+		for _, w := range writes {
+			order.WriteString(regexp.MustCompile(`leases|secrets`).FindString(w.Path) + " ")
+		}
+		if !strings.Contains(order.String(), "leases secrets leases") {
+			t.Errorf("the writes were to %s; want the state's between taking the lock and releasing it", &order)
+		}
+	})
+}
+
+func TestAnotherRunsLockIsNeverReleased(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		_, renew := dieMidApply(s)
+		s.Setenv("TFMEND_REFRESH_COMMAND", "until [ -e renewed ]; do sleep 0.05; done")
+		s.Setenv("TFMEND_REFRESH_TIMEOUT", "5m")
+		apply := s.Start(s.TfmendCommand("apply", "-auto-approve"))
+		apply.Await("running TFMEND_REFRESH_COMMAND")
+
+		// The same user on the same host breaks the lock, and takes one of their own.
+		s.runAsPrinted(renew).WantCode(0)
+		lockID := func() string {
+			refused := s.Terraform("plan", "-no-color").WantCode(1).WantOutput("Lock Info")
+			return regexp.MustCompile(`ID: +(\S+)`).FindStringSubmatch(refused.Stderr)[1]
+		}
+		s.Terraform("force-unlock", "-force", lockID()).WantCode(0)
+		other := s.Start(s.TerraformCommand("apply"))
+		other.Await(approvalPrompt)
+		theirs := lockID()
+		s.Write("renewed", "")
+
+		failed := apply.Wait().WantCode(1).WantApplies(1).WantMessage("not provably this run's")
+		wantEqual(t, "the lock", lockID(), theirs)
+		wantEqual(t, "pushes", failed.Calls.Count("state push"), 0)
+		wantEqual(t, "errored.tfstate is kept", s.Exists("errored.tfstate"), true)
+		if commands := strings.Join(listedCommands(failed), "\n"); strings.Contains(commands, "unlock") || strings.Contains(commands, "-lock=false") {
+			t.Errorf("the advice goes past another run's lock:\n%s", commands)
+		}
+		other.Type("no\n")
+		other.Wait().WantCode(1)
+	})
+}
+
+func TestEarlierErroredStateIsNeverPushed(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		backend := s.RemoteState()
+		s.Write("main.tf", countedStep("step", "1"))
+		s.Init()
+		s.Write("errored.tfstate", mendableState)
+		s.Setenv("TFMEND_REFRESH_COMMAND", backend.RenewManually())
+
+		backend.Expire()
+		apply := s.mend("apply", "-auto-approve").WantCode(0).WantMessage("errored.tfstate is left from an earlier run")
+
+		wantEqual(t, "pushes", apply.Calls.Count("state push"), 0)
+		wantEqual(t, "errored.tfstate", s.Read("errored.tfstate"), mendableState)
+		wantEqual(t, "runs of the step", s.runs("step"), 1)
+	})
+}
