@@ -16,6 +16,12 @@ import (
 // defaults, which can replace a disk. So they are kept from plan to apply.
 const coderPrefix = "CODER_"
 
+// inCoderBuild tells a build from a workspace's shell or a pipeline that pushes
+// templates. Those have CODER_* tokens too, which no file should keep.
+func (r *run) inCoderBuild() bool {
+	return r.env.get("CODER_WORKSPACE_TRANSITION") != "" || len(r.env.only("CODER_PARAMETER_")) > 0
+}
+
 type coderEnv struct {
 	// Plan is the fingerprint of the plan file that the variables made.
 	Plan string   `json:"plan"`
@@ -34,8 +40,8 @@ func (r *run) keepCoderEnv(last *attempt, spent bool) {
 			_ = os.Remove(path) // the next plan replaces one that stays
 		}
 	}
-	out, kept := r.cmd.Flags.Value("out"), r.env.only(coderPrefix)
-	if r.cmd.Name != "plan" || out == "" || last.failed() || len(kept) == 0 {
+	out := r.cmd.Flags.Value("out")
+	if r.cmd.Name != "plan" || out == "" || last.failed() || !r.inCoderBuild() {
 		return
 	}
 	plan, err := os.ReadFile(r.path(out))
@@ -43,7 +49,7 @@ func (r *run) keepCoderEnv(last *attempt, spent bool) {
 		err = os.MkdirAll(r.dataDir, 0o755)
 	}
 	if err == nil {
-		data, _ := json.Marshal(coderEnv{state.Fingerprint(plan), kept}) // strings always encode
+		data, _ := json.Marshal(coderEnv{state.Fingerprint(plan), r.env.only(coderPrefix)}) // strings always encode
 		err = state.WritePrivate(r.coderEnvPath(out), data)
 	}
 	if err != nil {
