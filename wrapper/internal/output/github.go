@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"go.uber.org/zap"
@@ -11,24 +12,40 @@ import (
 
 // tellGitHub repeats a message as an annotation and in the step summary.
 func (c *Console) tellGitHub(l level, lines []string) {
+	title, text := "tfmend"+inDirectory(), strings.Join(lines, "\n")
 	// The runner reads commands from stderr too, which leaves stdout to machines.
 	if !c.JSON || !c.merged() {
 		kind := [...]string{notice: "notice", warning: "warning", failure: "error"}[l]
-		text := strings.NewReplacer("%", "%25", "\n", "%0A").Replace(strings.Join(lines, "\n"))
-		_, _ = fmt.Fprintf(c.stderr, "::%s title=tfmend::%s\n", kind, text)
+		escape := strings.NewReplacer("%", "%25", "\n", "%0A").Replace
+		property := strings.NewReplacer(":", "%3A", ",", "%2C").Replace(escape(c.printable(title)))
+		_, _ = fmt.Fprintf(c.stderr, "::%s title=%s::%s\n", kind, property, escape(text))
 	}
 	if c.StepSummary == "" {
 		return
 	}
 	// One write in append mode, as parallel runs share the file. Inside an HTML
-	// block nothing is read as Markdown.
+	// block nothing is read as Markdown; the block must start a line, and a blank
+	// line keeps it from swallowing what the step writes next.
 	f, err := os.OpenFile(c.StepSummary, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	if err == nil {
-		text := strings.ReplaceAll(html.EscapeString(strings.Join(lines, "\n")), "\n", "<br>")
-		_, err = f.WriteString("<p>tfmend: " + text + "</p>\n")
+		paragraph := strings.ReplaceAll(html.EscapeString(title+": "+text), "\n", "<br>")
+		_, err = f.WriteString("\n<p>" + paragraph + "</p>\n\n")
 		_ = f.Close()
 	}
 	if err != nil {
 		c.Log.Warn("cannot write the step summary", zap.Error(err))
 	}
+}
+
+// inDirectory says where in the checkout the command runs, unless at its top,
+// since one step may run many root modules with the same addresses in each.
+func inDirectory() string {
+	dir, _ := os.Getwd() // Rel then fails
+	dir, err := filepath.Rel(os.Getenv("GITHUB_WORKSPACE"), dir)
+	// Terragrunt works in a copy below the unit's directory.
+	dir, _, _ = strings.Cut(dir, ".terragrunt-cache")
+	if dir = filepath.Clean(dir); err != nil || dir == "." || !filepath.IsLocal(dir) {
+		return ""
+	}
+	return " in " + filepath.ToSlash(dir)
 }
