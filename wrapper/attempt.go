@@ -25,6 +25,8 @@ type attempt struct {
 	unsaved, locked bool
 	// rolledBack is set once its failed updates have been seen to.
 	rolledBack bool
+	// replanned is set once a new plan has shown that the errors' causes are gone.
+	replanned bool
 	// foreign is set if someone else is known to have written the state since.
 	foreign bool
 }

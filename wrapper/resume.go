@@ -62,6 +62,7 @@ func (m *resumption) proceed() (*attempt, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.first.replanned = true
 	next, remaining, err := m.narrow(whole)
 	if err != nil {
 		return nil, err

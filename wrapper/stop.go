@@ -18,11 +18,13 @@ func (r *run) stop(a *attempt, why error) *attempt {
 	if err := r.rollBackWithoutRetry(a); err != nil {
 		r.console.Fail("%v", err)
 	}
-	known := r.advise(a)
+	r.advise(a)
+	r.adviseOnHeldLock(a)
 	if a.unsaved || a.locked {
 		r.adviseOnErroredState(a)
 	}
 	mixed := a.has(rules.Unknown) && slices.ContainsFunc(a.verdicts, func(v rules.Verdict) bool { return v.Retry })
+	known := slices.ContainsFunc(a.verdicts, func(v rules.Verdict) bool { return v.Rule != rules.Unknown || v.Advice != "" })
 	switch {
 	case why != nil && known:
 		r.console.Fail("not retrying: %v", why)
@@ -32,8 +34,8 @@ func (r *run) stop(a *attempt, why error) *attempt {
 	return a
 }
 
-// advise gives each distinct piece of advice once, and reports whether there was any.
-func (r *run) advise(a *attempt) bool {
+// advise gives each distinct piece of advice once.
+func (r *run) advise(a *attempt) {
 	var order []string
 	where := map[string][]string{}
 	for _, v := range a.verdicts {
@@ -47,7 +49,8 @@ func (r *run) advise(a *attempt) bool {
 			}
 			advice = rules.HelmPendingAdvice(known.Attribute(v.Address, "name"), known.Attribute(v.Address, "namespace"))
 		}
-		if advice == "" {
+		// A team's rule has nothing to say but that it allows a retry.
+		if advice == "" || v.Retry && (a.replanned || !slices.Contains(rules.Names(), v.Rule)) {
 			continue
 		}
 		if v.Rule != rules.Unknown {
@@ -63,7 +66,18 @@ func (r *run) advise(a *attempt) bool {
 	for _, advice := range order {
 		r.console.Fail("%s", about(where[advice], advice))
 	}
-	return len(order) > 0
+}
+
+// adviseOnHeldLock is for a remote lock that this user took on this machine. A
+// killed run leaves one behind, and Terraform suggests only -lock=false.
+func (r *run) adviseOnHeldLock(a *attempt) {
+	for _, d := range a.Errors {
+		lock, found := state.ParseLock(d.Detail)
+		if store, err := r.store(); found && !a.locked && err == nil && store.Path == "" && lock.Who == state.Me() && r.rules.On(rules.StateNotSaved) {
+			r.console.Fail("the lock was taken by this user on this machine; if that run was killed, and only then, release it:\n  %s",
+				r.commandLine("force-unlock", "-force", lock.ID))
+		}
+	}
 }
 
 // rollBackWithoutRetry puts back every failed update after a credential error,

@@ -40,7 +40,7 @@ func Run(args []string, settings Settings) int {
 	r := newRun(cmd, settings, console)
 
 	exit, err := proc.Exit{}, logErr
-	if err == nil {
+	if err == nil || cmd.Name == "mend" { // mend doctor reports bad settings
 		exit, err = r.dispatch()
 	}
 	if err != nil {
@@ -52,6 +52,9 @@ func Run(args []string, settings Settings) int {
 }
 
 func (r *run) dispatch() (proc.Exit, error) {
+	if os.Getenv("COMP_LINE") != "" {
+		return r.complete()
+	}
 	if r.cmd.Name == "mend" {
 		return r.mend()
 	}
@@ -100,7 +103,11 @@ func (r *run) findTerraform() error {
 	if plan, _ := r.savedPlan(); plan != nil { // a watched run reports the error
 		planVersion = plan.Version
 	}
-	if r.terraform, err = in.Find(context.Background(), r.dir, planVersion); err != nil {
+	ctx := context.Background()
+	if r.supervisor != nil {
+		ctx = r.supervisor.Context()
+	}
+	if r.terraform, err = in.Find(ctx, r.dir, planVersion); err != nil {
 		return err
 	}
 	r.env = r.env.with(r.terraform.Env...)

@@ -43,6 +43,10 @@ func Parse(args []string, getenv func(string) string) Command {
 		c.Rest = args[at+1:]
 		named, err1 := shellwords.Parse(getenv("TF_CLI_ARGS_" + strings.ReplaceAll(args[at], "-", "_")))
 		general, err2 := shellwords.Parse(getenv("TF_CLI_ARGS"))
+		if args[at] == "mend" { // tfmend's own commands take only -no-color from the variables
+			named, err1, err2 = nil, nil, nil
+			general = slices.DeleteFunc(general, func(word string) bool { return word != "-no-color" })
+		}
 		if err1 == nil && err2 == nil {
 			c.Name, words = args[at], slices.Concat(named, general, c.Rest)
 			c.readFlags(words)

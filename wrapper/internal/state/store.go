@@ -171,12 +171,23 @@ func (s *Store) Undo() (restored string, err error) {
 	return "", fmt.Errorf("the state has changed since tfmend wrote it, and undoing would lose that change; the last backup is %s", backups[0].path)
 }
 
-// BackupHint names the last backup of a local file, to end a message with.
+// BackupHint names the last backup of a local file, tfmend's or Terraform's, to
+// end a message with.
 func (s *Store) BackupHint() string {
-	if backups := s.Vault.backups(s.key(nil)); s.Path != "" && len(backups) > 0 {
-		return fmt.Sprintf("; its last backup is %s, which you can copy over it if nothing was applied since", backups[0].path)
+	if s.Path == "" {
+		return ""
 	}
-	return ""
+	var last backup
+	if backups := s.Vault.backups(s.key(nil)); len(backups) > 0 {
+		last = backups[0]
+	}
+	if info, err := os.Stat(s.Path + ".backup"); err == nil && info.Size() > 0 && info.ModTime().After(last.made) {
+		last.path = s.Path + ".backup"
+	}
+	if last.path == "" {
+		return ""
+	}
+	return fmt.Sprintf("; its last backup is %s, which you can copy over it if nothing was applied since", last.path)
 }
 
 // key names the state in the vault. A file is known by its path, which still
