@@ -16,7 +16,9 @@ func encryption(targets ...string) string {
 	config := `
 key_provider "pbkdf2" "key" {
   passphrase = "correct horse battery staple"
-  iterations = 200000
+  iterations = 200000 # the fewest allowed, with the fastest hash
+
+  hash_function = "sha256"
 }
 method "aes_gcm" "sealed" { keys = key_provider.pbkdf2.key }
 `
