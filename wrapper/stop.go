@@ -71,9 +71,12 @@ func (r *run) advise(a *attempt) {
 // adviseOnHeldLock is for a remote lock that this user took on this machine. A
 // killed run leaves one behind, and Terraform suggests only -lock=false.
 func (r *run) adviseOnHeldLock(a *attempt) {
+	// Beside an unsaved state, releasing the lock is not the first step.
+	if store, err := r.store(); err != nil || store.Path != "" || a.locked || r.erroredState() != nil || !r.rules.On(rules.StateNotSaved) {
+		return
+	}
 	for _, d := range a.Errors {
-		lock, found := state.ParseLock(d.Detail)
-		if store, err := r.store(); found && !a.locked && err == nil && store.Path == "" && lock.Who == state.Me() && r.rules.On(rules.StateNotSaved) {
+		if lock, found := state.ParseLock(d.Detail); found && lock.Who == state.Me() {
 			r.console.Fail("the lock was taken by this user on this machine; if that run was killed, and only then, release it:\n  %s",
 				r.commandLine("force-unlock", "-force", lock.ID))
 		}

@@ -13,14 +13,14 @@ import (
 
 func main() {
 	fmt.Println("Building tfmend and starting a Kubernetes API server on loopback...")
-	harness.Tfmend(show{})
+	harness.Tfmend(demo)
 	nullIdentity()
 	lostHelmChange()
 	fmt.Println("\nPlain Terraform failed both times, and tfmend finished both times.")
 }
 
 func nullIdentity() {
-	p := harness.New(show{}, stack.Terraform)
+	p := harness.New(demo, stack.Terraform)
 	k := p.Cluster()
 	p.Connect(k, stack.Kubernetes)
 	p.Write("main.tf", harness.StuckPod)
@@ -54,7 +54,7 @@ func lostHelmChange() {
 // expireAfterPlanning deploys a release, plans a change to it, and lets the
 // token in that plan expire.
 func expireAfterPlanning(run func(*harness.Project, ...string) harness.Result) (*harness.Project, *harness.Cluster) {
-	p := harness.New(show{}, stack.Terraform)
+	p := harness.New(demo, stack.Terraform)
 	k := p.Cluster()
 	p.Connect(k, stack.Helm)
 	p.Write("main.tf", harness.HelmRelease)

@@ -4,36 +4,14 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
 	"tfmend/integration/internal/harness"
-	"tfmend/integration/internal/stack"
 )
 
-// show takes the place of a test: any failed expectation ends the demo.
-type show struct{}
-
-func (show) Helper() {}
-
-// Cleanup has nothing to keep: servers and directories end with the process.
-func (show) Cleanup(func()) {}
-
-func (s show) TempDir() string {
-	dir, err := stack.TempDir()
-	if err != nil {
-		s.Fatalf("%v", err)
-	}
-	return dir
-}
-
-func (s show) Errorf(format string, args ...any) { s.Fatalf(format, args...) }
-
-func (show) Fatalf(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "\nThe demo failed: "+format+"\n", args...)
-	os.Exit(1)
-}
+// demo ends the program at any failed expectation.
+var demo harness.Program
 
 func heading(text string) { fmt.Printf("\n%s\n\n", text) }
 
@@ -42,7 +20,7 @@ func note(text string) { fmt.Printf("   # %s\n", text) }
 func observe(what, got, want string) {
 	note(what + ": " + got)
 	if got != want {
-		show{}.Fatalf("%s should be %s", what, want)
+		demo.Fatalf("%s should be %s", what, want)
 	}
 }
 

@@ -29,7 +29,9 @@ func Builder(pkg string) func(T) string {
 			return "", err
 		}
 		binary := filepath.Join(dir, path.Base(pkg))
-		if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, pkg).CombinedOutput(); err != nil {
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, pkg)
+		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0") // as it is released
+		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 		}
 		return binary, nil

@@ -142,6 +142,15 @@ func (p *Process) SignalGroup(signal syscall.Signal) {
 	check(p.project.t, syscall.Kill(-p.cmd.Process.Pid, signal))
 }
 
+// Kill sends SIGKILL to the command or its whole group, which may have ended.
+func (p *Process) Kill(group bool) {
+	if group {
+		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
+	} else {
+		_ = p.cmd.Process.Kill()
+	}
+}
+
 // Wait returns when the command has ended and nothing holds its output open.
 // A command that died of a signal has the code -1.
 func (p *Process) Wait() Result {

@@ -24,7 +24,7 @@ import (
 	"tfmend/integration/internal/stack"
 )
 
-// T is the part of testing.T that the harness uses; the demo has its own.
+// T is the part of testing.T that the harness uses. See also [Program].
 type T interface {
 	Helper()
 	Cleanup(func())

@@ -43,10 +43,11 @@ const maxJSONErrors = 10_000
 // readEvent notes what a line of a JSON stream says. It returns an empty event
 // for a line that says nothing of interest.
 func (w *Watcher) readEvent(line []byte) *event {
-	if line[0] != '{' || isChatter(line) {
+	t := &w.transcript
+	if line[0] != '{' || t.skim(line) {
 		return &noEvent
 	}
-	t, e := &w.transcript, &event{}
+	e := &event{}
 	if d, isError := diag.FromJSON(chomp(line)); isError {
 		e.err = &d
 		if len(t.Errors) >= maxJSONErrors {
@@ -60,8 +61,6 @@ func (w *Watcher) readEvent(line []byte) *event {
 		return &noEvent
 	}
 	switch e.Type {
-	case "refresh_start":
-		t.sawWork()
 	case "apply_start", "apply_complete":
 		t.noteStep(e.Hook.Resource.Address, e.Hook.Action, e.Type == "apply_complete")
 	case "planned_change":
@@ -72,19 +71,30 @@ func (w *Watcher) readEvent(line []byte) *event {
 		if e.Changes.Operation == "plan" {
 			t.Progress.Summarize(e.Changes.Add, e.Changes.Change, e.Changes.Remove)
 		}
-	case "log":
-		t.Interrupted = t.Interrupted || bytes.Contains(line, []byte("Interrupt received"))
 	}
 	return e
 }
 
 var noEvent event
 
-// isChatter spots, without decoding, the lines that come in bulk. Terraform
-// sorts keys, which puts the type last.
-func isChatter(line []byte) bool {
-	return bytes.HasSuffix(line, []byte("_progress\"}\n")) ||
-		bytes.HasSuffix(line, []byte("\"type\":\"log\"}\n")) && !bytes.Contains(line, []byte("Interrupt received"))
+// skim deals with the lines that come in bulk without decoding them, and reports
+// whether this was one. Terraform sorts keys, which puts the type last.
+func (t *Transcript) skim(line []byte) bool {
+	line, whole := bytes.CutSuffix(line, []byte("\"}\n"))
+	at := bytes.LastIndexByte(line, '"')
+	if !whole || at < 0 || !bytes.HasSuffix(line[:at], []byte(`"type":`)) {
+		return false
+	}
+	switch string(line[at+1:]) {
+	case "refresh_start":
+		t.sawWork()
+	case "log":
+		t.Interrupted = t.Interrupted || bytes.Contains(line, []byte("Interrupt received"))
+	case "refresh_complete", "resource_drift", "apply_progress", "provision_progress":
+	default:
+		return false
+	}
+	return true
 }
 
 func (t *Transcript) readPlannedChange(e *event) {

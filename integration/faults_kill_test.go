@@ -1,0 +1,244 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// A killRound is one command to be killed, and the checks that follow.
+type killRound struct {
+	// start returns once the command has reached the work under test.
+	start func() harness.Unattended
+	// until is printed when that work is over; if empty, it lasts to the end.
+	until string
+	// recover checks what is left, runs again, and says how that went.
+	recover func(killed harness.Unattended) string
+}
+
+// sweepKills kills the wrapper at so many points, and its group at as many. The
+// points are spread over the time that the work takes unkilled, with seeded jitter.
+func sweepKills(t *testing.T, points int, setUp func(*testing.T) (next func() killRound)) {
+	t.Parallel()
+	for name, group := range map[string]bool{"wrapper": false, "group": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			next, outcomes, jitter := setUp(t), newTally(t), rand.New(rand.NewPCG(1, 2))
+			var span time.Duration
+			for hit, tries := 0, 0; hit < points; tries++ {
+				if tries > 4*points {
+					t.Fatalf("only %d of %d kills came before the end", hit, tries)
+				}
+				round := next()
+				p, began := round.start(), time.Now()
+				if span == 0 {
+					p.Await(round.until)
+					if round.until == "" {
+						p.Wait()
+					}
+					span = time.Since(began)
+					p.Wait()
+					round.recover(p)
+					continue
+				}
+				time.Sleep(time.Duration(float64(span) * (float64(hit) + jitter.Float64()) / float64(points)))
+				p.Kill(group)
+				late := p.Process.Wait().Code != -1
+				if outcome := round.recover(p); late {
+					span -= span / 10
+				} else {
+					hit++
+					outcomes.add(outcome)
+				}
+				if t.Failed() {
+					t.Fatalf("after this run was killed:\n%s", p.Wait())
+				}
+			}
+		})
+	}
+}
+
+func newScenario(t *testing.T) scenario {
+	return scenario{harness.New(t, stack.Terraform), variant{terraform: stack.Terraform}, t}
+}
+
+var backupHint = regexp.MustCompile(`its last backup is (\S+), which you can copy`)
+
+// runUntilDone runs tfmend, doing as its messages say until it succeeds.
+func runUntilDone(s scenario, args ...string) (outcome string) {
+	s.t.Helper()
+	var steps []string
+	for range 4 {
+		result := s.Tfmend(args...)
+		said := result.Messages()
+		switch hint := backupHint.FindStringSubmatch(said); {
+		case hint != nil:
+			steps = append(steps, "copying the named backup")
+			s.Write("terraform.tfstate", s.Read(hint[1]))
+		case result.Code == 0 && len(steps) == 0:
+			return "the next run finished"
+		case result.Code == 0:
+			return "finished after " + strings.Join(steps, " and ")
+		case strings.Contains(said, "force-unlock"):
+			steps = append(steps, "the printed force-unlock")
+			s.runAsPrinted(strings.Join(listedCommands(result), "\n")).WantCode(0)
+		case strings.Contains(said, "helm rollback"):
+			steps = append(steps, "the printed helm rollback")
+			s.runAsPrinted(quotedCommand(result, "helm rollback")).WantCode(0)
+		case strings.Contains(said, "run it again"):
+			steps = append(steps, "running again, as told")
+		default:
+			s.t.Fatalf("it neither finished nor said what to do\n%s", result)
+		}
+	}
+	s.t.Fatalf("still not done after %q", steps)
+	return ""
+}
+
+// stuckProject has a null identity in a state that is padded to a size.
+func stuckProject(t *testing.T, remote bool, padding int) (s scenario, stuck harness.State) {
+	s = newScenario(t)
+	s.Connect(s.Cluster(), stack.Kubernetes)
+	s.Write("padding.txt", strings.Repeat("x", padding))
+	s.Write("main.tf", harness.StuckPod+`
+variable "rounds" { default = 0 }
+resource "terraform_data" "counter" { count = var.rounds }
+resource "terraform_data" "padding" { triggers_replace = sensitive(file("padding.txt")) }
+`)
+	if remote {
+		s.RemoteState()
+		s.Init()
+	}
+	s.Terraform("apply", "-auto-approve").WantCode(1)
+	return s, s.State()
+}
+
+// setState overwrites the state, behind tfmend's back.
+func (s scenario) setState(text string) {
+	s.t.Helper()
+	if s.Exists("backend.tf") {
+		s.Write("pushed.tfstate", text)
+		s.Terraform("state", "push", "-force", "pushed.tfstate").WantCode(0)
+	} else {
+		s.Write("terraform.tfstate", text)
+	}
+}
+
+func killDuringRepair(t *testing.T, remote bool, padding int) func() killRound {
+	s, stuck := stuckProject(t, remote, padding)
+	old := canonicalState(t, stuck)
+	mended := nullPodIdentity.ReplaceAllString(old, "")
+	// The target keeps the plan short, and the repair comes before it all the same.
+	plan := []string{"plan", "-target=terraform_data.counter"}
+	return func() killRound {
+		s.setState(stuck.Raw)
+		return killRound{
+			start: func() harness.Unattended { return s.StartUnattended(s.TfmendCommand(plan...)) },
+			until: "the state as it was",
+			recover: func(killed harness.Unattended) string {
+				killed.Wait()
+				found := "torn"
+				if remote || json.Valid([]byte(s.Read("terraform.tfstate"))) {
+					if found = map[string]string{old: "old", mended: "new"}[canonicalState(t, s.State())]; found == "" {
+						t.Fatal("the state is neither the old nor the new one")
+					}
+				}
+				outcome := runUntilDone(s, plan...)
+				wantEqual(t, "the state ends up mended", canonicalState(t, s.State()) == mended, true)
+				return found + " state; " + outcome
+			},
+		}
+	}
+}
+
+func TestKillDuringLocalRepair(t *testing.T) {
+	sweepKills(t, 60, func(t *testing.T) func() killRound { return killDuringRepair(t, false, 4<<20) })
+}
+
+func TestKillDuringRemoteRepair(t *testing.T) {
+	sweepKills(t, 25, func(t *testing.T) func() killRound { return killDuringRepair(t, true, 1) })
+}
+
+// killDuringUpgrade kills from the request at which sabotage fails a helm upgrade.
+func killDuringUpgrade(t *testing.T, saved bool, sabotage func(*harness.Cluster) (stop func())) func() killRound {
+	s := newScenario(t)
+	k := s.Cluster()
+	s.Connect(k, stack.Helm)
+	s.Write("main.tf", strings.Replace(harness.HelmRelease, "  set {", "  max_history = 3\n  set {", 1))
+	s.deploy()
+	s.Setenv("KUBECONFIG", k.Kubeconfig())
+	return func() killRound {
+		value := fmt.Sprint("v", s.State().Serial)
+		args, stop := []string{"apply", "-auto-approve", "-var=value=" + value}, func() {}
+		return killRound{
+			start: func() harness.Unattended {
+				first := args
+				if saved {
+					s.savePlan(args[2])
+					first = []string{"apply", "saved"}
+				}
+				reached := make(chan struct{})
+				k.Before(stack.Nth(1, helmUpgrade), func() { close(reached) })
+				stop = sabotage(k)
+				p := s.StartUnattended(s.TfmendCommand(first...))
+				<-reached
+				return p
+			},
+			recover: func(killed harness.Unattended) string {
+				// The next run does not wait for a Terraform that is still stopping.
+				stop()
+				outcome := runUntilDone(s, append(args, "-lock-timeout=2m")...)
+				killed.Wait()
+				wantEqual(t, "the value in the cluster", k.HelmValue(), value)
+				for _, path := range s.Backups() {
+					if info, err := os.Stat(path); err == nil && info.Size() > 0 && strings.Contains(path, "scratch") {
+						t.Errorf("%s was left behind", path)
+					}
+				}
+				return outcome
+			},
+		}
+	}
+}
+
+func TestKillDuringRollBack(t *testing.T) {
+	sweepKills(t, 40, func(t *testing.T) func() killRound {
+		return killDuringUpgrade(t, false, func(k *harness.Cluster) func() { return k.Fail(helmUpgrade, http.StatusForbidden) })
+	})
+}
+
+func TestKillDuringResume(t *testing.T) {
+	sweepKills(t, 40, func(t *testing.T) func() killRound {
+		return killDuringUpgrade(t, true, func(k *harness.Cluster) func() { return k.ExpireAt(helmUpgrade) })
+	})
+}
+
+func TestKillDuringInstall(t *testing.T) {
+	sweepKills(t, 35, func(t *testing.T) func() killRound {
+		m := newBareMachine(t)
+		m.site.Add("1.5.7", []byte(m.Read(harness.Path(t, stack.OldestTerraform))))
+		m.Write(".terraform-version", "1.5.7")
+		return func() killRound {
+			m.Remove(m.Getenv("TFMEND_HOME"))
+			return killRound{
+				start: func() harness.Unattended { return m.StartUnattended(m.TfmendCommand("version")) },
+				recover: func(harness.Unattended) string {
+					m.Tfmend("version").WantCode(0).WantOutput("Terraform v1.5.7")
+					wantEqual(t, "files", m.leftovers(), []string{"versions/1.5.7/terraform"})
+					return "the next run finished"
+				},
+			}
+		}
+	})
+}
