@@ -38,12 +38,11 @@ func (c Comparison) Targets() []string {
 	return slices.Compact(targets)
 }
 
-type objectKey struct{ address, deposed string }
-
 // comparer holds the indexes of one comparison.
 type comparer struct {
 	Resume
 	Comparison
+	next     *Plan
 	approved map[objectKey]Change
 	deletes  map[string]int // approved at each address
 	narrowed bool
@@ -53,7 +52,7 @@ type comparer struct {
 // narrowed to, or nil. A narrowed plan has no Surplus: what is still there is
 // either allowed or a Difference.
 func (r Resume) Compare(next *Plan, targets []string) Comparison {
-	c := &comparer{Resume: r, approved: map[objectKey]Change{}, deletes: map[string]int{}, narrowed: targets != nil}
+	c := &comparer{Resume: r, next: next, approved: map[objectKey]Change{}, deletes: map[string]int{}, narrowed: targets != nil}
 	if next.opaque {
 		c.differ("", "the new plan invokes actions or makes changes that tfmend cannot follow")
 	}
@@ -207,9 +206,9 @@ func (c *comparer) checkNotDropped(a, n Change, listed bool) {
 	switch a.Action {
 	case Create, Replace:
 	case Delete, Forget:
-		// An object that is gone has no entry, or one without values. Without
-		// values, a delete may also be that of a deposed object at this address.
-		done = !listed || n.values.Before == nil || !c.Approved.exact && a.Action == Delete
+		// It is gone from the state, or a refresh found it gone. In a printed
+		// plan, a delete may also be that of a deposed object at this address.
+		done = !c.next.held[objectKey{a.Address, a.Deposed}] || listed && (n.values.Before == nil || !c.Approved.exact && a.Action == Delete)
 	case Keep:
 		done = listed
 	case Update:

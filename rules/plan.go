@@ -49,12 +49,33 @@ type Plan struct {
 	exact   bool // it has values, and an entry for unchanged objects too
 	opaque  bool // it does something that tfmend cannot follow
 	drifted map[string]bool
+	held    map[objectKey]bool // the objects in the state that it starts from
+}
+
+type objectKey struct{ address, deposed string }
+
+// stateModule is a module of a plan's prior state, without its values.
+type stateModule struct {
+	Resources []struct {
+		Address string `json:"address"`
+		Deposed string `json:"deposed_key"`
+	} `json:"resources"`
+	Children []stateModule `json:"child_modules"`
+}
+
+func (m stateModule) list(into map[objectKey]bool) {
+	for _, r := range m.Resources {
+		into[objectKey{r.Address, r.Deposed}] = true
+	}
+	for _, child := range m.Children {
+		child.list(into)
+	}
 }
 
 // ParsePlan reads what `terraform show -json` prints for a plan file.
 func ParsePlan(r io.Reader) (*Plan, error) {
-	// tfjson.Plan would also decode the two states and the configuration,
-	// which are most of the text.
+	// tfjson.Plan would also decode the values of two states and the
+	// configuration, which are most of the text.
 	var doc struct {
 		FormatVersion string `json:"format_version"`
 		Variables     map[string]struct {
@@ -67,6 +88,11 @@ func ParsePlan(r io.Reader) (*Plan, error) {
 		Outputs map[string]struct {
 			Actions tfjson.Actions `json:"actions"`
 		} `json:"output_changes"`
+		Prior struct {
+			Values struct {
+				Root stateModule `json:"root_module"`
+			} `json:"values"`
+		} `json:"prior_state"`
 		Invocations []struct{} `json:"action_invocations"`
 		Deferred    []struct{} `json:"deferred_changes"`
 	}
@@ -81,7 +107,9 @@ func ParsePlan(r io.Reader) (*Plan, error) {
 		exact:     true,
 		opaque:    len(doc.Invocations)+len(doc.Deferred) > 0,
 		drifted:   map[string]bool{},
+		held:      map[objectKey]bool{},
 	}
+	doc.Prior.Values.Root.list(p.held)
 	for name, v := range doc.Variables {
 		p.Variables[name] = v.Value
 	}

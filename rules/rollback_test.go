@@ -1,0 +1,73 @@
+package rules
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func release(value string, revision int, status string) string {
+	return fmt.Sprintf(`{"attributes": {"id": "app", "set": %q, "status": %q, "metadata": [{"revision": %d}]}}`, value, status, revision)
+}
+
+func TestRollBack(t *testing.T) {
+	const old, changed = `{"attributes": {"id": "1", "v": "old"}, "private": "a"}`, `{"attributes": {"id": "1", "v": "new"}, "private": "b"}`
+	deployed := release("old", 1, "deployed")
+	for name, c := range map[string]struct {
+		from, to, before, now string
+		helmOnly, restored    bool
+	}{
+		"stored as done":   {"t.a", "t.a", old, changed, false, true},
+		"moved as well":    {"t.b", "t.a", old, changed, false, true},
+		"stored as it was": {"t.a", "t.a", old, old, false, false},
+		"another object":   {"t.a", "t.a", old, `{"attributes": {"id": "2", "v": "new"}}`, false, false},
+		"not a release":    {"t.a", "t.a", old, changed, true, false},
+		"a release":        {"helm_release.a", "helm_release.a", deployed, release("new", 1, "deployed"), true, true},
+		"a failed upgrade": {"helm_release.a", "helm_release.a", deployed, release("new", 2, "failed"), true, true},
+		"a real upgrade":   {"helm_release.a", "helm_release.a", deployed, release("new", 2, "deployed"), true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			before := parsed(t, stateText(1, c.from, c.before, "other.done", old))
+			now := parsed(t, stateText(2, c.to, c.now, "other.done", changed))
+			want := stateText(2, c.to, map[bool]string{true: c.before, false: c.now}[c.restored], "other.done", changed)
+
+			edits := now.RollBack(before, []string{c.to}, c.helmOnly)
+
+			if diff := cmp.Diff(want, string(now.Bytes())); diff != "" || (len(edits) == 1) != c.restored {
+				t.Errorf("edits %v\n%s", edits, diff)
+			}
+			if c.before == deployed {
+				blind := parsed(t, stateText(2, c.to, c.now, "other.done", changed))
+				blind.RollBackReleases(before.Releases())
+				if diff := cmp.Diff(want, string(blind.Bytes())); diff != "" {
+					t.Errorf("without the run's output:\n%s", diff)
+				}
+			}
+		})
+	}
+}
+
+func TestCheckCurrent(t *testing.T) {
+	const one, two = `{"attributes": {"id": "1"}}`, `{"attributes": {"id": "2"}}`
+	progress := &Progress{}
+	progress.Finish("t.ours", Create)
+	for name, c := range map[string]struct {
+		now               string
+		accepted, current bool
+	}{
+		"untouched":              {stateText(5, "t.a", one), false, true},
+		"written before the run": {stateText(6, "t.a", one), false, false},
+		"written by the run":     {stateText(6, "t.a", one, "t.ours", one), true, true},
+		"replaced by another":    {stateText(7, "t.a", two, "t.ours", one), true, false},
+		"added to by another":    {stateText(7, "t.a", one, "t.theirs", one), true, false},
+		"removed by another":     {stateText(7, "t.ours", one), true, false},
+		"older":                  {stateText(4, "t.a", one), true, false},
+		"another lineage":        {`{"version": 4, "serial": 5, "lineage": "other"}`, true, false},
+	} {
+		r := Resume{Approved: &Plan{}, Progress: progress, Before: parsed(t, stateText(5, "t.a", one)), Now: parsed(t, c.now)}
+		if err := r.CheckCurrent(c.accepted); (err == nil) != c.current {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

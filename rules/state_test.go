@@ -1,0 +1,160 @@
+package rules
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// stateText is a state with one resource for each pair of an address and its instances' JSON.
+func stateText(serial int, pairs ...string) string {
+	var resources []string
+	for i := 0; i < len(pairs); i += 2 {
+		typ, name, _ := strings.Cut(pairs[i], ".")
+		resources = append(resources, fmt.Sprintf(`{"mode": "managed", "type": %q, "name": %q, "instances": [%s]}`, typ, name, pairs[i+1]))
+	}
+	return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {}, "resources": [%s]}`, serial, strings.Join(resources, ",\n"))
+}
+
+func parsed(t testing.TB, text string) *State {
+	t.Helper()
+	s, err := ParseState([]byte(text))
+	if err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	return s
+}
+
+func compact(t testing.TB, data []byte) string {
+	t.Helper()
+	var out bytes.Buffer
+	if err := json.Compact(&out, data); err != nil {
+		t.Fatalf("%v\n%s", err, data)
+	}
+	return out.String()
+}
+
+// randomState returns a state, the same without its null identities, and their number.
+func randomState(r *rand.Rand) (damaged, mended string, nulls int) {
+	pick := func(options ...string) string { return options[r.IntN(len(options))] }
+	var with, without []string
+	for i := range r.IntN(6) {
+		var a, b []string
+		for key := range r.IntN(4) {
+			members := []string{
+				`"identity_schema_version": 1`,
+				`"index_key": ` + pick(fmt.Sprint(key), fmt.Sprintf(`"k.%d \"]"`, key)),
+				`"attributes": {"v": ` + pick(`123456789012345678901234567890`, `1.10e-400`, `"<é \u2028 \ud83d\ude00"`,
+					`{"identity": {"name": null}}`, `"\"identity\": {\"a\": null}"`) + `}`,
+				pick(`"status": "tainted"`, `"deposed": "00000001"`, `"field_of_the_future": [{}]`),
+			}
+			identity := pick(`{"a": null}`, `{"a":null,"b":null}`, "{\r\n\t\"a\" : null\r\n}", `{"a": "x", "b": null}`, `{"a": "null"}`, `{}`, `null`)
+			at := r.IntN(len(members) + 1)
+			all := append(append(append([]string{}, members[:at]...), `"identity": `+identity), members[at:]...)
+			a = append(a, "{"+strings.Join(all, pick(",", ",\n  "))+"}")
+			if strings.Contains(identity, `"a"`) && !strings.Contains(identity, `: "`) {
+				all, nulls = members, nulls+1
+			}
+			b = append(b, "{"+strings.Join(all, ",")+"}")
+		}
+		address := fmt.Sprint("t.n", i)
+		with, without = append(with, address, strings.Join(a, ",")), append(without, address, strings.Join(b, ","))
+	}
+	return stateText(1, with...), stateText(1, without...), nulls
+}
+
+func TestMendingChangesOnlyNullIdentitiesAndIsIdempotent(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for range 500 {
+		damaged, want, nulls := randomState(r)
+		s := parsed(t, damaged)
+		edits := s.DropNullIdentities()
+		if diff := cmp.Diff(compact(t, []byte(want)), compact(t, s.Bytes())); diff != "" || len(edits) != nulls {
+			t.Fatalf("%d edits, want %d\n%s", len(edits), nulls, diff)
+		}
+		again := parsed(t, string(s.Bytes()))
+		if len(again.DropNullIdentities()) > 0 || !bytes.Equal(again.Bytes(), s.Bytes()) {
+			t.Fatalf("a second mending changed\n%s", s.Bytes())
+		}
+		if suspect, err := ScanState(strings.NewReader(damaged)); err != nil || nulls > 0 && !suspect {
+			t.Fatalf("the scan missed it (%v)\n%s", err, damaged)
+		}
+	}
+}
+
+func TestAddressesAreTerraforms(t *testing.T) {
+	s := parsed(t, stateText(1, "t.n", `{"index_key": 3, "identity": {"a": null}}, {"index_key": "a\"\n${x} é\u0001", "identity": {"a": null}}`))
+	want := []Edit{{NullIdentity, "t.n[3]"}, {NullIdentity, `t.n["a\"\n$${x} é\u0001"]`}}
+	if diff := cmp.Diff(want, s.DropNullIdentities()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestPartlyNullIdentityGoesOnlyWhenReported(t *testing.T) {
+	s := parsed(t, stateText(1, "t.part", `{"identity": {"a": "x", "b": null}}`, "t.whole", `{"identity": {"a": "x"}}`))
+	if diff := cmp.Diff([]Edit{{NullIdentity, "t.part"}}, s.DropNullIdentities("t.part", "t.whole")); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestBadStatesAreNamed(t *testing.T) {
+	good := stateText(1, "t.n", `{}`)
+	for text, want := range map[string]string{
+		good[:len(good)-1]:                      "cut short",
+		"\ufeff" + good:                         "byte-order mark",
+		"[]":                                    "not valid JSON",
+		`{"name": "x"}`:                         "not a Terraform state",
+		`{"version": 3, "serial": 1}`:           "format version 3",
+		`{"serial": 1, "encrypted_data": "AA"}`: "encrypted",
+	} {
+		if _, err := ParseState([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestScanFindsAnIdentityAcrossAChunkEdge(t *testing.T) {
+	for _, identity := range []string{`{"a": null, "b": null}`, `{"a": null, "b": "x"}`} {
+		for _, edge := range []int{scanChunk, scanChunk + scanOverlap} {
+			for shift := range 200 {
+				text := stateText(1, "t.n", `{"pad": "`+strings.Repeat("y", edge-shift)+`", "identity": `+identity+`, "more": "`+strings.Repeat("y", 2*scanOverlap)+`"}`)
+				if suspect, err := ScanState(strings.NewReader(text)); err != nil || suspect == strings.Contains(identity, "x") {
+					t.Fatalf("%s at %d: got %v, %v", identity, edge-shift, suspect, err)
+				}
+			}
+		}
+	}
+	if _, err := ScanState(strings.NewReader(" \n")); !errors.Is(err, io.EOF) {
+		t.Errorf("an empty file gives %v", err)
+	}
+}
+
+func FuzzStateScan(f *testing.F) {
+	r := rand.New(rand.NewPCG(2, 2))
+	for range 20 {
+		damaged, _, _ := randomState(r)
+		f.Add([]byte(damaged))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		suspect, scanErr := ScanState(bytes.NewReader(data))
+		s, err := ParseState(data)
+		if err != nil || s == nil {
+			return
+		}
+		if !bytes.Equal(s.Bytes(), data) {
+			t.Fatal("reading changed the state")
+		}
+		// Terraform writes no escape in a key, which the scan relies on.
+		if len(s.DropNullIdentities()) > 0 && !suspect && scanErr == nil && !bytes.Contains(data, []byte(`\u00`)) {
+			t.Fatal("the scan missed a null identity")
+		}
+		parsed(t, string(s.Bytes()))
+	})
+}
