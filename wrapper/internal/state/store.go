@@ -50,9 +50,9 @@ type Snapshot struct {
 
 // Read reads the state. Like `terraform state pull`, it takes no lock.
 func (s *Store) Read() (*Snapshot, error) {
-	read := s.Terraform.Pull
-	if s.Path != "" {
-		read = s.readFile
+	read := s.readFile
+	if s.Path == "" {
+		read = s.Terraform.Pull
 	}
 	data, err := read()
 	if err != nil {

@@ -1,0 +1,129 @@
+//go:build unix
+
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// mendable is a project whose next plan mends its state.
+func mendable(t *testing.T) *harness.Project {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	p.Write("main.tf", `resource "terraform_data" "step" {}`)
+	p.Write("terraform.tfstate", mendableState)
+	return p
+}
+
+func wantUnmended(t *testing.T, p *harness.Project) {
+	t.Helper()
+	wantEqual(t, "the state", p.Read("terraform.tfstate"), mendableState)
+	wantEqual(t, "backups", p.Backups(), nil)
+}
+
+func wantMended(t *testing.T, state harness.State) {
+	t.Helper()
+	step, exists := state.Instances["terraform_data.step"]
+	wantEqual(t, "the instance is there without its identity", exists && step.Identity == nil, true)
+}
+
+func TestHeldLockIsRespected(t *testing.T) {
+	p := mendable(t)
+	p.Write("more.tf", `resource "terraform_data" "more" {}`)
+	holder := p.Start(p.TerraformCommand("apply", "-target=terraform_data.more"))
+	holder.Await(approvalPrompt)
+
+	p.Tfmend("plan").WantCode(1).WantMessage("terraform_data.step", "another run holds the state lock").WantOutput("Error acquiring the state lock")
+	p.Tfmend("plan", "-lock=false").WantCode(1).WantMessage("terraform mend state")
+	wantUnmended(t, p)
+
+	waiting := p.Start(p.TfmendCommand("plan", "-lock-timeout=2m"))
+	holder.Type("yes\n")
+	holder.Wait().WantCode(0)
+	waiting.Wait().WantMessage("terraform_data.step")
+	wantEqual(t, "the state", p.State().Addresses(), []string{"terraform_data.more", "terraform_data.step"})
+}
+
+// A limit on file size fails a write as a full disk does, and needs no privilege.
+func TestFullDiskLosesNothing(t *testing.T) {
+	p := mendable(t)
+	p.Setenv("TFMEND_TERRAFORM", harness.Path(t, stack.Terraform))
+	p.Run(p.Command("sh", "-c", `ulimit -f 0; exec "$0" plan`, harness.Tfmend(t))).WantMessage("terraform_data.step", "cannot back it up", "file too large")
+	wantUnmended(t, p)
+}
+
+func TestBackupsGoToTheDataDirectoryWithoutAHome(t *testing.T) {
+	p := mendable(t)
+	// Nothing can be made under a file, even by root.
+	p.Setenv("HOME", p.Path("main.tf/home"))
+	p.Unsetenv("TFMEND_BACKUP_DIR")
+	p.Unsetenv("TFMEND_HOME")
+	p.Setenv("TF_DATA_DIR", "data")
+
+	p.Tfmend("plan").WantCode(0).WantMessage("terraform_data.step", filepath.Join("data", "tfmend", "backups"))
+	wantMended(t, p.State())
+	p.Tfmend("mend", "undo").WantCode(0)
+	wantEqual(t, "the identity is back", p.State().Instances["terraform_data.step"].NullIdentity(), true)
+}
+
+func TestClosedPipeStopsGracefully(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	p.Write("main.tf", `
+resource "terraform_data" "first" {}
+resource "terraform_data" "talker" {
+  depends_on = [terraform_data.first]
+  provisioner "local-exec" { command = "while echo talking; do sleep 0.05; done" }
+}
+`)
+	p.Run(p.Command("sh", "-c", `{ "$0" apply -auto-approve; echo "exit $?" >&2; } | grep -q 'local-exec.*Executing'`, harness.Tfmend(t))).
+		WantMessage("output pipe was closed").WantOutput("exit 1").WantApplies(1)
+
+	wantEqual(t, "the next plan", p.Pending(), changes{"terraform_data.talker": "replace"})
+}
+
+func TestStateIsFoundWhereTerraformFindsIt(t *testing.T) {
+	p := mendable(t)
+	p.Write("given.tfstate", mendableState)
+	p.Tfmend("plan", "-state", "given.tfstate").WantCode(0).WantMessage("terraform_data.step")
+	wantMended(t, p.ParseState(p.Read("given.tfstate")))
+
+	p.Write("live/main.tf", p.Read("main.tf")+"\nterraform {\n  backend \"local\" { path = \"../kept.tfstate\" }\n}\n")
+	p.Write("kept.tfstate", strings.ReplaceAll(mendableState, "\n", "\r\n"))
+	p.Setenv("TF_DATA_DIR", "data")
+	p.Tfmend("-chdir=live", "init").WantCode(0).WantSilence()
+	p.Tfmend("-chdir=live", "refresh").WantCode(0).WantMessage("terraform_data.step")
+	wantMended(t, p.ParseState(p.Read("kept.tfstate")))
+	wantEqual(t, "the default file", p.Read("terraform.tfstate"), mendableState)
+}
+
+func TestPastTheLimitsTfmendStepsAside(t *testing.T) {
+	p := mendable(t)
+	p.UseTerraform(p.WriteScript("fake", "echo ran"))
+	p.Write("saved", "")
+	for _, name := range []string{"terraform.tfstate", "saved"} {
+		if err := os.Truncate(p.Path(name), 1<<30+1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, args := range [][]string{{"plan"}, {"apply", "saved"}} {
+		p.Tfmend(args...).WantCode(0).WantMessage("limit of 1024 MiB", "leaving it to Terraform").WantOutput("ran")
+	}
+}
+
+func TestHealthyRunsPullRemoteStateOnceAtMost(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	p.HTTPState()
+	p.Write("main.tf", countedStep("step", "timestamp()"))
+	p.Init()
+	wantEqual(t, "calls of apply", p.Tfmend("apply", "-auto-approve").WantCode(0).Calls, harness.Calls{{"state", "pull"}, {"apply", "-auto-approve"}})
+	wantEqual(t, "calls of plan", p.Tfmend("plan", "-out=saved").WantCode(0).Calls, harness.Calls{{"state", "pull"}, {"plan", "-out=saved"}})
+	wantEqual(t, "calls of a saved plan", p.Tfmend("apply", "saved").WantCode(0).Calls, harness.Calls{{"apply", "saved"}})
+}
