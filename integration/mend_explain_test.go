@@ -117,7 +117,7 @@ func TestExplainOutput(t *testing.T) {
 		`Error 2, a_b.c["<&>"]: unknown (not retried)`)
 
 	for _, nothing := range []string{"", "Apply complete!\n", "E\x00r\x00r\x00o\x00r\x00:\x00 \x00x\x00"} {
-		r := explain(p, nothing, "-json").WantCode(0).WantMessage("holds no Terraform error", "2>&1", "byte order mark")
+		r := explain(p, nothing, "-json").WantCode(0).WantMessage("found no Terraform error", "2>&1", "byte order mark")
 		wantEqual(t, "the output", r.Stdout, "")
 	}
 	explain(p, `{"@level":"error","@message":"Error: cut`).WantCode(0).WantMessage("cut short").WantOutput("unknown")

@@ -30,8 +30,8 @@ func (r *run) mendExplain(args mendArgs) error {
 	case err != nil:
 		return fmt.Errorf("cannot explain %s: %w", name, err)
 	case len(errs) == 0:
-		r.console.Warn("%s holds no Terraform error; errors go to standard error, so capture them with 2>&1, "+
-			"as UTF-8 or as UTF-16 with a byte order mark", name)
+		r.console.Warn("found no Terraform error in %s; if one is missing, check that standard error was captured (2>&1), "+
+			"that the text is UTF-8 or has a byte order mark, and that only a time comes before \"Error:\"", name)
 	case slices.ContainsFunc(errs, diag.Unread):
 		r.console.Warn("%s has errors that are cut short, or more than tfmend reads; those count as unknown", name)
 	}

@@ -9,24 +9,6 @@ import (
 	"tfmend/rules"
 )
 
-var (
-	// What CI systems and wrappers put before each line. They stack.
-	linePrefix = lazily(`^\x{FEFF}?(?:` +
-		// GitHub Actions (after a job and step in `gh run view --log`), Azure Pipelines, Coder, GitLab with its stream.
-		`(?:[^\t]*\t[^\t]*\t\x{FEFF}?)?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[.,\d]*(?:Z|[-+]\d\d:?\d\d)?(?: [0-9a-f]{2}[OE](?:[ +]|$)| |\t|$)` +
-		// Terragrunt, with its stream and the unit under `run --all`.
-		`|(?:\d\d:\d\d:\d\d\.\d+ )?((?:STDOUT|STDERR|INFO|WARN|ERROR) +(?:\[[^\]]+\] )?)[\w.-]*(?:terraform|tofu|tfmend)[\w.-]*:(?: |$)` +
-		// Jenkins.
-		`|\[(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[.\d]*Z?\](?: |$)|\d\d:\d\d:\d\d(?:\.\d+)?(?:  ?|$)` +
-		// Annotations, Coder's level and stage, and older Terragrunt's unit.
-		`|##\[error\]|::error::|\[(?:error|warn|info|debug)\](?: \[provisioner[^\]]*\])?(?: |$)|\[([./][^\]]*)\](?: |$)` +
-		`)`)
-
-	// The CI system's own lines, some of which look like one more error.
-	isRunner = matcher(`^(Error: )?(Process completed with exit code|(Terraform|OpenTofu|Bash|PowerShell) exited with code|The process '.*' failed with exit code|Script failed with)` +
-		`|^(##\[|##vso\[|::(debug|group|endgroup|set-output|warning|notice)|\[Pipeline\] |\[command\]|section_(start|end):|ERROR: (Job failed|script returned)|(STDOUT|STDERR|INFO|WARN|ERROR) +\S|(INFO|WARN|ERRO)\[\d+\]|\$ |\+ \w)`)
-)
-
 // maxUnits bounds how many of Terragrunt's units may be inside a diagnostic at once.
 const maxUnits = 256
 
@@ -35,16 +17,17 @@ type logReader struct {
 	scanner Scanner
 	unit    string
 	others  map[string]stream // the units whose lines are interleaved with this one's
-	// indented reads boxes that something has indented. Terragrunt repeats errors so in its summary,
-	// and a plan may show one in a value, so they count only if there are no others.
-	indented Scanner
+	// indented reads boxes that are indented, or behind an unknown prefix. Terragrunt repeats errors
+	// so in its summary, and a plan may show one in a value, so they count only if there are no others.
+	indented   Scanner
+	inCallSite bool
 }
 
 func (l *logReader) line(line []byte) {
 	if l.idle() && !mayMatter(line) {
 		return
 	}
-	line = l.scanner.uncoloured(line)
+	line = repaired(l.scanner.uncoloured(line))
 	unit := ""
 	for {
 		if isLog(line) && !hasPrefix(line, "{") {
@@ -54,12 +37,14 @@ func (l *logReader) line(line []byte) {
 		if m == nil {
 			break
 		}
-		unit += string(m[1]) + string(m[2])
+		unit += string(bytes.Join(m[1:], nil))
 		line = line[len(m[0]):]
 	}
 	l.switchTo(unit)
 
-	line = withBoxRepaired(line)
+	if l.inCallSite = beginsCallSite(line) || l.inCallSite && isCallSite(line); l.inCallSite {
+		return
+	}
 	trimmed := bytes.TrimLeft(line, " \t")
 	switch {
 	case hasPrefix(trimmed, `{"`) && isEvent(trimmed):
@@ -118,24 +103,4 @@ func (l *logReader) errors() []rules.Diagnostic {
 		return found
 	}
 	return l.indented.Errors()
-}
-
-func boxOnly(line []byte) []byte {
-	if hasPrefix(line, gutter) || hasPrefix(line, boxStart) || hasPrefix(line, boxEnd) {
-		return line
-	}
-	return nil
-}
-
-// withBoxRepaired undoes what Windows agents make of the box by reading UTF-8 as code page 1252 or 437.
-func withBoxRepaired(line []byte) []byte {
-	for _, pair := range [...][2]string{
-		{"â•·", boxStart}, {"â”‚", gutter}, {"â•µ", boxEnd}, {"â”œ", "├"},
-		{"Γò╖", boxStart}, {"Γöé", gutter}, {"Γò╡", boxEnd}, {"Γö£", "├"},
-	} {
-		if bytes.Contains(line, []byte(pair[0])) {
-			line = bytes.ReplaceAll(line, []byte(pair[0]), []byte(pair[1]))
-		}
-	}
-	return line
 }

@@ -39,6 +39,12 @@ func TestReadCILogs(t *testing.T) {
 		"Jenkins clock":  "12:00:00  ",
 		"Terragrunt":     "\x1b[90m12:00:00.123\x1b[0m \x1b[31mSTDERR\x1b[0m [envs/prod] terraform: ",
 		"Terragrunt, CI": "2030-01-01T00:00:00.1234567Z 12:00:00.123 STDERR tofu: ",
+		"GitHub's page":  "Tue, 01 Jan 2030 00:00:00 GMT ",
+		"ts":             "Jan 01 00:00:00 ",
+		"zone":           "2030-01-01 00:00:00 UTC | ",
+		"container":      "2030-01-01T00:00:00.123456789Z stderr F ",
+		"Cloud Build":    `Step #1 - "apply": `,
+		"TeamCity":       "[00:00:00]W:\t [Step 1/2] ",
 		"Coder":          "2030-01-01 00:00:00.123+01:00 [error] [provisioner|Planning infrastructure] ",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -58,7 +64,24 @@ func TestReadTerragrunt(t *testing.T) {
 		rules.Diagnostic{Summary: "Two", Detail: "detail"}, rules.Diagnostic{Summary: "One", Address: "a_b.c"}, rules.Diagnostic{Summary: "Three"})
 }
 
+func TestReadBoxBehindUnknownPrefix(t *testing.T) {
+	wantErrors(t, read(t, prefixed("#12 3.456 ", boxed(sample))), sampleError)
+	for _, quoting := range []string{"a_b.c[0] (local-exec): ", "1893456000 a_b.c (remote-exec): ", "      - "} {
+		wantErrors(t, read(t, prefixed(quoting, boxed(sample))))
+	}
+}
+
+func TestReadPowerShell(t *testing.T) {
+	const callSite = "At line:1 char:1\n+ terraform apply 2>&1 > log\n+ ~~~~\n" +
+		"    + CategoryInfo          : NotSpecified: (Error: x:String) [], RemoteException\n" +
+		"    + FullyQualifiedErrorId : NativeCommandError\n"
+	for _, stderr := range []string{boxed(sample), plain(sample), sample} {
+		wantErrors(t, read(t, "terraform : "+strings.Replace(stderr, "\n", "\n"+callSite, 1)), sampleError)
+	}
+}
+
 func TestReadPastedText(t *testing.T) {
+	wantErrors(t, read(t, strings.ReplaceAll(boxed(sample), " ", "\u00a0")), sampleError)
 	wantErrors(t, read(t, prefixed("    ", boxed(sample))), sampleError)
 	wantErrors(t, read(t, prefixed("│ ", sample+"\n\n"+sample)), sampleError, sampleError)
 	wantErrors(t, read(t, "Error: Denied\nError: Denied\non a.tf line 1:\n  1: token expired\n\nWhy."),
