@@ -8,7 +8,7 @@ import (
 var (
 	// Only what a login hands out counts. Keys, passwords and secrets that expire need a person.
 	plainExpiry = says(
-		`(^|[\s"'(:>])((access|auth|id|refresh|session)?_?token|session|credentials?|jwt|ticket|login)( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
+		`(^|[\s"'(:>]|message=)((access|auth|id|refresh|session)?_?token|session|credentials?|jwt|ticket|login)( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
 		`(^|[:."'(] ?|due to (an )?|with (an )?)expired ((access|auth\w*|bearer|session|security|refresh|oauth2?|id|jwt|sts) )?(token|session|credentials|jwt)($|[\s.,;:!)"'<])`,
 		errorCode(`token_?expired(Error|Exception)?|expired_token|session_?expired|(io\.jsonwebtoken\.)?ExpiredJwtException|AuthFailure\.TokenExpired`),
 		// Some servers will not say which.

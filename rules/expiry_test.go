@@ -51,6 +51,7 @@ func TestExpiryInEachVendorsWords(t *testing.T) {
 		"argocd relogin":        {"invalid session: token has invalid claims: token is expired"},
 		"TF_HTTP_PASSWORD":      {"Error refreshing state: HTTP remote state endpoint requires auth"},
 		"sign in again": {
+			"[SDKError] Code=AuthFailure.TokenFailure, Message=Token is expired, RequestId=1",
 			`status 401: {"message":"Token expired","code":401}`,
 			`request failed: "your session has expired"`,
 			`body: "{\"error\":\"expired_token\"}"`,
