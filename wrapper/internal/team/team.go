@@ -85,7 +85,7 @@ func read(path string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	defer f.Close() //nolint:errcheck // it was only read
+	defer f.Close()
 	text, err := io.ReadAll(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
