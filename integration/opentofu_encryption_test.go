@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -11,11 +12,13 @@ import (
 	"tfmend/integration/internal/stack"
 )
 
+const passphrase = "correct horse battery staple"
+
 // encryption is OpenTofu's configuration for encrypting each of "state" and "plan".
-func encryption(targets ...string) string {
+func encryption(passphrase string, targets ...string) string {
 	config := `
 key_provider "pbkdf2" "key" {
-  passphrase = "correct horse battery staple"
+  passphrase = ` + passphrase + `
   iterations = 200000 # the fewest allowed, with the fastest hash
 
   hash_function = "sha256"
@@ -56,7 +59,7 @@ func (e encryptedProject) wantNothingInTheClear() {
 
 func TestEncryptedLocalState(t *testing.T) {
 	e := newEncryptedProject(t)
-	e.Write("encryption.tf", "terraform {\nencryption {"+encryption("state", "plan")+"}\n}\n")
+	e.Setenv("TF_ENCRYPTION", encryption(strconv.Quote(passphrase), "state", "plan"))
 	e.deploy()
 	e.Terraform("state", "pull").WantOutput(clearText)
 
@@ -71,24 +74,24 @@ func TestEncryptedLocalState(t *testing.T) {
 	e.k.Expire()
 	e.mend("apply", "saved").WantCode(1).WantApplies(1).WantMessage("helm_release.app", "encrypted")
 	wantEqual(t, "the value after an encrypted plan", e.k.HelmValue(), "new")
+	wantEqual(t, "the plan after it", e.Pending("-var=value=saved"), changes{"helm_release.app": "update"})
 }
 
 func TestEncryptedRemoteState(t *testing.T) {
 	e := newEncryptedProject(t)
-	e.Setenv("TF_ENCRYPTION", encryption("state"))
+	e.Write("encryption.tf", "variable \"key\" {}\nterraform {\nencryption {"+encryption("var.key", "state")+"}\n}\n")
+	e.Write("key.tfvars", "key = "+strconv.Quote(passphrase))
+	const key = "-var-file=key.tfvars"
 	backend := e.HTTPState()
-	e.Init()
+	e.Init(key)
+	e.deploy(key)
 
-	// A failed create needs no write of tfmend's.
-	e.savePlan()
+	e.savePlan(key, "-var=value=new")
 	e.k.Expire()
-	e.mend("apply", "saved").WantCode(0).WantApplies(2)
-	wantEqual(t, "the value in the cluster", e.k.HelmValue(), "old")
-
-	e.savePlan("-var=value=new")
-	e.k.Expire()
-	e.mend("apply", "saved").WantCode(1).WantApplies(1).WantMessage("helm_release.app", "encrypted")
-	wantEqual(t, "backups", e.Backups(), nil)
+	e.mend("apply", key, "saved").WantCode(0).WantApplies(2).WantMessage("restored its state").WantHidden(passphrase)
+	wantEqual(t, "the value in the cluster", e.k.HelmValue(), "new")
+	wantEqual(t, "the next plan", e.Pending(key, "-var=value=new"), nil)
+	wantEqual(t, "encrypted backups", len(filesHolding(t, `"encrypted_data"`, e.BackupDir)), 1)
 
 	for _, version := range backend.Versions() {
 		if !strings.Contains(version, `"encrypted_data"`) || strings.Contains(version, clearText) {

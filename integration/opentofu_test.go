@@ -38,11 +38,14 @@ func TestOpenTofuPassesThroughAndRecovers(t *testing.T) {
 		s.mend("apply", "saved").WantCode(0).WantApplies(2).WantMessage("helm_release.app")
 		wantEqual(t, "the value after a saved plan", k.HelmValue(), "saved")
 
+		// -exclude is OpenTofu's own, and cannot stand beside the -target that narrows a resume.
+		s.Write("excluded.tf", `resource "terraform_data" "excluded" {}`)
 		k.ExpireAt(helmUpgrade)
-		s.mend("apply", "-auto-approve", "-var=value=auto").WantCode(0).WantApplies(2)
+		s.mend("apply", "-auto-approve", "-var=value=auto", "-exclude", "terraform_data.excluded").WantCode(0).WantApplies(2)
 		wantEqual(t, "the value after -auto-approve", k.HelmValue(), "auto")
 		wantEqual(t, "runs of the timestamp step", s.runs("stamp"), 3)
-		wantEqual(t, "the next plan", s.Pending("-var=value=auto"), changes{"terraform_data.stamp": "replace"})
+		wantEqual(t, "the next plan", s.Pending("-var=value=auto"),
+			changes{"terraform_data.stamp": "replace", "terraform_data.excluded": "create"})
 	})
 }
 

@@ -20,7 +20,14 @@ func (r *run) prepare() *rules.State {
 	case r.cmd.PlanFile() != "":
 		// Any write would make the plan stale, so there is nothing to mend.
 		before, err := r.savedPlanState()
-		if err != nil && !errors.Is(err, planfile.ErrOpaque) {
+		if errors.Is(err, planfile.ErrOpaque) {
+			// An encrypted plan is not resumed, but its failed updates are put back.
+			var snap *state.Snapshot
+			if snap, err = r.readState(); err == nil {
+				before = snap.State
+			}
+		}
+		if err != nil {
 			r.stepAside("the plan file "+r.cmd.PlanFile(), err)
 		}
 		return before

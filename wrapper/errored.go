@@ -84,6 +84,10 @@ func (r *run) ownLock(a *attempt) (state.Lock, error) {
 	if !found {
 		return lock, fmt.Errorf("cannot tell who holds the state lock: %w", err)
 	}
+	// Before 1.15 the http backend describes the lock that was asked for.
+	if lock.Operation == "untaint" {
+		return lock, errors.New("this version of Terraform does not say who holds a lock on this backend")
+	}
 	operation := "OperationTypeApply"
 	switch r.cmd.Name {
 	case "plan":

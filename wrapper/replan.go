@@ -88,7 +88,7 @@ func (m *resumption) plan(flags cmdline.Flags) (*newPlan, error) {
 }
 
 func (r *run) readPlan(path string) (*rules.Plan, error) {
-	text, err := r.queryJSON(r.compose("show -json", nil, path))
+	text, err := r.queryJSON(r.compose("show -json", r.keyVariables(), path))
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (r *run) readPlan(path string) (*rules.Plan, error) {
 func (m *resumption) applyCall(next *newPlan) (call, error) {
 	flags := slices.Concat(m.operationFlags(), m.cmd.Flags.Only("input", "backup", "auto-approve"))
 	if next.file == nil {
-		return m.compose("apply", flags, next.path), nil
+		return m.compose("apply", slices.Concat(flags, m.keyVariables()), next.path), nil
 	}
 	// Ephemeral values are in no plan, so they are given again. Versions that
 	// have none refuse any variable beside a plan file.
@@ -109,6 +109,8 @@ func (m *resumption) applyCall(next *newPlan) (call, error) {
 	}
 	if len(ephemeral) > 0 {
 		flags = slices.Concat(flags, next.flags.Only("var", "var-file"))
+	} else {
+		flags = slices.Concat(flags, m.keyVariables())
 	}
 	return m.compose("apply", flags, next.path), nil
 }

@@ -157,7 +157,7 @@ func (m *resumption) narrow(whole *newPlan) (next *newPlan, remaining int, err e
 		if len(targets) == 0 {
 			return nil, 0, nil
 		}
-		if next, err = m.plan(m.flags.Without("target", "target-file").With("target", targets...)); err != nil {
+		if next, err = m.plan(m.flags.Without("target", "target-file", "exclude", "exclude-file").With("target", targets...)); err != nil {
 			return nil, 0, err
 		}
 		result = m.Compare(next.Plan, targets)

@@ -4,17 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"tfmend/rules"
-	"tfmend/wrapper/internal/hclfile"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -31,6 +26,7 @@ func (r *run) openStore() (*state.Store, error) {
 		LockTimeout: timeout,
 		Interrupted: r.supervisor.Context().Done(),
 		Encrypted:   sync.OnceValue(r.encrypts),
+		Seal:        r.seal,
 	}, nil
 }
 
@@ -52,33 +48,12 @@ func (s stateCommands) Pull() ([]byte, error) {
 	if store, _ := s.store(); store.Path != "" && s.cmd.Flags.Value("state") != "" {
 		return nil, errStateFlag
 	}
-	return s.queryJSON(s.compose("state pull", nil))
+	return s.queryJSON(s.compose("state pull", s.keyVariables()))
 }
 
 func (s stateCommands) Push(data []byte) error {
-	_, err := s.query(s.compose("state push", s.cmd.Flags.Only("lock-timeout"), "-"), bytes.NewReader(data), true)
+	_, err := s.query(s.compose("state push", slices.Concat(s.cmd.Flags.Only("lock-timeout"), s.keyVariables()), "-"), bytes.NewReader(data), true)
 	return err
-}
-
-// encrypts reports whether OpenTofu is told to encrypt.
-func (r *run) encrypts() bool {
-	if r.env.get("TF_ENCRYPTION") != "" {
-		return true
-	}
-	entries, _ := os.ReadDir(r.dir) // Terraform reports an unreadable module
-	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		if ext := filepath.Ext(strings.TrimSuffix(e.Name(), ".json")); ext != ".tf" && ext != ".tofu" {
-			return false
-		}
-		text, _ := os.ReadFile(r.path(e.Name()))
-		if !bytes.Contains(text, []byte("encryption")) {
-			return false
-		}
-		body, err := hclfile.Parse(e.Name(), text)
-		return err == nil && slices.ContainsFunc(hclfile.Blocks(body, hcl.BlockHeaderSchema{Type: "terraform"}), func(b *hcl.Block) bool {
-			return len(hclfile.Blocks(b.Body, hcl.BlockHeaderSchema{Type: "encryption"})) > 0
-		})
-	})
 }
 
 func (r *run) readState() (*state.Snapshot, error) {

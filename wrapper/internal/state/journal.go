@@ -42,6 +42,7 @@ func (s *Store) OpenJournal(before *rules.State) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer s.Vault.prune()
 	// The lock says that its run is alive, and ends with the process.
 	j.lock = flock.New(j.path)
 	_, _ = j.lock.TryLock() // without it, another run may only do the same roll-back
@@ -57,12 +58,8 @@ func (s *Store) Journals(now *rules.State) []*Journal {
 	for _, path := range s.Vault.journalFiles(s.key(now)) {
 		j := &Journal{path: path}
 		data, err := os.ReadFile(path)
-		switch {
-		case err != nil || !abandoned(path) || json.Unmarshal(data, j) != nil:
-		case j.Lineage == now.Lineage:
+		if err == nil && abandoned(path) && json.Unmarshal(data, j) == nil && j.Lineage == now.Lineage {
 			journals = append(journals, j)
-		case olderThan(path, keptFor):
-			j.Discard()
 		}
 	}
 	return journals

@@ -38,6 +38,8 @@ type Store struct {
 	Interrupted <-chan struct{}
 	// Encrypted reports whether OpenTofu encrypts a remote state.
 	Encrypted func() bool
+	// Seal encrypts a state as OpenTofu would store it.
+	Seal func(state []byte) ([]byte, error)
 }
 
 // Snapshot is a state as it was read. Its State is nil if there is none yet.
@@ -108,8 +110,11 @@ func (s *Store) Blank(snap *Snapshot) bool {
 // Write replaces the state that was read as old with data, one serial later.
 // It returns the path of the backup. old is spent afterwards: read again.
 func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
+	kept := old.stored
 	if s.Path == "" && s.Encrypted() {
-		return "", errors.New("the state is encrypted, and a backup of it would not be")
+		if kept, err = s.Seal(kept); err != nil {
+			return "", fmt.Errorf("the state is encrypted, and a backup of it cannot be: %w", err)
+		}
 	}
 	if data, err = sjson.SetBytes(data, "serial", old.Serial+1); err != nil {
 		return "", err
@@ -117,7 +122,7 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 	if next, err := rules.ParseState(data); err != nil || next == nil || next.Lineage != old.Lineage {
 		return "", errors.New("the mended state did not pass its own check")
 	}
-	if backup, err = s.Vault.backUp(s.key(old.State), old.stored, data); err != nil {
+	if backup, err = s.Vault.backUp(s.key(old.State), kept, data); err != nil {
 		return "", fmt.Errorf("cannot back it up: %w", err)
 	}
 	if s.Path == "" || old.sealed {

@@ -15,6 +15,8 @@ import (
 const (
 	keptBackups = 10
 	keptFor     = 7 * 24 * time.Hour
+	// A journal is the only record of a lost change, so it outlasts a long holiday.
+	journalKeptFor = 90 * 24 * time.Hour
 
 	// A backup is named TIME_DIGEST.tfstate, where DIGEST identifies the state
 	// that replaced it. Its directory is named for the state it belongs to.
@@ -108,7 +110,7 @@ func (v Vault) backups(key string) []backup {
 	return found
 }
 
-// prune removes the old backups of every state. It touches only names of its
+// prune removes the old files of every state. It touches only names of its
 // own, as TFMEND_BACKUP_DIR may hold other things. What fails is left for next time.
 func (v Vault) prune() {
 	for _, dir := range v.list("", "") {
@@ -125,6 +127,15 @@ func (v Vault) prune() {
 			if olderThan(path, time.Hour) {
 				_ = os.Remove(path)
 			}
+		}
+		// Under Coder each build has a directory of its own, and never comes back to it.
+		for _, path := range v.journalFiles(key) {
+			if olderThan(path, journalKeptFor) && abandoned(path) {
+				_ = os.Remove(path)
+			}
+		}
+		if olderThan(dir, time.Hour) {
+			_ = os.Remove(dir) // only if it is empty
 		}
 	}
 }
