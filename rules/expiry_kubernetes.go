@@ -12,6 +12,15 @@ var (
 	// client-go never prints the status code, so that is a chart repository's or another server's.
 	httpStatusLine = lazily(`\b401\W{1,3}Unauthorized`, `(?i)(status|code|http)\W{1,3}401\b`)
 
+	// Helm hides a 401 that comes while it lists the server's APIs, and then misses kinds that every
+	// cluster serves.
+	discoveryFailed = lazily(
+		`no matches for kind "(ConfigMap|Secret|Service|ServiceAccount|Pod|Namespace|PersistentVolumeClaim)" in version "v1"`,
+		`no matches for kind "(Deployment|StatefulSet|DaemonSet)" in version "apps/v1"`,
+		`no matches for kind "Job" in version "batch/v1"`,
+		`no matches for kind "(Cluster)?Role(Binding)?" in version "rbac\.authorization\.k8s\.io/v1"`,
+	)
+
 	// Without an address, only these show that the word came from Kubernetes.
 	kubernetesContext = lazily(
 		`^Unauthorized$`, `(?i)\b(kubernetes|kubectl|helm)\b`, `not accepted by the API server`,
@@ -23,7 +32,7 @@ var (
 )
 
 func (m message) kubernetesRejected() bool {
-	if clientGoText().MatchString(m.prose) {
+	if clientGoText().MatchString(m.prose) || m.kind == helmRelease && discoveryFailed().MatchString(m.text) {
 		return true
 	}
 	if !unauthorizedWord().MatchString(m.prose) || httpStatusLine().MatchString(m.prose) {

@@ -89,9 +89,12 @@ func TestKubernetes401(t *testing.T) {
 		errorAt("helm_release.web", "installation failed\nUnauthorized"),
 		errorAt(`module.a["x"].kubernetes_pod.web`, "waiting for the pod: Unauthorized"),
 		errorAt("kubectl_manifest.web", "discovery: the server has asked for the client to provide credentials (get pods)"),
+		errorAt("helm_release.web", `resource mapping not found for name: "web" namespace: "" from "": no matches for kind "Service" in version "v1"`),
 	)
 	wantVerdict(t, Unknown, false,
 		errorAt("grafana_folder.kubernetes_x", "Unauthorized"),
+		errorAt("helm_release.web", `no matches for kind "Deployment" in version "extensions/v1beta1"`),
+		errorAt("helm_release.web", `no matches for kind "Certificate" in version "cert-manager.io/v1"`),
 		errorAt("", "reading the account: Unauthorized"),
 		errorAt("", "Failed to get existing workspaces: StatusCode: 401, api error Unauthorized: Unauthorized"),
 		errorAt("helm_release.web", "failed to fetch https://charts.example/web.tgz : 401 Unauthorized"),

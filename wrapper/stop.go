@@ -38,7 +38,11 @@ func (r *run) stop(a *attempt, why error) *attempt {
 func (r *run) advise(a *attempt) {
 	var order []string
 	where := map[string][]string{}
-	for _, v := range a.verdicts {
+	for i, v := range a.verdicts {
+		// One failure of the backend makes three errors, and the exact commands follow.
+		if (a.unsaved || a.locked) && slices.ContainsFunc(a.verdicts[:i], func(w rules.Verdict) bool { return w.Rule == v.Rule }) {
+			continue
+		}
 		advice := v.Advice
 		if v.Rule == rules.HelmPending {
 			known := a.before
