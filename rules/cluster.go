@@ -1,0 +1,77 @@
+package rules
+
+import (
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Instance is one object in a state, managed or read by a data source.
+type Instance struct {
+	Address string
+	// Provider is the configuration that it was last applied with.
+	Provider string
+	// Attributes is a JSON object.
+	Attributes string
+	// Dependencies are resources, without instance keys, indirect ones included.
+	Dependencies []string
+}
+
+// Instances lists a state's objects as it was read, deposed ones included.
+func (s *State) Instances() []Instance {
+	if s == nil {
+		return nil
+	}
+	var instances []Instance
+	for _, resource := range gjson.Get(s.text, "resources").Array() {
+		name := resource.Get("type").Str + "." + resource.Get("name").Str
+		if resource.Get("mode").Str == "data" {
+			name = "data." + name
+		}
+		name = strings.TrimPrefix(resource.Get("module").Str+"."+name, ".")
+		for _, stored := range resource.Get("instances").Array() {
+			i := Instance{
+				Address:  name + indexSuffix(stored.Get("index_key")),
+				Provider: resource.Get("provider").Str, Attributes: stored.Get("attributes").Raw,
+			}
+			for _, dependency := range stored.Get("dependencies").Array() {
+				i.Dependencies = append(i.Dependencies, dependency.Str)
+			}
+			instances = append(instances, i)
+		}
+	}
+	return instances
+}
+
+// Triggers reports whether the change sets off a replace_triggered_by that names
+// its object, or the attribute at this path in it.
+func (c Change) Triggers(path []string) bool {
+	if c.Action != Update && c.Action != Replace {
+		return false
+	}
+	if len(path) == 0 || c.values == nil {
+		return true
+	}
+	before, after, unknown := c.values.Before, c.values.After, c.values.AfterUnknown
+	for _, step := range path {
+		if unknown == true {
+			break
+		}
+		before, after, unknown = element(before, step), element(after, step), element(unknown, step)
+	}
+	return unknown == true || !reflect.DeepEqual(before, after)
+}
+
+func element(value any, key string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return value[key]
+	case []any:
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(value) {
+			return value[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package wrapper
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"tfmend/wrapper/internal/cmdline"
+)
+
+// commands writes stages for a person to paste into a shell.
+func (c *clusterChange) commands(stages []stage) string {
+	// The shell that has TF_CLI_ARGS gives it to these commands too.
+	inherited := cmdline.Parse([]string{"apply"}, environ{"TF_CLI_ARGS=" + c.env.get("TF_CLI_ARGS")}.get).Flags
+	var lines, withheld []string
+	for _, s := range stages {
+		for _, note := range s.notes {
+			lines = append(lines, "  # destroys "+note)
+		}
+		flags := s.flags.Without("json", "input")
+		if len(inherited.Only("var", "var-file")) == len(flags.Only("var", "var-file")) {
+			flags = flags.Without("var", "var-file")
+		}
+		for _, flags := range inBatches(flags) {
+			line := "  " + c.commandLine(s.command)
+			for _, f := range flags {
+				word := cmdline.Quote(cmdline.Flags{f}.Args()...)
+				if name, value, _ := strings.Cut(f.Value, "="); f.Name == "var" && (!c.config.Public(name) || looksSecret(name, value)) {
+					standIn := "TF_VAR_" + regexp.MustCompile(`\W`).ReplaceAllString(name, "_")
+					word, withheld = cmdline.Quote("-var="+name+"=")+`"${`+standIn+`?}"`, append(withheld, standIn)
+				}
+				line += " " + word
+			}
+			if s.command == "import" {
+				line += " " + cmdline.Quote(c.cmd.Operands...)
+			}
+			lines = append(lines, line)
+		}
+	}
+	if len(withheld) > 0 {
+		lines = append(lines, "a -var that may be secret is not shown: first set "+strings.Join(distinct(withheld), ", "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// looksSecret is for variables that no one marked sensitive. Only a short, plain
+// value under an innocent name passes.
+func looksSecret(name, value string) bool {
+	return regexp.MustCompile(`(?i)token|pass|pwd|secret|key|cred|auth|cert|private|dsn|webhook`).MatchString(name) ||
+		!regexp.MustCompile(`^(https://)?[\w./:,-]{0,64}$`).MatchString(value) ||
+		regexp.MustCompile(`\w{20}`).MatchString(value)
+}
+
+// maxTargetText keeps a command within the length at which a message is cut.
+const maxTargetText = 4 << 10
+
+// inBatches spreads a long list of targets over several commands.
+func inBatches(flags cmdline.Flags) []cmdline.Flags {
+	rest := flags.Without("target")
+	batches, size := []cmdline.Flags{slices.Clone(rest)}, 0
+	for _, target := range flags.Only("target") {
+		length := len(cmdline.Quote("-target=" + target.Value))
+		if size += length; size > maxTargetText {
+			batches, size = append(batches, slices.Clone(rest)), length
+		}
+		batches[len(batches)-1] = append(batches[len(batches)-1], target)
+	}
+	return batches
+}
