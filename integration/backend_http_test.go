@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -81,4 +82,32 @@ func TestHTTPBackendExpiry(t *testing.T) {
 			t.Errorf("the release was upgraded %d times\n%s", upgrades, r)
 		}
 	})
+}
+
+func TestHTTPBackendExpiryWithAnUnknownLockHolder(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	backend := p.HTTPState()
+	p.Write("main.tf", `
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "echo work''ing; until [ -e password ]; do sleep 0.1; done" }
+}
+`)
+	p.Init()
+	p.Setenv("TFMEND_REFRESH_COMMAND", "cat password")
+	apply := p.Start(p.TfmendCommand("apply", "-auto-approve"))
+	apply.Await("working")
+	backend.Expire()
+	p.Write("password", "TF_HTTP_PASSWORD="+backend.Password())
+	r := apply.Wait().WantCode(1).WantApplies(1).WantMessage("who holds")
+	wantEqual(t, "the lock is held", backend.Holder() != "", true)
+
+	p.Setenv("TF_HTTP_PASSWORD", backend.Password())
+	p.Setenv("PATH", filepath.Dir(linkAsTerraform(t))+":"+p.Getenv("PATH"))
+	for line := range strings.Lines(r.Messages()) {
+		if command, indented := strings.CutPrefix(line, "tfmend:   "); indented {
+			p.Run(p.Command("sh", "-c", command)).WantCode(0)
+		}
+	}
+	wantEqual(t, "the next plan, after the printed commands", p.Pending(), nil)
 }

@@ -85,11 +85,15 @@ func TestTerragrunt(t *testing.T) {
 	p.Setenv("GITHUB_ACTIONS", "true")
 	p.Setenv("GITHUB_WORKSPACE", p.Dir)
 	p.Setenv("GITHUB_STEP_SUMMARY", p.Path("summary.md"))
-	terragrunt(tfmend, "all", "live", "run", "--all", plans, "apply").WantCode(0).WantApplies(2 * len(units))
+	p.Setenv("TG_TF_FORWARD_STDOUT", "true")
+	apply := terragrunt(tfmend, "all", "live", "run", "--all", plans, "apply").WantCode(0).WantApplies(2 * len(units))
 	for _, unit := range units {
 		wantEqual(t, "the value of unit "+unit, k.Value(unit), "all")
 		line := fmt.Sprintf("<p>tfmend in live/%s: helm_release.app: credentials expired", unit)
 		wantEqual(t, "summary lines like "+line, strings.Count(p.Read("summary.md"), line), 1)
+		if !strings.Contains(apply.Stderr, "\n::notice title=tfmend in live/"+unit+"::") {
+			t.Errorf("no line is an annotation for unit %s\n%s", unit, apply)
+		}
 	}
 	terragrunt(plain, "all", "live", "run", "--all", "--", "plan", "-detailed-exitcode").WantCode(0)
 }

@@ -143,7 +143,9 @@ func ServeGuard() bool {
 			_, _ = answers.WriteString("n")
 		}
 	}
-	// A signal not yet asked about has reached the child, and is enough.
+	// A signal not yet asked about has just reached the child, and is enough.
+	// After an older one this is the second, on which Terraform gives up waiting
+	// for its providers: whoever killed the wrapper has given up too.
 	if err == nil && pid > 1 && len(signals) == 0 {
 		_ = syscall.Kill(pid, syscall.SIGINT)
 	}
