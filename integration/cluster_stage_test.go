@@ -20,7 +20,7 @@ func TestClusterChangeIsExplainedThenStaged(t *testing.T) {
 	m.Setenv("TFMEND_CLUSTER_CHANGE", "stage")
 	m.json = true
 	m.mend("apply", "-auto-approve", "-var=site=new", "-var=value=moved").WantCode(0).WantApplies(3).
-		WantMessage(mainCluster + " (to be replaced)").WantHidden(m.old.Token(), m.new.Token())
+		WantMessage(mainCluster+" (to be replaced)").WantHidden(m.old.Token(), m.new.Token())
 	m.wantCluster(m.new, 1)
 	m.wantConfigMaps("app settings", "app settings")
 	wantEqual(t, "the release's value", m.new.HelmValue(), "moved")

@@ -87,7 +87,7 @@ func (r *run) seal(plain []byte) ([]byte, error) {
 	}
 	dir := filepath.Dir(path)
 	sealedFile := filepath.Join(dir, "terraform.tfstate")
-	defer os.Remove(sealedFile) //nolint:errcheck // the directory goes too
+	defer os.Remove(sealedFile) // the directory goes too
 
 	var flags cmdline.Flags
 	for _, pattern := range []string{"terraform.tfvars", "terraform.tfvars.json", "*.auto.tfvars", "*.auto.tfvars.json"} {

@@ -26,11 +26,11 @@ func (s *Store) writeFile(old, data []byte) error {
 		return notWritten{err}
 	}
 	// Closing releases the lock, as would closing any other descriptor on the file.
-	defer f.Close() //nolint:errcheck // Sync reports write errors
+	defer f.Close() // Sync reports write errors
 	if err := s.lock(f); err != nil {
 		return notWritten{err}
 	}
-	defer os.Remove(lockInfoPath(s.Path)) //nolint:errcheck // Terraform overwrites a stale one
+	defer os.Remove(lockInfoPath(s.Path)) // Terraform overwrites a stale one
 
 	held, err1 := f.Stat()
 	named, err2 := os.Stat(s.Path)

@@ -92,7 +92,7 @@ func (s *Store) SurelyClean() bool {
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	defer f.Close() //nolint:errcheck // it was only read
+	defer f.Close() // it was only read
 	if info, err := f.Stat(); err != nil || info.Size() > MaxSize {
 		return false
 	}
