@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	"tfmend/integration/internal/harness"
@@ -278,5 +279,54 @@ func TestInteractiveRetryAsksAgain(t *testing.T) {
 
 		applyAndAnswer("yes").WantCode(0)
 		wantEqual(t, "the value after approving", k.HelmValue(), "new")
+	})
+}
+
+// The backend fails before Terraform has stored what the plan's refresh found.
+func TestResumeCorrectsTheDriftThatWasApproved(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		k := s.RemoteState()
+		s.Connect(k, stack.Kubernetes)
+		s.Write("main.tf", configMap("edited", `"declared"`, "")+configMap("deleted", `"declared"`, "")+configMap("later", `"declared"`, ""))
+		s.Init()
+		s.deploy()
+		drift := stack.Object{Data: map[string]string{"value": "drifted"}}
+		k.Patch("configmaps", "edited", drift)
+		k.Delete("configmaps", "deleted")
+		s.savePlan()
+		k.Patch("configmaps", "later", drift)
+
+		s.Setenv("TFMEND_REFRESH_COMMAND", k.RenewManually())
+		k.Expire()
+		s.mend("apply", "saved").WantCode(0).WantApplies(2)
+
+		wantEqual(t, "the values", []string{k.Value("edited"), k.Value("deleted"), k.Value("later")}, []string{"declared", "declared", "drifted"})
+	})
+}
+
+func TestInteractiveRetryAndVariables(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		s.Write(".tfmend.hcl", `rule "flaky" { match = "flaky" }`)
+		s.Write("main.tf", `
+variable "password" { sensitive = true }
+resource "terraform_data" "step" {
+  provisioner "local-exec" { command = "test -e once || { touch once; echo flaky; exit 1; }; env >environment" }
+}
+`)
+		apply := s.StartOnTerminal(s.TfmendCommand("apply"), 200)
+		for n, answer := range []string{"typed", "yes"} {
+			apply.AwaitNth(n+1, "Enter a value")
+			apply.Type(answer + "\n")
+		}
+		apply.Wait().WantCode(1).WantApplies(1).WantOutput("a value typed at a prompt")
+
+		s.Remove("once")
+		apply = s.StartOnTerminal(s.TfmendCommand("apply", "-var=password=hunter2"), 200)
+		for n := range 2 {
+			apply.AwaitNth(n+1, approvalPrompt)
+			apply.Type("yes\n")
+		}
+		apply.Wait().WantCode(0).WantApplies(2)
+		wantEqual(t, "the provisioner saw the value", strings.Contains(s.Read("environment"), "hunter2"), false)
 	})
 }

@@ -70,7 +70,10 @@ func TestRaceAgainstPlainTerraform(t *testing.T) {
 				case strings.Contains(mend.Messages(), "lock"):
 					outcomes.add("tfmend met Terraform's lock")
 				default:
-					mend.WantMessage("someone else wrote")
+					// Terraform's push says so itself, if the write came at the last moment.
+					if !strings.Contains(mend.Messages(), "serial") {
+						mend.WantMessage("someone else wrote")
+					}
 					outcomes.add("tfmend saw the newer state and did not write")
 				}
 			}

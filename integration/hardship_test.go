@@ -127,3 +127,46 @@ func TestHealthyRunsPullRemoteStateOnceAtMost(t *testing.T) {
 	wantEqual(t, "calls of plan", p.Tfmend("plan", "-out=saved").WantCode(0).Calls, harness.Calls{{"state", "pull"}, {"plan", "-out=saved"}})
 	wantEqual(t, "calls of a saved plan", p.Tfmend("apply", "saved").WantCode(0).Calls, harness.Calls{{"apply", "saved"}})
 }
+
+// Terraform lets any push replace an empty state, whatever its serial.
+func TestMendingBehindADestroyBringsNothingBack(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		k := s.RemoteState()
+		s.Connect(k, stack.Kubernetes)
+		s.Write("main.tf", harness.StuckPod)
+		s.Init()
+		s.Terraform("apply", "-auto-approve").WantCode(1)
+		destroy := s.Start(s.TerraformCommand("destroy", "-refresh=false"))
+		destroy.Await(approvalPrompt)
+
+		asked := make(chan struct{})
+		k.Before(stack.Nth(1, stack.Call("", "/leases/")), func() { close(asked) })
+		plan := s.Start(s.TfmendCommand("plan", "-lock-timeout=2m"))
+		<-asked
+		destroy.Type("yes\n")
+		destroy.Wait().WantCode(0)
+
+		plan.Wait().WantCode(0).WantMessage("someone else wrote")
+		wantEqual(t, "the state", s.State().Addresses(), nil)
+	})
+}
+
+func TestStateEmptiedByAKillStopsTheRun(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		s.Write("main.tf", countedStep("step", "1"))
+		s.deploy()
+		s.Write("more.tf", pausedStep("paused"))
+		killed := s.StartUnattended(s.TerraformCommand("apply", "-auto-approve"))
+		killed.Await("paused\n")
+		killed.Kill(true)
+		killed.Wait()
+		s.Write("terraform.tfstate.backup", s.Read("terraform.tfstate"))
+		s.Write("terraform.tfstate", "")
+		s.Remove("more.tf")
+
+		s.Tfmend("apply", "-auto-approve").WantCode(1).WantApplies(0).WantMessage("killed", "terraform.tfstate.backup")
+		s.Write("terraform.tfstate", s.Read("terraform.tfstate.backup"))
+		s.mend("apply", "-auto-approve").WantCode(0).WantSilence()
+		wantEqual(t, "runs of the step", s.runs("step"), 1)
+	})
+}

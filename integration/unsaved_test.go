@@ -156,3 +156,23 @@ func TestEarlierErroredStateIsNeverPushed(t *testing.T) {
 		wantEqual(t, "runs of the step", s.runs("step"), 1)
 	})
 }
+
+func TestNoResumeWhenErroredStateCannotBeWritten(t *testing.T) {
+	inVariants(t, textOnly, func(t *testing.T, s scenario) {
+		k, renew := dieMidApply(s)
+		s.Setenv("TFMEND_REFRESH_COMMAND", renew)
+		// Unlike a read-only directory, this stops root too.
+		if err := os.Symlink("missing/file", s.Path("errored.tfstate")); err != nil {
+			t.Fatal(err)
+		}
+
+		failed := s.mend("apply", "-auto-approve").WantCode(1).WantApplies(1).WantMessage("reached neither", "import what this run created")
+
+		s.Terraform("plan").WantCode(1).WantOutput("Error acquiring the state lock")
+		s.Remove("errored.tfstate")
+		s.runAsPrinted(listedCommands(failed)[1]).WantCode(0)
+		s.Terraform("import", "kubernetes_config_map.first", k.Namespace+"/first").WantCode(0)
+		s.mend("apply", "-auto-approve").WantCode(0).WantApplies(1)
+		wantEachCreatedOnce(s, k)
+	})
+}

@@ -214,7 +214,8 @@ func (c *comparer) checkNotDropped(a, n Change, listed bool) {
 	case Update:
 		// The update has nothing left to do: unknown values turned out
 		// unchanged, or a refresh shows that it landed before the error.
-		done = listed
+		// A refresh cannot show that of a helm release.
+		done = listed && (n.typ != helmRelease || !c.Progress.steps[a.Address].updating)
 		if done && c.Approved.exact {
 			for _, text := range c.valueDifferences(a, n) {
 				c.differ(a.Address, text)

@@ -90,6 +90,11 @@ func (r Resume) Replacements() []string {
 
 // NeedsRefresh reports whether the new plan must refresh, given what was mended.
 func (r Resume) NeedsRefresh(edits []Edit) bool {
+	// The drift that the plan found is stored by its apply. Without it, a change
+	// that corrects the drift would look done.
+	if len(r.Approved.drifted) > 0 && r.Now != nil && r.Before != nil && r.Now.Serial == r.Before.Serial {
+		return true
+	}
 	for _, e := range edits {
 		// An account that was untainted has only the values it was planned with.
 		if e.Rule == DefaultSecret {

@@ -16,16 +16,16 @@ const helmRelease = "helm_release"
 var valueKeys = []string{"schema_version", "attributes", "sensitive_attributes", "identity_schema_version", "identity", "private"}
 
 // RollBack puts the instances whose update failed back as they are in before,
-// so that a plan shows their change again. With helmOnly it leaves every type
-// that a refresh would correct. An instance whose id changed is left alone.
-func (s *State) RollBack(before *State, failed []string, helmOnly bool) []Edit {
+// so that a plan shows their change again. s must be as the failed apply left it. An
+// instance whose id changed is left alone.
+func (s *State) RollBack(before *State, failed []string) []Edit {
 	var edits []Edit
 	for _, address := range failed {
 		o := s.find(address)
-		if o == nil || helmOnly && o.typ != helmRelease {
+		if o == nil {
 			continue
 		}
-		if old := before.sameObject(o); old != nil && !o.sameValues(old) && !o.upgradedSince(old) {
+		if old := before.sameObject(o); old != nil && !o.sameValues(old) {
 			edits = append(edits, o.restore(old))
 		}
 	}
@@ -51,10 +51,11 @@ func (s *State) Releases() []Release {
 	return releases
 }
 
-// RollBackReleases is [State.RollBack] for a run whose output was lost. Every
-// update that reaches the cluster makes a new revision, so a release with new
-// inputs and no new revision is one whose update failed.
-func (s *State) RollBackReleases(releases []Release) []Edit {
+// RollBackReleases is [State.RollBack] for a run whose output was lost, or after
+// which others have written. Every update that reaches the cluster shows in the
+// release's metadata, so one with new inputs and no such sign is one whose update
+// failed. If addresses are given, only those are looked at.
+func (s *State) RollBackReleases(releases []Release, addresses ...string) []Edit {
 	before := &State{current: map[string]*object{}}
 	for _, r := range releases {
 		o := &object{address: r.Address, typ: helmRelease, json: r.Instance}
@@ -62,7 +63,7 @@ func (s *State) RollBackReleases(releases []Release) []Edit {
 	}
 	var edits []Edit
 	for _, o := range s.all() {
-		if o.typ != helmRelease || o.deposed != "" || o.tainted() {
+		if o.typ != helmRelease || o.deposed != "" || o.tainted() || addresses != nil && !slices.Contains(addresses, o.address) {
 			continue
 		}
 		old := before.sameObject(o)
@@ -104,16 +105,20 @@ func (o *object) restore(old *object) Edit {
 	return Edit{FailedUpdate, o.address}
 }
 
-// upgradedSince reports whether a helm release is at another revision than it
-// was, and that revision was deployed: the state is then telling the truth.
+// upgradedSince reports whether the cluster has deployed another release than it
+// had: the state is then telling the truth. A replaced release starts again at
+// revision 1, so the revision is not the only sign.
 func (o *object) upgradedSince(old *object) bool {
-	return o.typ == helmRelease && o.revision() != 0 && o.revision() != old.revision() &&
-		o.get("attributes.status").Str == "deployed"
+	return o.get("attributes.status").Str == "deployed" &&
+		slices.ContainsFunc([]string{"revision", "first_deployed", "namespace", "version", "values"}, func(name string) bool {
+			was, is := old.metadata(name), o.metadata(name)
+			return was != "" && is != "" && was != is
+		})
 }
 
-// revision reads a list in provider 2 and an object in provider 3.
-func (o *object) revision() int64 {
-	return max(o.get("attributes.metadata.0.revision").Int(), o.get("attributes.metadata.revision").Int())
+// metadata reads a list in provider 2 and an object in provider 3.
+func (o *object) metadata(name string) string {
+	return o.get("attributes.metadata.0."+name).String() + o.get("attributes.metadata."+name).String()
 }
 
 // hasOtherInputs ignores what a refresh rewrites.

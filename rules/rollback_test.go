@@ -2,13 +2,14 @@ package rules
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 )
 
 func release(value string, revision int, status string) string {
-	return fmt.Sprintf(`{"attributes": {"id": "app", "set": %q, "status": %q, "metadata": [{"revision": %d}]}}`, value, status, revision)
+	return fmt.Sprintf(`{"attributes": {"id": "app", "set": %q, "status": %q, "metadata": [{"revision": %d, "values": "{}"}]}}`, value, status, revision)
 }
 
 func TestRollBack(t *testing.T) {
@@ -16,33 +17,33 @@ func TestRollBack(t *testing.T) {
 	deployed := release("old", 1, "deployed")
 	for name, c := range map[string]struct {
 		from, to, before, now string
-		helmOnly, restored    bool
+		blind, restored       bool
 	}{
-		"stored as done":   {"t.a", "t.a", old, changed, false, true},
-		"moved as well":    {"t.b", "t.a", old, changed, false, true},
-		"stored as it was": {"t.a", "t.a", old, old, false, false},
-		"another object":   {"t.a", "t.a", old, `{"attributes": {"id": "2", "v": "new"}}`, false, false},
-		"not a release":    {"t.a", "t.a", old, changed, true, false},
-		"a release":        {"helm_release.a", "helm_release.a", deployed, release("new", 1, "deployed"), true, true},
-		"a failed upgrade": {"helm_release.a", "helm_release.a", deployed, release("new", 2, "failed"), true, true},
-		"a real upgrade":   {"helm_release.a", "helm_release.a", deployed, release("new", 2, "deployed"), true, false},
+		"stored as done":                   {"t.a", "t.a", old, changed, false, true},
+		"moved as well":                    {"t.b", "t.a", old, changed, false, true},
+		"stored as it was":                 {"t.a", "t.a", old, old, false, false},
+		"another object":                   {"t.a", "t.a", old, `{"attributes": {"id": "2", "v": "new"}}`, false, false},
+		"not a release":                    {"t.a", "t.a", old, changed, true, false},
+		"a release":                        {"helm_release.a", "helm_release.a", deployed, release("new", 1, "deployed"), true, true},
+		"a failed upgrade":                 {"helm_release.a", "helm_release.a", deployed, release("new", 2, "failed"), true, true},
+		"a real upgrade":                   {"helm_release.a", "helm_release.a", deployed, release("new", 2, "deployed"), true, false},
+		"a replaced release":               {"helm_release.a", "helm_release.a", deployed, strings.Replace(release("new", 1, "deployed"), "{}", "new", 1), true, false},
+		"rolled back by hand, then failed": {"helm_release.a", "helm_release.a", deployed, release("new", 2, "deployed"), false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := parsed(t, stateText(1, c.from, c.before, "other.done", old))
 			now := parsed(t, stateText(2, c.to, c.now, "other.done", changed))
 			want := stateText(2, c.to, map[bool]string{true: c.before, false: c.now}[c.restored], "other.done", changed)
 
-			edits := now.RollBack(before, []string{c.to}, c.helmOnly)
+			var edits []Edit
+			if c.blind {
+				edits = now.RollBackReleases(before.Releases())
+			} else {
+				edits = now.RollBack(before, []string{c.to})
+			}
 
 			if diff := cmp.Diff(want, string(now.Bytes())); diff != "" || (len(edits) == 1) != c.restored {
 				t.Errorf("edits %v\n%s", edits, diff)
-			}
-			if c.before == deployed {
-				blind := parsed(t, stateText(2, c.to, c.now, "other.done", changed))
-				blind.RollBackReleases(before.Releases())
-				if diff := cmp.Diff(want, string(blind.Bytes())); diff != "" {
-					t.Errorf("without the run's output:\n%s", diff)
-				}
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"tfmend/rules"
@@ -20,9 +21,15 @@ type attempt struct {
 	// before is the state that an apply started from, or nil.
 	before  *rules.State
 	journal *state.Journal
-	// unsaved is set while the attempt's state is only in errored.tfstate, and
-	// locked while the lock that it could not release is held.
+	// left is the state as the attempt left it, if that was read before a wait.
+	left *rules.State
+	// unsaved is set while the backend lacks the attempt's state, and locked
+	// while the lock that it could not release is held.
 	unsaved, locked bool
+	// unwritten is set if that state is not in errored.tfstate either.
+	unwritten bool
+	// blind is set if it may have applied changes without reporting them.
+	blind bool
 	// rolledBack is set once its failed updates have been seen to.
 	rolledBack bool
 	// replanned is set once a new plan has shown that the errors' causes are gone.
@@ -52,10 +59,15 @@ func (r *run) attempt(c call, before *rules.State, mayRecover bool) (*attempt, e
 	}
 	a.ended = time.Now()
 	a.verdicts = r.rules.JudgeAll(a.Errors)
-	a.unsaved = a.failed() && isNewer(r.erroredState(), earlier)
+	written := a.failed() && isNewer(r.erroredState(), earlier)
+	a.unwritten = !written && r.cmd.Applies() && slices.ContainsFunc(a.Errors, rules.Unsaved)
+	a.unsaved = written || a.unwritten
 	a.locked = slices.ContainsFunc(a.Errors, rules.LockNotReleased)
-	// Terraform exits by itself only after reporting each update it began.
-	if a.exit.Code <= 1 && !a.unsaved && len(a.Progress.FailedUpdates()) == 0 {
+	// OpenTofu's -concise prints the plan, and nothing of its progress.
+	_, unplanned := a.Progress.Plan()
+	a.blind = a.failed() && r.cmd.Applies() && r.cmd.Flags.Bool("concise", false) && (r.cmd.PlanFile() != "" || unplanned == nil)
+	// Otherwise Terraform exits by itself only after reporting each update it began.
+	if a.exit.Code <= 1 && !a.unsaved && !a.blind && len(a.failedReleases()) == 0 {
 		a.journal.Discard()
 	}
 	return a, nil
@@ -64,6 +76,11 @@ func (r *run) attempt(c call, before *rules.State, mayRecover bool) (*attempt, e
 // failed tells failure from the 2 with which plan -detailed-exitcode succeeds.
 func (a *attempt) failed() bool {
 	return a.exit.Code != 0 && (a.exit.Code != 2 || len(a.Errors) > 0)
+}
+
+// failedReleases returns the helm releases among the failed updates.
+func (a *attempt) failedReleases() []string {
+	return slices.DeleteFunc(a.Progress.FailedUpdates(), func(address string) bool { return !strings.Contains(address, "helm_release.") })
 }
 
 // recoverable reports whether every error allows a retry.

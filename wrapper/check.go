@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -11,6 +12,22 @@ import (
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/state"
 )
+
+// checkBlankState is the one check that can keep Terraform from running: after a
+// kill between emptying the state and filling it, it would create everything anew.
+func (r *run) checkBlankState() error {
+	store, err := r.store()
+	if err != nil || !r.cmd.Plans() {
+		return nil
+	}
+	switch blank, torn := store.Blank(); {
+	case torn && store.BackupHint() != "":
+		return fmt.Errorf("%s was left empty by a run that was killed%s; or remove it to start from nothing", store.Path, store.BackupHint())
+	case blank && !r.inCoderBuild(): // a workspace's first build may be given an empty file
+		r.console.Warn("%s is empty, so Terraform takes it that nothing exists yet%s", store.Path, store.BackupHint())
+	}
+	return nil
+}
 
 // prepare does what comes before the user's command. For an apply it returns
 // the state that the apply starts from, or nil if that is not known.
@@ -68,9 +85,6 @@ func (r *run) checkState() *rules.State {
 	if err != nil {
 		r.stepAside("the state", err)
 		return nil
-	}
-	if store.Blank(snap) {
-		r.console.Warn("%s is empty, so Terraform takes it that nothing exists yet%s", store.Path, store.BackupHint())
 	}
 	if err := r.saveEdits(snap, r.findDamage(snap)); err != nil {
 		r.console.Warn("%v", err)

@@ -10,15 +10,14 @@ import (
 
 // commands writes stages for a person to paste into a shell.
 func (c *clusterChange) commands(stages []stage) string {
-	// The shell that has TF_CLI_ARGS gives it to these commands too.
-	inherited := cmdline.Parse([]string{"apply"}, environ{"TF_CLI_ARGS=" + c.env.get("TF_CLI_ARGS")}.get).Flags
 	var lines, withheld []string
 	for _, s := range stages {
 		for _, note := range s.notes {
 			lines = append(lines, "  # destroys "+note)
 		}
 		flags := s.flags.Without("json", "input")
-		if len(inherited.Only("var", "var-file")) == len(flags.Only("var", "var-file")) {
+		// The shell that has TF_CLI_ARGS gives it to these commands too.
+		if !slices.ContainsFunc(flags.Only("var", "var-file"), func(f cmdline.Flag) bool { return f.From != "TF_CLI_ARGS" }) {
 			flags = flags.Without("var", "var-file")
 		}
 		for _, flags := range inBatches(flags) {

@@ -44,6 +44,9 @@ func (r *run) saveErroredState(a *attempt) error {
 	if !a.unsaved && !a.locked || r.renewed == nil || !r.rules.On(rules.StateNotSaved) {
 		return nil
 	}
+	if a.unwritten {
+		return fmt.Errorf("there is no %s of this run's to push", erroredFile)
+	}
 	lock, err := r.ownLock(a)
 	if err != nil {
 		return err
@@ -69,13 +72,12 @@ func (r *run) saveErroredState(a *attempt) error {
 }
 
 // ownLock returns the lock on the state if it is provably the one that a took.
-// Terraform prints a lock only to a command that fails to get it, so this runs
-// one that would do nothing if it did.
+// Terraform prints a lock only to a command that fails to get it.
 func (r *run) ownLock(a *attempt) (state.Lock, error) {
 	if !a.locked {
 		return state.Lock{}, errors.New("this run no longer holds the state lock, so someone else may have written since")
 	}
-	_, err := r.query(r.compose("untaint -no-color -allow-missing", nil, "tfmend_lock_probe.none"), nil, true)
+	err := r.probeLock(0)
 	var refused failure
 	if !errors.As(err, &refused) {
 		return state.Lock{}, cmp.Or(err, errors.New("the state is no longer locked, so someone else may have written since"))
@@ -143,13 +145,18 @@ func (r *run) adviseOnErroredState(a *attempt) {
 			unlock = r.commandLine("force-unlock", "-force", lock.ID)
 		} else {
 			// With dead credentials the ID cannot be had now, so the command finds it.
-			probe := r.commandLine("untaint", "-no-color", "-allow-missing", "tfmend_lock_probe.none")
+			probe := r.commandLine(strings.Fields(lockProbe + " " + noResource)...)
 			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, r.commandLine("force-unlock", "-force"), probe, cmdline.Quote("sed", "-n", "s/^ *ID: *//p"))
 		}
 	}
 	lines := []string{"the state is still locked; with working credentials, run:"}
 	if a.unsaved {
 		lines = []string{"this run's state is only in " + r.path(erroredFile) + "; do not apply before it is saved. With working credentials, run in this order:", push}
+	}
+	if a.unwritten {
+		// Terraform claims to have written the file even if it could not create it.
+		lines[0] = "this run's state reached neither the backend nor " + erroredFile + ". If Terraform printed it above, save that as " +
+			erroredFile + "; if not, leave out the push, and import what this run created before you apply. With working credentials, run:"
 	}
 	if a.foreign {
 		lines[0] = "another run may hold the lock or have written; once it has ended, compare `" + r.commandLine("state", "pull") + "` with " + r.path(erroredFile) + " before you run:"

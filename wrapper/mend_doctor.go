@@ -125,6 +125,7 @@ func (r *run) examineState(c *checkup) {
 
 	snap, err := r.readState()
 	pull, pullFailed := errors.AsType[failure](err)
+	blank, _ := store.Blank()
 	switch {
 	case errors.Is(err, errNoTerraform):
 		c.note("the state was not checked: %v", errNoTerraform)
@@ -138,7 +139,7 @@ func (r *run) examineState(c *checkup) {
 		c.problem("cannot read the state: %s", advice)
 	case err != nil:
 		c.problem("cannot read %v", err)
-	case store.Blank(snap):
+	case blank:
 		c.problem("%s is empty, so Terraform takes it that nothing exists yet%s", store.Path, store.BackupHint())
 	case snap.State == nil:
 		c.note("there is no state yet")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -24,7 +25,7 @@ func (r *run) mendState(args mendArgs) error {
 		return fmt.Errorf("cannot read %w", err)
 	}
 	if snap.State == nil {
-		if store.Path != "" && !store.Blank(snap) {
+		if _, err := os.Stat(store.Path); store.Path != "" && err != nil {
 			return fmt.Errorf("there is no state at %s; if the configuration has a backend, run `%s` first", store.Path, r.commandLine("init"))
 		}
 		return fmt.Errorf("%s is empty%s", store.Location, store.BackupHint())
@@ -141,5 +142,6 @@ func (f foundOnDemand) Pull() ([]byte, error) {
 // outOfReach stands for a Terraform that cannot be used, and says why.
 type outOfReach struct{ why error }
 
-func (o outOfReach) Pull() ([]byte, error) { return nil, o.why }
-func (o outOfReach) Push([]byte) error     { return o.why }
+func (o outOfReach) Pull() ([]byte, error)         { return nil, o.why }
+func (o outOfReach) Push([]byte) error             { return o.why }
+func (o outOfReach) AwaitLock(time.Duration) error { return o.why }

@@ -92,7 +92,10 @@ func (r *run) seal(plain []byte) ([]byte, error) {
 	var flags cmdline.Flags
 	for _, pattern := range []string{"terraform.tfvars", "terraform.tfvars.json", "*.auto.tfvars", "*.auto.tfvars.json"} {
 		files, _ := filepath.Glob(r.path(pattern)) // a directory that spoils the pattern leaves the key unknown
-		flags = flags.With("var-file", files...)
+		for _, file := range files {
+			// The environment's flags come first, as these files do.
+			flags = append(flags, cmdline.Flag{Name: "var-file", Value: file, From: "TF_CLI_ARGS"})
+		}
 	}
 	for _, flag := range r.keyVariables() {
 		if flag.Name == "var-file" {
@@ -100,8 +103,8 @@ func (r *run) seal(plain []byte) ([]byte, error) {
 		}
 		flags = append(flags, flag)
 	}
-	c := r.compose("state push", flags)
-	c.args, c.env = []string{"-chdir=" + dir, "state", "push", "-"}, c.env.without("TF_DATA_DIR=").without("TF_WORKSPACE=")
+	inScratch := run{cmd: cmdline.Command{Chdir: dir}, env: r.env.without("TF_DATA_DIR=").without("TF_WORKSPACE=")}
+	c := inScratch.compose("state push", flags, "-")
 	if _, err := r.query(c, bytes.NewReader(plain), true); err != nil {
 		return nil, err
 	}

@@ -14,6 +14,9 @@ func (r *run) watch() (proc.Exit, error) {
 	r.vault().Sweep()
 	defer func() { r.scratch.Remove() }()
 
+	if err := r.checkBlankState(); err != nil {
+		return proc.Exit{}, err
+	}
 	r.warnOfErroredState()
 	first, err := r.attempt(r.asGiven(), r.prepare(), true)
 	if err != nil {
@@ -55,6 +58,9 @@ func (r *run) recover(first *attempt) *attempt {
 	}
 	if !first.recoverable() {
 		return r.stop(first, nil)
+	}
+	if first.blind {
+		return r.stop(first, errors.New("-concise hides how far the apply got"))
 	}
 	if r.cmd.PlanFile() != "" || first.Progress.Began() {
 		return r.resume(first)

@@ -30,6 +30,7 @@ func (r *run) renew(a *attempt) error {
 	if r.settings.RefreshCommand == "" || !a.has(rules.CredentialExpiry) {
 		return nil
 	}
+	r.noteStateLeft(a)
 	r.console.Announce("%s", about(a.addresses(rules.CredentialExpiry), "credentials expired; running TFMEND_REFRESH_COMMAND"))
 	text, err := r.runRefreshCommand()
 	if err == nil {

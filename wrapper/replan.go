@@ -67,12 +67,14 @@ func (m *resumption) plan(flags cmdline.Flags) (*newPlan, error) {
 	w := m.console.WatchErrors()
 	_, stderr := m.console.Files()
 	exit, err := m.start(c, proc.Command{Stdout: proc.Output{To: w.Stdout}, Stderr: proc.Output{To: w.Stderr, Like: stderr}})
-	w.Transcript()
+	unset := slices.ContainsFunc(w.Transcript().Errors, func(d rules.Diagnostic) bool { return d.Summary == "No value for required variable" })
 	switch {
 	case err != nil:
 		return nil, err
 	case m.supervisor.Interrupted():
 		return nil, proc.ErrInterrupted
+	case unset:
+		return nil, errors.New("a value typed at a prompt cannot be given to a new plan; pass it with -var or as a TF_VAR_, and apply again")
 	case exit.Code != 0:
 		return nil, errors.New("planning again failed, with the errors above, so nothing more was applied")
 	}

@@ -99,9 +99,12 @@ func (m *resumption) learnApproved() (err error) {
 
 // mendState checks that the state is this run's to mend, and mends it in one write.
 func (m *resumption) mendState() ([]rules.Edit, error) {
-	snap, err := m.readState()
+	snap, err := m.readStateAfter(m.first)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
+	}
+	if m.first.foreign {
+		return nil, errors.New("another run has written the state since this one failed; plan again and review")
 	}
 	if m.saved != nil {
 		current := m.Resume
@@ -111,7 +114,7 @@ func (m *resumption) mendState() ([]rules.Edit, error) {
 			return nil, fmt.Errorf("%w; make a new plan", err)
 		}
 	}
-	edits := m.rollBack(m.first, snap, false)
+	edits := m.rollBack(m.first, snap, m.Progress.FailedUpdates())
 	for _, address := range m.first.addresses(rules.DefaultSecret) {
 		edit, err := snap.Untaint(address, m.Progress)
 		if err != nil {

@@ -1,10 +1,7 @@
 package wrapper
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/state"
@@ -41,6 +38,9 @@ func (r *run) advise(a *attempt) {
 	for i, v := range a.verdicts {
 		// One failure of the backend makes three errors, and the exact commands follow.
 		if (a.unsaved || a.locked) && slices.ContainsFunc(a.verdicts[:i], func(w rules.Verdict) bool { return w.Rule == v.Rule }) {
+			continue
+		}
+		if a.unwritten && rules.Unsaved(a.Errors[i]) {
 			continue
 		}
 		advice := v.Advice
@@ -85,43 +85,4 @@ func (r *run) adviseOnHeldLock(a *attempt) {
 				r.commandLine("force-unlock", "-force", lock.ID))
 		}
 	}
-}
-
-// rollBackWithoutRetry puts back every failed update after a credential error,
-// and those of helm releases after any other.
-func (r *run) rollBackWithoutRetry(a *attempt) error {
-	failed := a.Progress.FailedUpdates()
-	helm := slices.DeleteFunc(slices.Clone(failed), func(address string) bool { return !strings.Contains(address, "helm_release.") })
-	everything := a.has(rules.CredentialExpiry) && !a.foreign
-	if a.rolledBack || a.unsaved || r.hosted() || !r.rules.On(rules.FailedUpdate) || len(failed) == 0 || len(helm) == 0 && !everything {
-		return nil
-	}
-	snap, err := r.readState()
-	if err == nil && a.before == nil {
-		err = errors.New("the state before the apply is not known")
-	}
-	if err != nil {
-		return fmt.Errorf("%s; run `%s`, and check that the next plan shows the change",
-			about(failed, fmt.Sprintf("the update failed, and may be stored as done: %v", err)), r.mendStateCommand())
-	}
-	return r.settle(a, snap, r.rollBack(a, snap, !everything))
-}
-
-// rollBack edits snap so that it no longer claims a's failed updates.
-func (r *run) rollBack(a *attempt, snap *state.Snapshot, helmOnly bool) []rules.Edit {
-	if !r.rules.On(rules.FailedUpdate) || a.before == nil || snap.State == nil || a.before.Lineage != snap.Lineage {
-		return nil
-	}
-	return snap.RollBack(a.before, a.Progress.FailedUpdates(), helmOnly)
-}
-
-// settle saves the edits that follow a failed attempt. If it cannot, the
-// attempt's journal stays for the next run.
-func (r *run) settle(a *attempt, snap *state.Snapshot, edits []rules.Edit) error {
-	a.rolledBack = true
-	if err := r.saveEdits(snap, edits); err != nil {
-		return err
-	}
-	a.journal.Discard()
-	return nil
 }

@@ -52,7 +52,25 @@ func (s stateCommands) Pull() ([]byte, error) {
 }
 
 func (s stateCommands) Push(data []byte) error {
-	_, err := s.query(s.compose("state push", slices.Concat(s.cmd.Flags.Only("lock-timeout"), s.keyVariables()), "-"), bytes.NewReader(data), true)
+	_, err := s.query(s.compose("state push", s.keyVariables(), "-"), bytes.NewReader(data), true)
+	return asHeld(err)
+}
+
+func (s stateCommands) AwaitLock(timeout time.Duration) error { return asHeld(s.probeLock(timeout)) }
+
+func asHeld(err error) error {
+	var refused failure
+	if errors.As(err, &refused) && strings.Contains(refused.stderr, "Error acquiring the state lock") {
+		return state.Held{Err: err}
+	}
+	return err
+}
+
+// lockProbe takes the state's lock and, given noResource, does nothing with it.
+const lockProbe, noResource = "untaint -no-color -allow-missing", "tfmend_lock_probe.none"
+
+func (r *run) probeLock(timeout time.Duration) error {
+	_, err := r.query(r.compose(lockProbe, r.keyVariables().With("lock-timeout", timeout.String()), noResource), nil, true)
 	return err
 }
 

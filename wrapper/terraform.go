@@ -31,15 +31,25 @@ type call struct {
 func (r *run) asGiven() call { return call{r.cmd.Name, r.cmd.Args, r.env} }
 
 // compose makes a call of tfmend's own. flags are all its flags: the user's
-// TF_CLI_ARGS* are cleared. Variables travel through the environment, where
-// other users of the machine cannot read them.
+// TF_CLI_ARGS* are cleared. A variable travels the way that the user sent it, as
+// other users can read a command line, and provisioners the environment.
 func (r *run) compose(name string, flags cmdline.Flags, operands ...string) call {
 	env := r.env.without("TF_CLI_ARGS")
-	if vars := flags.Only("var", "var-file"); len(vars) > 0 {
-		env = env.with("TF_CLI_ARGS=" + cmdline.Quote(vars.Args()...))
+	var inherited, given cmdline.Flags
+	for _, f := range flags {
+		if f.From != "" && (f.Name == "var" || f.Name == "var-file") {
+			inherited = append(inherited, f)
+		} else {
+			given = append(given, f)
+		}
 	}
-	args := slices.Concat(strings.Fields(name), flags.Without("var", "var-file").Args(), operands)
-	return call{name, r.inDir(args), env}
+	words := strings.Fields(name)
+	if len(inherited) > 0 {
+		// Named for the subcommand, it does not spoil a provisioner's `terraform output`.
+		subcommand := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word[0] == '-' })
+		env = env.with("TF_CLI_ARGS_" + strings.Join(subcommand, "_") + "=" + cmdline.Quote(inherited.Args()...))
+	}
+	return call{name, r.inDir(slices.Concat(words, given.Args(), operands)), env}
 }
 
 // start runs a call to its end.

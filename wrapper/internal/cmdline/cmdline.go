@@ -41,7 +41,8 @@ func Parse(args []string, getenv func(string) string) Command {
 	words := args
 	if at < len(args) && !strayFlag {
 		c.Rest = args[at+1:]
-		named, err1 := shellwords.Parse(getenv("TF_CLI_ARGS_" + strings.ReplaceAll(args[at], "-", "_")))
+		variable := "TF_CLI_ARGS_" + strings.ReplaceAll(args[at], "-", "_")
+		named, err1 := shellwords.Parse(getenv(variable))
 		general, err2 := shellwords.Parse(getenv("TF_CLI_ARGS"))
 		if args[at] == "mend" { // tfmend's own commands take only -no-color from the variables
 			named, err1, err2 = nil, nil, nil
@@ -49,7 +50,8 @@ func Parse(args []string, getenv func(string) string) Command {
 		}
 		if err1 == nil && err2 == nil {
 			c.Name, words = args[at], slices.Concat(named, general, c.Rest)
-			c.readFlags(words)
+			c.readFlags(words, slices.Concat(
+				slices.Repeat([]string{variable}, len(named)), slices.Repeat([]string{"TF_CLI_ARGS"}, len(general)), make([]string, len(c.Rest))))
 		}
 	}
 	for _, word := range words {
@@ -63,15 +65,16 @@ func Parse(args []string, getenv func(string) string) Command {
 	return c
 }
 
-// readFlags follows Go's flag package, which stops at the first operand.
-func (c *Command) readFlags(words []string) {
+// readFlags follows Go's flag package, which stops at the first operand. from
+// holds each word's source.
+func (c *Command) readFlags(words, from []string) {
 	ended := false
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		switch {
 		// Terraform takes these out wherever they are, before it parses.
 		case word == "-no-color" || word == "-compact-warnings":
-			c.Flags = append(c.Flags, Flag{Name: word[1:], Bare: true})
+			c.Flags = append(c.Flags, Flag{Name: word[1:], Bare: true, From: from[i]})
 		case !ended && word == "--":
 			ended = true
 		case ended || len(word) < 2 || word[0] != '-':
@@ -83,7 +86,7 @@ func (c *Command) readFlags(words []string) {
 				i++
 				value, joined = words[i], true
 			}
-			c.Flags = append(c.Flags, Flag{name, value, !joined})
+			c.Flags = append(c.Flags, Flag{name, value, !joined, from[i]})
 		}
 	}
 }
@@ -126,6 +129,8 @@ func (c Command) PlanFile() string {
 type Flag struct {
 	Name, Value string
 	Bare        bool
+	// From is the TF_CLI_ARGS variable that it came from, if any.
+	From string
 }
 
 // Flags is a list of flags, in which the last of a name wins.

@@ -39,7 +39,7 @@ func (s *Store) writeFile(old, data []byte) error {
 		return notWritten{err}
 	}
 	if !os.SameFile(held, named) || !bytes.Equal(current, old) {
-		return notWritten{errors.New("someone else wrote it in the meantime")}
+		return notWritten{errOvertaken}
 	}
 	// JSON may end in blanks. Growing by them first means that a full disk fails
 	// before any content is touched, and that a kill between any two of these
@@ -52,6 +52,26 @@ func (s *Store) writeFile(old, data []byte) error {
 		return err
 	}
 	return errors.Join(f.Truncate(int64(len(data))), f.Sync())
+}
+
+// Blank reports whether the state is a file that holds nothing, though no run is
+// busy with it. Terraform takes that for no state at all. It empties the file
+// before each write, so torn is set if the last run to lock it was killed.
+func (s *Store) Blank() (blank, torn bool) {
+	if info, err := os.Stat(s.Path); err != nil || info.Size() > 0 {
+		return false, false
+	}
+	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
+	if err != nil {
+		return true, false
+	}
+	defer f.Close()
+	locked, _ := tryLock(f) // an error proves nothing either
+	if info, err := f.Stat(); !locked || err != nil || info.Size() > 0 {
+		return false, false
+	}
+	_, err = os.Stat(lockInfoPath(s.Path))
+	return true, err == nil
 }
 
 // lockPoll is short because Terraform holds the lock for whole commands, with

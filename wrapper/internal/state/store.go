@@ -24,15 +24,25 @@ var ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>2
 // Terraform runs Terraform's own state commands.
 type Terraform interface {
 	Pull() ([]byte, error)
+	// Push does not wait for the lock. Both it and AwaitLock, which takes the lock
+	// and lets go at once, return a [Held] if another run has it.
 	Push(state []byte) error
+	AwaitLock(timeout time.Duration) error
 }
+
+// Held is the error of a command that did not get the state's lock.
+type Held struct{ Err error }
+
+func (h Held) Error() string { return h.Err.Error() }
+
+var errOvertaken = errors.New("someone else wrote it in the meantime")
 
 // Store is one state.
 type Store struct {
 	Location
 	Vault     Vault
 	Terraform Terraform
-	// LockTimeout is how long to wait for the lock of a local file.
+	// LockTimeout is how long to wait for the lock.
 	LockTimeout time.Duration
 	// Interrupted ends that wait.
 	Interrupted <-chan struct{}
@@ -100,13 +110,6 @@ func (s *Store) SurelyClean() bool {
 	return err == nil && !suspect
 }
 
-// Blank reports whether the state is a file that exists and holds nothing,
-// though no run is busy with it. Terraform takes that for no state at all.
-func (s *Store) Blank(snap *Snapshot) bool {
-	_, err := os.Stat(lockInfoPath(s.Path))
-	return s.Path != "" && snap.State == nil && snap.stored != nil && err != nil
-}
-
 // Write replaces the state that was read as old with data, one serial later.
 // It returns the path of the backup. old is spent afterwards: read again.
 func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
@@ -126,8 +129,7 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 		return "", fmt.Errorf("cannot back it up: %w", err)
 	}
 	if s.Path == "" || old.sealed {
-		// Terraform takes the lock, and refuses a serial that is no longer new.
-		err = s.Terraform.Push(data)
+		err = s.push(old, data)
 	} else {
 		err = s.writeFile(old.stored, data)
 	}
@@ -137,6 +139,32 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 	}
 	s.Vault.prune()
 	return backup, err
+}
+
+// push writes through Terraform, which takes the lock and refuses a serial that
+// is no longer new. It checks nothing if the stored state is empty, though, so a
+// push that waited behind a destroy would bring everything back. The waiting is
+// therefore done first, and the state read again.
+func (s *Store) push(old *Snapshot, data []byte) error {
+	for deadline := time.Now().Add(s.LockTimeout); ; {
+		// Whatever else keeps this from working, the push will name.
+		if err := s.Terraform.AwaitLock(max(time.Until(deadline), 0)); errors.As(err, new(Held)) {
+			return notWritten{err}
+		}
+		now, err := s.Read()
+		if err != nil {
+			return notWritten{err}
+		}
+		if now.State == nil || now.Lineage != old.Lineage || now.Serial != old.Serial {
+			return notWritten{errOvertaken}
+		}
+		if err = s.Terraform.Push(data); !errors.As(err, new(Held)) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return notWritten{err}
+		}
+	}
 }
 
 // BackUp keeps a copy of a state that Terraform is about to replace with next.
