@@ -84,9 +84,8 @@ type move struct {
 	old, new *harness.Cluster
 }
 
-// newMove writes the project. With stack.Helm it has a release as well.
-func newMove(t *testing.T, terraform stack.Program, workloads string, more ...stack.Provider) move {
-	t.Parallel()
+// prepareMove starts both servers, and describes them in local.sites.
+func prepareMove(t *testing.T, terraform stack.Program, more ...stack.Provider) move {
 	p := harness.New(t, terraform)
 	m := move{scenario{p, variant{terraform: terraform}, t}, p.Cluster(), p.SecondCluster()}
 	p.Require(append(more, stack.Local, stack.Kubernetes)...)
@@ -94,6 +93,14 @@ func newMove(t *testing.T, terraform stack.Program, workloads string, more ...st
 		return fmt.Sprintf("{ host = %q, ca = %q, token_file = %q, kubeconfig = %q }", c.URL, c.CA, c.TokenFile(), c.Kubeconfig())
 	}
 	p.Write("sites.tf", fmt.Sprintf("locals {\nnamespace = %q\nsites = { old = %s, new = %s }\n}\n", m.old.Namespace, site(m.old), site(m.new)))
+	return m
+}
+
+// newMove writes the project. With stack.Helm it has a release as well.
+func newMove(t *testing.T, terraform stack.Program, workloads string, more ...stack.Provider) move {
+	t.Parallel()
+	m := prepareMove(t, terraform, more...)
+	p := m.Project
 	p.Write("cluster/main.tf", clusterModule)
 	p.Write("main.tf", clusterRoot)
 	p.Write("workloads.tf", workloads)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"encoding/json"
 	"reflect"
 	"strconv"
 	"strings"
@@ -62,6 +63,15 @@ func (c Change) Triggers(path []string) bool {
 		before, after, unknown = element(before, step), element(after, step), element(unknown, step)
 	}
 	return unknown == true || !reflect.DeepEqual(before, after)
+}
+
+// Planned returns what is known of an attribute's new value, as JSON.
+func (c Change) Planned(attribute string) string {
+	if c.values == nil {
+		return ""
+	}
+	text, _ := json.Marshal(element(c.values.After, attribute)) // it was decoded from JSON
+	return string(text)
 }
 
 func element(value any, key string) any {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -59,8 +60,15 @@ func (c *clusterChange) investigate() (err error) {
 	if len(targets) == 0 {
 		return nil
 	}
-	plan, _, err := c.planUnseen("cluster.tfplan", c.commonFlags("refresh", "replace").With("target", targets...))
-	if err != nil {
+	c.findCompanions(printed, targets)
+	plan, _, err := c.planUnseen("cluster.tfplan", c.commonFlags("refresh", "replace").With("target", slices.Concat(targets, c.companions)...))
+	switch refused, _ := errors.AsType[failure](err); {
+	case strings.Contains(refused.stderr, "Moved resource instances excluded by targeting"):
+		return fmt.Errorf("%s: the provider's settings come from here, but no part can be applied first while moves are pending. Record them, then run this again:\n%s",
+			listed(targets), c.commands([]stage{{command: "apply", flags: c.commonFlags().With("refresh-only", "true")}}))
+	case strings.Contains(refused.stderr, unsetVariable):
+		return errPrompted
+	case err != nil:
 		return fmt.Errorf("%s: the provider's settings come from here, and it does not plan by itself: %w", listed(targets), err)
 	}
 	c.changes = plan.Changes

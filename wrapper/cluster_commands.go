@@ -42,12 +42,11 @@ func (c *clusterChange) commands(stages []stage) string {
 	return strings.Join(lines, "\n")
 }
 
-// looksSecret is for variables that no one marked sensitive. Only a short, plain
-// value under an innocent name passes.
+// looksSecret is for variables that no one marked sensitive. It also withholds a
+// value that a message could not carry whole.
 func looksSecret(name, value string) bool {
-	return regexp.MustCompile(`(?i)token|pass|pwd|secret|key|cred|auth|cert|private|dsn|webhook`).MatchString(name) ||
-		!regexp.MustCompile(`^(https://)?[\w./:,-]{0,64}$`).MatchString(value) ||
-		regexp.MustCompile(`\w{20}`).MatchString(value)
+	return regexp.MustCompile(`(?i)token|pass|pwd|secret|key|cred|auth|cert|private|dsn|webhook`).MatchString(name+" "+value) ||
+		regexp.MustCompile(`[\w+]{20}|:\S*@|\?\S+=|[[:cntrl:]]|##\[`).MatchString(value) || len(value) > 1000
 }
 
 // maxTargetText keeps a command within the length at which a message is cut.

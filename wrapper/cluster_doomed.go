@@ -2,7 +2,6 @@ package wrapper
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -31,17 +30,14 @@ func (s *survey) findDoomed() (doomed, error) {
 		}
 		clusters, lookups := s.clustersOf(p)
 		going := s.going(clusters)
-		if len(clusters) == 0 {
-			origins, _ := s.config.Origin(p)
-			going = s.going(append(s.stored(origins), slices.DeleteFunc(s.stored(s.behind(p)), func(a string) bool {
-				return !isCluster(a) && !isStandIn(a)
-			})...))
-		}
+		doubtful := going
 		if len(going) == 0 {
-			continue
+			if doubtful = s.mayMove(p, clusters); len(doubtful) == 0 {
+				continue
+			}
 		}
-		if len(going) != len(clusters) || !s.unreachable(p, workloads) {
-			return d, fmt.Errorf("cannot tell whether %s is the cluster that %s talks to", listed(going), p)
+		if len(going) == 0 || len(going) != len(clusters) || slices.ContainsFunc(going, s.isGate) || !s.unreachable(p, workloads) {
+			return d, fmt.Errorf("cannot tell whether %s takes %s to another cluster", listed(doubtful), p)
 		}
 		_, data := s.config.Behind(p)
 		d.tokens = append(d.tokens, slices.DeleteFunc(s.stored(data), lookups.Has)...)
@@ -49,6 +45,22 @@ func (s *survey) findDoomed() (doomed, error) {
 	}
 	d.clusters, d.tokens = distinct(d.clusters), distinct(d.tokens)
 	return d, nil
+}
+
+// mayMove returns the changes that could point a provider at another cluster,
+// though none of those found for it is going.
+func (s *survey) mayMove(p trace.Provider, clusters []string) []string {
+	origins, _ := s.config.Origin(p)
+	switch {
+	case len(clusters) == 0:
+		created := slices.DeleteFunc(addressesOf(changesTo(origins, s.changes)), func(a string) bool { return !s.does(a, rules.Create) })
+		return append(s.going(s.stored(slices.Concat(origins, s.behind(p)))), created...)
+	case isStandIn(clusters[0]):
+		// It may only pass on the address of a machine that is replaced.
+		return s.going(slices.DeleteFunc(s.stored(origins), isStandIn))
+	default:
+		return nil
+	}
 }
 
 func (s *survey) going(addresses []string) []string {
@@ -75,58 +87,6 @@ func (s *survey) unreachable(p trace.Provider, workloads []rules.Instance) bool 
 	}
 	return slices.Contains(s.failing, p) ||
 		!slices.ContainsFunc(workloads, func(i rules.Instance) bool { return !slices.ContainsFunc(i.Dependencies, fails) })
-}
-
-// clustersOf returns the instances of which one is a provider's cluster. lookups
-// are data sources that, if read again, might find the next cluster instead.
-func (s *survey) clustersOf(p trace.Provider) (clusters []string, lookups trace.Set) {
-	origins, data := s.config.Origin(p)
-	only := func(kind func(string) bool, addresses []string) []string {
-		return slices.DeleteFunc(addresses, func(a string) bool { return !kind(a) })
-	}
-	kind := isStandIn
-	if slices.ContainsFunc(append(origins.Names(), data.Names()...), isCluster) {
-		kind = isCluster
-	}
-	if clusters = only(kind, s.stored(origins)); len(clusters) > 0 {
-		return clusters, nil
-	}
-	// A data source may find the cluster by name, and only wait for its resource.
-	for _, i := range s.instances {
-		if (kind(i.Address) || isCluster(i.Address)) && slices.ContainsFunc(s.instances, func(lookup rules.Instance) bool {
-			return data.Has(lookup.Address) && describeOneCluster(i, lookup)
-		}) {
-			clusters = append(clusters, i.Address)
-		}
-	}
-	return only(s.behind(p).Has, distinct(clusters)), data
-}
-
-// isCluster goes by the type's name, as in aws_eks_cluster or vultr_kubernetes.
-func isCluster(address string) bool {
-	words := strings.Split(trace.Type(address), "_")
-	if n := len(words); n > 1 && strings.Trim(words[n-1], "0123456789") == "v" {
-		words = words[:n-1]
-	}
-	return slices.Contains([]string{"cluster", "kubernetes", "kube", "k8s"}, words[len(words)-1])
-}
-
-// isStandIn is for a cluster that a provisioner makes.
-func isStandIn(address string) bool { return trace.Type(address) == "terraform_data" }
-
-// describeOneCluster reports whether a resource and a data source have the same
-// type and id, or hold the same server's address.
-func describeOneCluster(resource, lookup rules.Instance) bool {
-	if trace.Type(resource.Address) == trace.Type(lookup.Address) {
-		id := gjson.Get(resource.Attributes, "id").Str
-		return id != "" && id == gjson.Get(lookup.Attributes, "id").Str
-	}
-	servers := func(attributes string) []string {
-		urls := regexp.MustCompile(`https://[^\s"\\]+`).FindAllString(attributes, -1)
-		return slices.DeleteFunc(urls, func(url string) bool { return strings.Count(url, "/") > 2 })
-	}
-	known := servers(lookup.Attributes)
-	return slices.ContainsFunc(servers(resource.Attributes), func(url string) bool { return slices.Contains(known, url) })
 }
 
 // storage names the workloads whose deletion can take data with it.

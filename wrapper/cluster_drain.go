@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -38,11 +39,32 @@ func (c *clusterChange) drainStages() ([]stage, error) {
 // renewal reads data sources again. A destroy without a refresh takes them from
 // the state, where a token has usually expired long ago.
 func (c *clusterChange) renewal(data []string) []stage {
-	if len(data) == 0 {
+	if data = c.keepingTheirServers(data); len(data) == 0 {
 		return nil
 	}
 	flags := slices.Concat(c.viewFlags(), c.commonFlags(), cmdline.Flags{{Name: "refresh-only", Bare: true}})
 	return []stage{{what: "read " + listed(data) + " again, for current credentials", command: "apply", flags: flags.With("target", data...)}}
+}
+
+// keepingTheirServers leaves out each data source that holds a server's address
+// and, read with the new variables, might hold the next cluster's.
+func (c *clusterChange) keepingTheirServers(data []string) []string {
+	reread := sync.OnceValue(func() []rules.Instance {
+		_, path, err := c.planUnseen("renewal.tfplan", c.commonFlags().With("refresh-only", "true").With("target", data...))
+		if err != nil {
+			return nil
+		}
+		file, err := planfile.Open(path)
+		if err != nil {
+			return nil
+		}
+		planned, _ := stateOf(file) // what cannot be checked is not read again
+		return planned.Instances()
+	})
+	return slices.DeleteFunc(slices.Clone(data), func(address string) bool {
+		stored := attributesOf(c.instances, address)
+		return len(servers(stored)) > 0 && !sameServers(stored, attributesOf(reread(), address))
+	})
 }
 
 // drainFlags turns the refresh off, since that plans the cluster's change too.

@@ -31,7 +31,10 @@ func (c *clusterChange) stages() ([]stage, error) {
 		return c.destroyStages(), nil
 	}
 	var stages []stage
-	pending := c.pending(c.suspects...)
+	pending := slices.DeleteFunc(slices.Clone(c.changes), func(ch rules.Change) bool {
+		return ch.Deposed != "" || !slices.Contains(c.companions, ch.Address) || c.behind(c.suspects...).Has(ch.Address)
+	})
+	pending = append(c.pending(c.suspects...), pending...)
 	if c.settings.ClusterChange == "drain" {
 		var err error
 		if stages, err = c.drainStages(); err != nil {

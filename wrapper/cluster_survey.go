@@ -16,6 +16,8 @@ type survey struct {
 	failing, suspects []trace.Provider
 	// changes is the plan of what is behind the suspects, and all that it needs.
 	changes []rules.Change
+	// companions are what goes along with a cluster, such as its node groups.
+	companions []string
 }
 
 // providers lists the provider blocks that talk to a Kubernetes API.
@@ -77,6 +79,28 @@ func (s *survey) candidates(printed *rules.Plan) []string {
 		return nil
 	}
 	return addressesOf(changesTo(s.behind(s.suspects...), printed.Changes))
+}
+
+// findCompanions looks for what Terraform must destroy before a cluster. -target
+// would leave it out, and a cloud may not delete a cluster that has nodes.
+func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
+	if printed == nil {
+		return
+	}
+	whole := survey{changes: printed.Changes}
+	needs := func(i rules.Instance, addresses []string) bool {
+		return slices.ContainsFunc(addresses, func(a string) bool { return slices.Contains(i.Dependencies, trace.Resource(a)) })
+	}
+	providers, clusters := s.providers(), whole.going(targets)
+	inside := func(address string) bool {
+		p, _ := s.providerOf(address)
+		return slices.Contains(providers, p)
+	}
+	for _, i := range s.instances {
+		if whole.does(i.Address, rules.Replace, rules.Delete) && needs(i, clusters) && !inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
+			s.companions = append(s.companions, i.Address)
+		}
+	}
 }
 
 // pending returns the changes that leave these providers' settings unknown.

@@ -34,7 +34,11 @@ resource "x_address" "ip" {}
 resource "local_file" "config" { content = x_cluster.a.config }
 resource "terraform_data" "wait" {}
 resource "terraform_data" "made" {}
+resource "terraform_data" "pooled" { input = merge(var.site, { pool = terraform_data.wait.id, ip = x_address.ip.id }) }
+resource "terraform_data" "relay" { input = terraform_data.made.output }
+resource "terraform_data" "unread" { triggers_replace = terraform_data.wait.id }
 resource "kubernetes_secret" "s" {}
+data "local_file" "fetched" { depends_on = [x_nodes.n] }
 data "x_auth" "t" { name = x_cluster.a.name }
 data "x_cluster" "named" { depends_on = [x_cluster.a, x_cluster.b, x_nodes.n, terraform_data.wait] }
 data "x_cluster" "gated" { name = terraform_data.wait.output }
@@ -46,6 +50,8 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 		{Address: "terraform_data.made", Attributes: `{"input": "https://made:6443"}`},
 		{Address: "data.local_file.written", Attributes: `{"content": "server: https://made:6443\n"}`},
 		{Address: "data.x_cluster.named", Attributes: `{"id": "a"}`}, {Address: "data.x_cluster.gated"}, {Address: "data.x_auth.t"},
+		{Address: "terraform_data.pooled", Attributes: `{"input": "https://pooled"}`}, {Address: "terraform_data.unread"},
+		{Address: "terraform_data.relay", Attributes: `{"input": "https://made:6443"}`, Dependencies: []string{"terraform_data.made"}},
 		{Address: "kubernetes_secret.s"},
 		{Address: "kubernetes_secret.removed", Provider: `provider["example.com/hashicorp/kubernetes"]`},
 	}
@@ -71,6 +77,13 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 		{settings: "host = data.x_cluster.gated.endpoint", replaced: "terraform_data.wait", want: doubt},
 		{settings: "host = data.local_file.written.content", replaced: "terraform_data.made", want: drained},
 		{settings: "host = data.local_file.written.content", replaced: "terraform_data.wait", want: kept},
+		{settings: "host = terraform_data.pooled.output.host", replaced: "terraform_data.pooled", want: drained},
+		{settings: "host = terraform_data.pooled.output.host", replaced: "terraform_data.wait", want: kept},
+		{settings: "host = terraform_data.pooled.output.host", replaced: "x_address.ip", want: doubt},
+		{settings: "host = terraform_data.relay.output", replaced: "terraform_data.made", want: drained},
+		{settings: "host = terraform_data.relay.output", replaced: "terraform_data.relay", want: kept},
+		{settings: "host = terraform_data.unread.id", replaced: "terraform_data.unread", want: doubt},
+		{settings: "host = data.local_file.fetched.content", replaced: "x_nodes.n", want: doubt},
 	} {
 		s := survey{
 			config:    configOf(t, resources+"provider \"kubernetes\" {\n"+c.settings+"\n}\n"),
@@ -118,6 +131,9 @@ variable "fleeting" { ephemeral = true }`)
 	for given, want := range map[string]string{
 		"size=3":                         `-var=size=3`,
 		"url=https://example.com:6443":   `-var=url=https://example.com:6443`,
+		`size={"a": "it's big"}`:         `'-var=size={"a": "it'\''s big"}'`,
+		`size={"password": "a"}`:         `-var=size="${TF_VAR_size?}"`,
+		"size=two\nlines":                `-var=size="${TF_VAR_size?}"`,
 		"url=postgres://me:pw@db":        `-var=url="${TF_VAR_url?}"`,
 		"url=ghp_0123456789abcdefghijkl": `-var=url="${TF_VAR_url?}"`,
 		"api-token=a":                    `-var=api-token="${TF_VAR_api_token?}"`,

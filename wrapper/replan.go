@@ -54,6 +54,10 @@ func (m *resumption) planFlags(edits []rules.Edit) (cmdline.Flags, error) {
 	return flags.With("replace", m.Replacements()...), nil
 }
 
+const unsetVariable = "No value for required variable"
+
+var errPrompted = errors.New("a value typed at a prompt cannot be given to a new plan; pass it with -var or as a TF_VAR_, and run this again")
+
 // plan makes a plan, showing only its errors.
 func (m *resumption) plan(flags cmdline.Flags) (*newPlan, error) {
 	path, err := m.scratchFile("new.tfplan", nil)
@@ -67,14 +71,14 @@ func (m *resumption) plan(flags cmdline.Flags) (*newPlan, error) {
 	w := m.console.WatchErrors()
 	_, stderr := m.console.Files()
 	exit, err := m.start(c, proc.Command{Stdout: proc.Output{To: w.Stdout}, Stderr: proc.Output{To: w.Stderr, Like: stderr}})
-	unset := slices.ContainsFunc(w.Transcript().Errors, func(d rules.Diagnostic) bool { return d.Summary == "No value for required variable" })
+	unset := slices.ContainsFunc(w.Transcript().Errors, func(d rules.Diagnostic) bool { return d.Summary == unsetVariable })
 	switch {
 	case err != nil:
 		return nil, err
 	case m.supervisor.Interrupted():
 		return nil, proc.ErrInterrupted
 	case unset:
-		return nil, errors.New("a value typed at a prompt cannot be given to a new plan; pass it with -var or as a TF_VAR_, and apply again")
+		return nil, errPrompted
 	case exit.Code != 0:
 		return nil, errors.New("planning again failed, with the errors above, so nothing more was applied")
 	}

@@ -129,5 +129,8 @@ func (s Set) Names() []string {
 	return slices.Compact(names)
 }
 
+// Resource returns an instance's address without keys, as dependencies are stored.
+func Resource(instance string) string { return SetOf(instance).Names()[0] }
+
 // SetOf returns the set of one instance, however its address is spelled.
 func SetOf(instance string) Set { return Set{parseAddress(instance)} }

@@ -39,6 +39,7 @@ func (c *Config) newOrigins(relays int) *origins {
 		}
 		// A kubeconfig file or a delay is replaced whenever its input changes, which
 		// says nothing of the cluster. It is an origin only if nothing is behind it.
+		// A terraform_data always is, as it may stand for a cluster.
 		further := c.newOrigins(relays + 1)
 		typ := typeOf(a.resource())
 		provider, _, _ := strings.Cut(typ, "_")
@@ -49,8 +50,8 @@ func (c *Config) newOrigins(relays int) *origins {
 		case slices.Contains([]string{"terraform", "local", "null", "time"}, provider):
 			further.followInputs(b, in)
 		}
-		if len(further.resources) == 0 {
-			further.resources = Set{a}
+		if len(further.resources) == 0 || typ == "terraform_data" {
+			further.resources = append(further.resources, a)
 		}
 		o.resources, o.data = append(o.resources, further.resources...), append(o.data, further.data...)
 	}

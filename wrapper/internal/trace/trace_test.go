@@ -107,7 +107,7 @@ func TestFollowsSettings(t *testing.T) {
 		{`host = data.x_cluster.each["blue"].endpoint`, "module.eks.x_cluster.c", "module.eks[blue].x_cluster.c"},
 		{`host = data.x_cluster.waiting.endpoint`, "module.eks.x_cluster.c module.eks.x_nodes.n x_subnet.s", ""},
 		{`config_path = local_file.config.filename`, "local_file.config", "x_cluster.a"},
-		{`host = terraform_data.gate.output.host`, "terraform_data.gate", "x_cluster.a"},
+		{`host = terraform_data.gate.output.host`, "terraform_data.gate", "terraform_data.gate x_cluster.a"},
 		{`host = terraform_data.gate.output.own`, "terraform_data.gate", "terraform_data.gate"},
 		{"kubernetes {\n host = x_cluster.a.endpoint\n token = x_token.t.value\n}", "x_cluster.a x_token.t", "x_cluster.a"},
 		{"kubernetes = { host = x_cluster.a.endpoint, token = x_token.t.value }", "x_cluster.a x_token.t", "x_cluster.a"},
