@@ -87,6 +87,10 @@ import {
 // apply takes one resource at a time, so that each request has its turn.
 func (e everyAction) apply() harness.Result { return e.Tfmend("apply", "-parallelism=1", "saved") }
 
+func (e everyAction) describe(r stack.Request) string {
+	return r.Method + " " + strings.Replace(r.Path, e.k.Namespace, "-", 1)
+}
+
 func (e everyAction) wantApprovedResult() {
 	e.t.Helper()
 	wantEqual(e.t, "ConfigMaps", e.k.Names("configmaps"), []string{"app", "created", "imported", "moved", "replaced", "swapped-new", "updated"})
@@ -120,6 +124,9 @@ func (e everyAction) finishByHand(failed harness.Result) (reason string) {
 				e.Terraform("untaint", address).WantCode(0)
 			}
 		}
+	case strings.Contains(said, "force-unlock"):
+		reason = "the token died as the state was loaded, and nothing proves that the lock left behind is this run's"
+		e.runAsPrinted(strings.Join(listedCommands(failed), "\n")).WantCode(0)
 	default:
 		e.t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
@@ -133,21 +140,25 @@ func TestExpiryAtEveryRequest(t *testing.T) {
 			healthy := newEveryAction(t, remote)
 			before := len(healthy.k.Requests(stack.Any))
 			healthy.apply().WantCode(0).WantSilence()
-			requests := len(healthy.k.Requests(stack.Any)) - before
+			requests := healthy.k.Requests(stack.Any)[before:]
 			healthy.wantApprovedResult()
 
-			outcomes := newTally(t)
-			for n := 1; n <= requests; n++ {
-				t.Run(fmt.Sprint(n), func(t *testing.T) {
+			// Terraform's order varies, so a request is known by what it asks, and how often.
+			outcomes, seen := newTally(t), map[string]int{}
+			for i, request := range requests {
+				asked := healthy.describe(request)
+				seen[asked]++
+				n := seen[asked]
+				t.Run(fmt.Sprint(i+1), func(t *testing.T) {
 					t.Parallel()
 					e := newEveryAction(t, remote)
-					e.k.ExpireAt(stack.Nth(n, stack.Any))
+					e.k.ExpireAt(stack.Nth(n, func(r stack.Request) bool { return e.describe(r) == asked }))
 					result := e.apply()
 					expired := e.k.Requests(stack.Expired)
 					if len(expired) == 0 || result.Calls.Applies() > 2 {
 						t.Fatalf("want an expiry, and one retry at most\n%s", result)
 					}
-					t.Logf("%s %s: exit %d", expired[0].Method, strings.Replace(expired[0].Path, e.k.Namespace, "-", 1), result.Code)
+					t.Logf("%s (%d): exit %d", asked, n, result.Code)
 					if result.Code == 0 {
 						outcomes.add("exit 0")
 					} else {

@@ -32,6 +32,8 @@ type attempt struct {
 	blind bool
 	// rolledBack is set once its failed updates have been seen to.
 	rolledBack bool
+	// planErrors are those of the plan that was to resume it.
+	planErrors []rules.Diagnostic
 	// replanned is set once a new plan has shown that the errors' causes are gone.
 	replanned bool
 	// foreign is set if someone else is known to have written the state since.

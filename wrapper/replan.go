@@ -71,13 +71,13 @@ func (m *resumption) plan(flags cmdline.Flags) (*newPlan, error) {
 	w := m.console.WatchErrors()
 	_, stderr := m.console.Files()
 	exit, err := m.start(c, proc.Command{Stdout: proc.Output{To: w.Stdout}, Stderr: proc.Output{To: w.Stderr, Like: stderr}})
-	unset := slices.ContainsFunc(w.Transcript().Errors, func(d rules.Diagnostic) bool { return d.Summary == unsetVariable })
+	m.first.planErrors = w.Transcript().Errors
 	switch {
 	case err != nil:
 		return nil, err
 	case m.supervisor.Interrupted():
 		return nil, proc.ErrInterrupted
-	case unset:
+	case slices.ContainsFunc(m.first.planErrors, func(d rules.Diagnostic) bool { return d.Summary == unsetVariable }):
 		return nil, errPrompted
 	case exit.Code != 0:
 		return nil, errors.New("planning again failed, with the errors above, so nothing more was applied")

@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"slices"
+	"time"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/state"
@@ -73,16 +74,18 @@ func (r *run) advise(a *attempt) {
 }
 
 // adviseOnHeldLock is for a remote lock that this user took on this machine. A
-// killed run leaves one behind, and Terraform suggests only -lock=false.
+// killed run leaves one behind, as does one whose credentials expire while it
+// loads the state. Neither says so, so the lock is not provably theirs, and
+// Terraform suggests only -lock=false.
 func (r *run) adviseOnHeldLock(a *attempt) {
 	// Beside an unsaved state, releasing the lock is not the first step.
 	if store, err := r.store(); err != nil || store.Path != "" || a.locked || r.erroredState() != nil || !r.rules.On(rules.StateNotSaved) {
 		return
 	}
-	for _, d := range a.Errors {
+	for _, d := range slices.Concat(a.Errors, a.planErrors) {
 		if lock, found := state.ParseLock(d.Detail); found && lock.Who == state.Me() {
-			r.console.Fail("the lock was taken by this user on this machine; if that run was killed, and only then, release it:\n  %s",
-				r.commandLine("force-unlock", "-force", lock.ID))
+			r.console.Fail("the lock was taken by this user on this machine, at %s; if that run has ended, and only then, release it:\n  %s",
+				lock.Created.Format(time.RFC3339), r.commandLine("force-unlock", "-force", lock.ID))
 		}
 	}
 }
