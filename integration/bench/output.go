@@ -28,6 +28,7 @@ func throughput() {
 		copies           int
 	}{
 		{"1 GB of text", planText, "", 10},
+		{"1 GB of text, with 2>&1", planText, "2>&1", 10},
 		{"1 GB of -json", streamText, "-json", 10},
 		{"one 100 MB line", strings.Repeat("x", 1000), "", 1},
 		{"one 100 MB line of -json", strings.Repeat("x", 1000), "-json", 1},

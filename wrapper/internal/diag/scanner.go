@@ -55,8 +55,8 @@ func unread() rules.Diagnostic {
 	return rules.Diagnostic{Summary: "more output than tfmend reads"}
 }
 
-// mayOpen is the fast path: past any colours, it looks at three bytes.
-func mayOpen(line []byte) bool {
+// PastColours skips the colours that a line starts with.
+func PastColours(line []byte) []byte {
 	for len(line) > 0 && line[0] == '\x1b' {
 		i := 1
 		for i < len(line) && line[i] != 'm' {
@@ -64,7 +64,12 @@ func mayOpen(line []byte) bool {
 		}
 		line = line[min(i+1, len(line)):]
 	}
-	if len(line) < 3 {
+	return line
+}
+
+// mayOpen is the fast path: it looks at three bytes.
+func mayOpen(line []byte) bool {
+	if line = PastColours(line); len(line) < 3 {
 		return false
 	}
 	switch string(line[:3]) {

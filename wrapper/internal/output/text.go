@@ -10,33 +10,42 @@ import (
 	"github.com/mattn/go-colorable"
 
 	"tfmend/rules"
+	"tfmend/wrapper/internal/diag"
 )
 
 // readText notes what a line of Terraform's human output says of the plan or
 // its progress. It sees every line, so it drops most at their first bytes.
 func (t *Transcript) readText(line []byte) {
-	for len(line) > 0 && line[0] == '\x1b' {
-		end := bytes.IndexByte(line, 'm')
-		if end < 0 {
-			return
-		}
-		line = line[end+1:]
-	}
-	switch {
+	switch line = diag.PastColours(line); {
 	case len(line) < 4:
 	case line[0] == ' ':
 		// Values inside a resource are indented further than its heading.
 		if line[1] == '#' || line[1] == ' ' && line[2] == '#' {
 			t.readHeading(strings.TrimLeft(Uncoloured(line), " #"))
 		}
-	case bytes.HasPrefix(line, []byte("Plan:")):
+	case line[0] == 'P' && bytes.HasPrefix(line, []byte("Plan:")):
 		t.readSummary(Uncoloured(line))
-	case bytes.HasPrefix(line, []byte("Interrupt received")):
+	case line[0] == 'I' && bytes.HasPrefix(line, []byte("Interrupt received")):
 		t.Interrupted = true
-	case bytes.HasPrefix(line, []byte("Action started")):
+	case line[0] == 'A' && bytes.HasPrefix(line, []byte("Action started")):
 		t.Progress.AnnounceUnknown()
-	case bytes.IndexByte(line, ':') > 0:
+	case t.mayBeStep(line):
 		t.readStep(line)
+	}
+}
+
+// mayBeStep looks for a colon with the first letter of one of stepWords after
+// it. Refreshes and reads come in bulk, and only the first says anything.
+func (t *Transcript) mayBeStep(line []byte) bool {
+	for {
+		colon := bytes.IndexByte(line, ':')
+		if colon < 0 || colon+2 >= len(line) {
+			return false
+		}
+		line = line[colon+1:]
+		if first := line[1]; line[0] == ' ' && (first == 'C' || first == 'M' || first == 'D' || first == 'R' && t.Working.IsZero()) {
+			return true
+		}
 	}
 }
 
