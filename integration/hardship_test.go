@@ -170,3 +170,16 @@ func TestStateEmptiedByAKillStopsTheRun(t *testing.T) {
 		wantEqual(t, "runs of the step", s.runs("step"), 1)
 	})
 }
+
+func TestStateTornByAKillIsRefusedAndItsBackupNamed(t *testing.T) {
+	p := mendable(t)
+	p.Tfmend("mend", "state").WantCode(0)
+	torn := "!" + p.Read("terraform.tfstate")[1:]
+	p.Write("terraform.tfstate", torn)
+
+	backup := p.Backups()[0]
+	p.Terraform("apply", "-auto-approve").WantCode(1)
+	p.Tfmend("apply", "-auto-approve").WantCode(1).WantMessage("not valid JSON", backup)
+	wantEqual(t, "the state", p.Read("terraform.tfstate"), torn)
+	wantEqual(t, "the backup", p.Read(backup), mendableState)
+}

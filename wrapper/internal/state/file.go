@@ -41,17 +41,46 @@ func (s *Store) writeFile(old, data []byte) error {
 	if !os.SameFile(held, named) || !bytes.Equal(current, old) {
 		return notWritten{errOvertaken}
 	}
+	return overwrite(f, old, data)
+}
+
+// file is the part of an [os.File] that overwrite needs.
+type file interface {
+	io.WriterAt
+	Truncate(size int64) error
+	Sync() error
+}
+
+// tornMark is the first byte of a state while it is written. No JSON starts so.
+const tornMark = '!'
+
+// overwrite turns a file that holds old into data. A kill can end a write
+// anywhere, and the new head on the old tail may well be valid JSON with wrong
+// values. So the file is marked as damaged until all of it is on disk.
+func overwrite(f file, old, data []byte) error {
 	// JSON may end in blanks. Growing by them first means that a full disk fails
-	// before any content is touched, and that a kill between any two of these
-	// calls leaves a whole state.
-	size := max(len(old), len(data))
-	if _, err := f.WriteAt(bytes.Repeat([]byte(" "), size-len(old)), int64(len(old))); err != nil {
+	// before any content is touched.
+	growth := bytes.Repeat([]byte(" "), max(len(data)-len(old), 0))
+	if _, err := f.WriteAt(growth, int64(len(old))); err != nil {
 		return notWritten{errors.Join(err, f.Truncate(int64(len(old))))}
 	}
-	if _, err := f.WriteAt(append(data, bytes.Repeat([]byte(" "), size-len(data))...), 0); err != nil {
+	write := func(part []byte, offset int64) error {
+		_, err := f.WriteAt(part, offset)
+		if err != nil {
+			return err
+		}
+		return f.Sync()
+	}
+	if err := write([]byte{tornMark}, 0); err != nil {
 		return err
 	}
-	return errors.Join(f.Truncate(int64(len(data))), f.Sync())
+	if err := f.Truncate(int64(len(data))); err != nil {
+		return err
+	}
+	if err := write(data[1:], 1); err != nil {
+		return err
+	}
+	return write(data[:1], 0)
 }
 
 // Blank reports whether the state is a file that holds nothing, though no run is
