@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"tfmend/integration/internal/harness"
 	"tfmend/integration/internal/stack"
@@ -169,6 +171,33 @@ func TestStateEmptiedByAKillStopsTheRun(t *testing.T) {
 		s.mend("apply", "-auto-approve").WantCode(0).WantSilence()
 		wantEqual(t, "runs of the step", s.runs("step"), 1)
 	})
+}
+
+// A killed Terraform keeps the lock until the call that empties the file has returned.
+func TestStateEmptiedByARunThatIsStillDyingStopsTheRun(t *testing.T) {
+	p := mendable(t)
+	p.Write("terraform.tfstate.backup", mendableState)
+	p.Write("terraform.tfstate", "")
+	p.Write(".terraform.tfstate.lock.info", `{"ID":"killed"}`)
+	dying := lockFile(t, p.Path("terraform.tfstate"))
+	time.AfterFunc(3*time.Second, func() { dying.Close() })
+
+	p.Tfmend("apply", "-auto-approve", "-lock-timeout=2m").WantCode(1).WantApplies(0).WantMessage("killed", "terraform.tfstate.backup")
+	wantEqual(t, "the state", p.Read("terraform.tfstate"), "")
+}
+
+// lockFile holds Terraform's lock on a local state until the file is closed.
+func lockFile(t *testing.T, path string) *os.File {
+	t.Helper()
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err == nil {
+		err = syscall.FcntlFlock(f.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { f.Close() })
+	return f
 }
 
 func TestStateTornByAKillIsRefusedAndItsBackupNamed(t *testing.T) {

@@ -3,9 +3,7 @@
 package integration
 
 import (
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"tfmend/integration/internal/harness"
@@ -100,14 +98,7 @@ func TestMendStateWaitsForTheLock(t *testing.T) {
 	t.Parallel()
 	m := newBareMachine(t)
 	m.Write("terraform.tfstate", damagedPodState)
-	holder, err := os.OpenFile(m.Path("terraform.tfstate"), os.O_RDWR, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer holder.Close()
-	if err := syscall.FcntlFlock(holder.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
-		t.Fatal(err)
-	}
+	holder := lockFile(t, m.Path("terraform.tfstate"))
 	m.Tfmend("mend", "state").WantCode(1).WantMessage("another run holds the state lock")
 
 	waiting := m.Start(m.TfmendCommand("mend", "state", "-lock-timeout=10m"))

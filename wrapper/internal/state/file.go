@@ -83,38 +83,53 @@ func overwrite(f file, old, data []byte) error {
 	return write(data[:1], 0)
 }
 
+// dyingTime is how long a killed run is given to end the call that it is in,
+// which may be emptying the state, and so to let go of the lock.
+const dyingTime = time.Second
+
 // Blank reports whether the state is a file that holds nothing, though no run is
 // busy with it. Terraform takes that for no state at all. It empties the file
 // before each write, so torn is set if the last run to lock it was killed.
 func (s *Store) Blank() (blank, torn bool) {
-	if info, err := os.Stat(s.Path); err != nil || info.Size() > 0 {
+	var patience time.Duration
+	switch {
+	case s.empty() && s.BackupHint() != "":
+		patience = max(dyingTime, s.LockTimeout)
+	case s.lockRecorded():
+		patience = dyingTime
+	case !s.empty():
 		return false, false
 	}
 	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
 	if err != nil {
-		return true, false
+		return s.empty(), false
 	}
 	defer f.Close()
-	locked, _ := tryLock(f) // an error proves nothing either
-	if info, err := f.Stat(); !locked || err != nil || info.Size() > 0 {
+	if s.awaitLock(f, patience) != nil || !s.empty() {
 		return false, false
 	}
-	_, err = os.Stat(lockInfoPath(s.Path))
-	return true, err == nil
+	return true, s.lockRecorded()
+}
+
+func (s *Store) empty() bool {
+	info, err := os.Stat(s.Path)
+	return err == nil && info.Size() == 0
+}
+
+// lockRecorded reports whether a run holds a local state's lock, or died with it.
+func (s *Store) lockRecorded() bool {
+	_, err := os.Stat(lockInfoPath(s.Path))
+	return s.Path != "" && err == nil
 }
 
 // lockPoll is short because Terraform holds the lock for whole commands, with
 // only moments between them.
 const lockPoll = 50 * time.Millisecond
 
-func (s *Store) lock(f *os.File) error {
-	for deadline := time.Now().Add(s.LockTimeout); ; {
-		locked, err := tryLock(f)
-		if err != nil {
+func (s *Store) awaitLock(f *os.File, timeout time.Duration) error {
+	for deadline := time.Now().Add(timeout); ; {
+		if locked, err := tryLock(f); locked || err != nil {
 			return err
-		}
-		if locked {
-			break
 		}
 		if time.Now().After(deadline) {
 			return errors.New("another run holds the state lock")
@@ -124,6 +139,12 @@ func (s *Store) lock(f *os.File) error {
 			return errors.New("interrupted while waiting for the state lock")
 		case <-time.After(lockPoll):
 		}
+	}
+}
+
+func (s *Store) lock(f *os.File) error {
+	if err := s.awaitLock(f, s.LockTimeout); err != nil {
+		return err
 	}
 	// Terraform honours -lock-timeout only if it can read who holds the lock.
 	info, _ := json.Marshal(Lock{ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: s.Path})
