@@ -34,11 +34,23 @@ type stream struct {
 	corner bool // a box has begun, and its heading is due
 }
 
-// Line takes the next line, without its newline. It does not keep the slice.
+// Line takes the next line, with or without its newline. It does not keep the slice.
 func (s *Scanner) Line(line []byte) {
-	if s.open != nil || mayOpen(line) {
+	if s.Wants(PastColours(line)) {
 		s.scan(s.uncoloured(line[:min(len(line), maxText)]))
 	}
+}
+
+// Wants is the fast path of Line, for a caller that is already past the line's
+// first colours. It looks at three bytes.
+func (s *Scanner) Wants(text []byte) bool {
+	if len(text) >= 3 {
+		switch string(text[:3]) {
+		case boxStart, gutter, "Err", "War", "Fai":
+			return true
+		}
+	}
+	return s.open != nil
 }
 
 // Errors ends any open diagnostic and returns the errors so far.
@@ -65,18 +77,6 @@ func PastColours(line []byte) []byte {
 		line = line[min(i+1, len(line)):]
 	}
 	return line
-}
-
-// mayOpen is the fast path: it looks at three bytes.
-func mayOpen(line []byte) bool {
-	if line = PastColours(line); len(line) < 3 {
-		return false
-	}
-	switch string(line[:3]) {
-	case boxStart, gutter, "Err", "War", "Fai":
-		return true
-	}
-	return false
 }
 
 func (s *Scanner) scan(line []byte) {
@@ -160,5 +160,5 @@ func (s *Scanner) uncoloured(line []byte) []byte {
 		_, _ = colorable.NewNonColorable(&s.scratch).Write(line)
 		line = s.scratch.Bytes()
 	}
-	return bytes.TrimRight(line, "\r")
+	return bytes.TrimRight(line, "\r\n")
 }

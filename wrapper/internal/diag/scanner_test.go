@@ -39,7 +39,7 @@ func boxed(body string) string {
 
 func scan(output string) []rules.Diagnostic {
 	var s Scanner
-	for line := range strings.SplitSeq(output, "\n") {
+	for line := range strings.Lines(output) {
 		buf := []byte(line)
 		s.Line(buf)
 		clear(buf)

@@ -19,34 +19,37 @@ type lines struct {
 
 func (l *lines) Write(data []byte) (int, error) {
 	n := len(data)
-	for len(data) > 0 {
-		end := bytes.IndexByte(data, '\n') + 1
-		whole := end > 0
-		if !whole {
-			end = len(data)
-		}
-		piece := data[:end]
+	end := bytes.IndexByte(data, '\n') + 1
+	if end > 0 {
+		l.gather(data[:end])
+		l.flush()
+		l.overlong = false
+	}
+	// The lines that lie whole in data are nearly all, and are not copied.
+	for each := l.each; end > 0; {
 		data = data[end:]
-		switch {
-		case l.overlong:
-			l.overlong = !whole
-			if l.rest != nil {
-				l.rest(piece)
-			}
-		case whole && len(l.partial) == 0:
-			l.each(piece)
-		default:
-			l.partial = append(l.partial, piece...)
-			if whole || len(l.partial) >= maxScanned {
-				l.overlong = !whole
-				l.flush()
-			}
+		if end = bytes.IndexByte(data, '\n') + 1; end > 0 {
+			each(data[:end])
 		}
 	}
+	l.gather(data)
 	return n, nil
 }
 
-// flush ends a last line that has no newline.
+// gather takes a piece of a line that may span writes.
+func (l *lines) gather(piece []byte) {
+	switch {
+	case !l.overlong:
+		l.partial = append(l.partial, piece...)
+		if l.overlong = len(l.partial) >= maxScanned; l.overlong {
+			l.flush()
+		}
+	case l.rest != nil && len(piece) > 0:
+		l.rest(piece)
+	}
+}
+
+// flush hands over what was gathered, such as a last line that has no newline.
 func (l *lines) flush() {
 	if len(l.partial) > 0 {
 		l.each(l.partial)

@@ -42,14 +42,17 @@ func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
 	case c.stream != nil:
 		w.Stdout = w.filter(func(line []byte) {
 			if merged && line[0] != '{' {
-				w.scanner.Line(chomp(line))
+				w.scanner.Line(line)
 			}
 			c.stream.pass(line, w.readEvent(line), hold)
 		}, c.stream.passRest)
 	case merged:
 		w.Stdout = w.tee(c.stdout, func(line []byte) {
-			w.scanner.Line(line)
-			w.transcript.readText(line)
+			text := diag.PastColours(line)
+			if w.scanner.Wants(text) {
+				w.scanner.Line(line)
+			}
+			w.transcript.readText(text)
 		})
 	default:
 		w.Stdout = w.tee(c.stdout, w.transcript.readText)
@@ -73,7 +76,7 @@ func (c *Console) WatchErrors() *Watcher {
 
 // tee writes each piece at once, since a prompt has no newline to wait for.
 func (w *Watcher) tee(to io.Writer, read func(line []byte)) io.Writer {
-	l := &lines{each: func(line []byte) { read(chomp(line)) }}
+	l := &lines{each: read}
 	w.splitters = append(w.splitters, l)
 	return io.MultiWriter(to, l)
 }
@@ -101,11 +104,4 @@ func (t *Transcript) sawWork() {
 	if t.Working.IsZero() {
 		t.Working = time.Now()
 	}
-}
-
-func chomp(line []byte) []byte {
-	if n := len(line); n > 0 && line[n-1] == '\n' {
-		return line[:n-1]
-	}
-	return line
 }

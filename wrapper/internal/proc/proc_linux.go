@@ -7,7 +7,7 @@ import (
 )
 
 // growPipe may be refused by a limit, which costs only speed.
-func growPipe(f *os.File) { _, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pumpBuffer) }
+func growPipe(f *os.File) { _, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pipeSize) }
 
 // executable is this very program, even if its file has been replaced since.
 func executable() (string, error) { return "/proc/self/exe", nil }

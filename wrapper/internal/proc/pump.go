@@ -7,9 +7,11 @@ import (
 )
 
 const (
-	// pumpBuffer is also the size asked for the pipe: few large reads are what
-	// keeps a watched command near the speed of cat.
-	pumpBuffer = 256 << 10
+	// pumpBuffer is what an ordinary pipe holds. A write of no more returns at
+	// once, so that the user's reader takes a piece while tfmend scans it.
+	pumpBuffer = 64 << 10
+	// pipeSize is asked for the child's pipe, so that it too can go on meanwhile.
+	pipeSize = 4 * pumpBuffer
 	// lingerTime is how long a silent channel is kept open after the command
 	// ended. Only a background process that it left behind can be holding it.
 	lingerTime = 500 * time.Millisecond
