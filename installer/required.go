@@ -123,7 +123,8 @@ func constraintsIn(src []byte, name string) version.Constraints {
 // parseConfig parses as little of src as can hold a required_version, because
 // parsing costs a thousand times more than searching. It may return nil.
 func parseConfig(src []byte, name string) hcl.Body {
-	if !bytes.Contains(src, []byte(requiredVersion)) {
+	// A search skips from one first letter to the next, and q is far rarer than r.
+	if !bytes.Contains(src, []byte(requiredVersion[len("re"):])) || !bytes.Contains(src, []byte(requiredVersion)) {
 		return nil
 	}
 	if strings.HasSuffix(name, ".json") {
