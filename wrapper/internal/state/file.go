@@ -2,14 +2,9 @@ package state
 
 import (
 	"bytes"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"time"
 )
 
 // notWritten is the error of a write that certainly changed nothing.
@@ -81,84 +76,4 @@ func overwrite(f file, old, data []byte) error {
 		return err
 	}
 	return write(data[:1], 0)
-}
-
-// dyingTime is how long a killed run is given to end the call that it is in,
-// which may be emptying the state, and so to let go of the lock.
-const dyingTime = time.Second
-
-// Blank reports whether the state is a file that holds nothing, though no run is
-// busy with it. Terraform takes that for no state at all. It empties the file
-// before each write, so torn is set if the last run to lock it was killed.
-func (s *Store) Blank() (blank, torn bool) {
-	var patience time.Duration
-	switch {
-	case s.empty() && s.BackupHint() != "":
-		patience = max(dyingTime, s.LockTimeout)
-	case s.lockRecorded():
-		patience = dyingTime
-	case !s.empty():
-		return false, false
-	}
-	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
-	if err != nil {
-		return s.empty(), false
-	}
-	defer f.Close()
-	if s.awaitLock(f, patience) != nil || !s.empty() {
-		return false, false
-	}
-	return true, s.lockRecorded()
-}
-
-func (s *Store) empty() bool {
-	info, err := os.Stat(s.Path)
-	return err == nil && info.Size() == 0
-}
-
-// lockRecorded reports whether a run holds a local state's lock, or died with it.
-func (s *Store) lockRecorded() bool {
-	_, err := os.Stat(lockInfoPath(s.Path))
-	return s.Path != "" && err == nil
-}
-
-// lockPoll is short because Terraform holds the lock for whole commands, with
-// only moments between them.
-const lockPoll = 50 * time.Millisecond
-
-func (s *Store) awaitLock(f *os.File, timeout time.Duration) error {
-	for deadline := time.Now().Add(timeout); ; {
-		if locked, err := tryLock(f); locked || err != nil {
-			return err
-		}
-		if time.Now().After(deadline) {
-			return errors.New("another run holds the state lock")
-		}
-		select {
-		case <-s.Interrupted:
-			return errors.New("interrupted while waiting for the state lock")
-		case <-time.After(lockPoll):
-		}
-	}
-}
-
-func (s *Store) lock(f *os.File) error {
-	if err := s.awaitLock(f, s.LockTimeout); err != nil {
-		return err
-	}
-	// Terraform honours -lock-timeout only if it can read who holds the lock.
-	info, _ := json.Marshal(Lock{ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: s.Path})
-	if err := os.WriteFile(lockInfoPath(s.Path), info, 0o600); err != nil {
-		_ = os.Remove(lockInfoPath(s.Path))
-		return fmt.Errorf("cannot record the state lock: %w", err)
-	}
-	return nil
-}
-
-func lockInfoPath(state string) string {
-	dir, name := filepath.Split(state)
-	if name != "" && name[0] == '.' {
-		name = name[1:]
-	}
-	return filepath.Join(dir, "."+name+".lock.info")
 }
