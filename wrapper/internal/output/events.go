@@ -48,7 +48,7 @@ func (w *Watcher) readEvent(line []byte) *event {
 		return &noEvent
 	}
 	e := &event{}
-	if d, isError := diag.FromJSON(bytes.TrimSuffix(line, []byte("\n"))); isError {
+	if d, isError := diag.FromJSON(line); isError {
 		e.err = &d
 		if len(t.Errors) >= maxJSONErrors {
 			t.Errors = append(t.Errors[:maxJSONErrors], rules.Diagnostic{Summary: "more errors than tfmend reads"})
