@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package stack runs real Kubernetes API servers on loopback, behind gateways
-// whose tokens expire on demand.
+// Package stack runs real Kubernetes API servers, and moto in place of AWS, on
+// loopback, behind gateways whose tokens expire on demand.
 package stack
 
 import (
@@ -28,6 +28,7 @@ const (
 
 	etcd      Program = "etcd-3.4.16/etcd"
 	apiServer Program = "kubernetes-server-1.34.3/kube-apiserver"
+	moto      Program = "moto-5.1.22/moto_server"
 )
 
 // Name is the package and version, such as "terraform-1.13.5".
@@ -44,6 +45,10 @@ var (
 	Kubernetes    = Provider{"kubernetes", "2.38.0"} // stores null identities
 	OldKubernetes = Provider{"kubernetes", "2.11.0"} // waits for default secrets
 	Helm          = Provider{"helm", "2.13.2"}       // stores updates that failed
+	Helm3         = Provider{"helm", "3.1.1"}        // takes a 401 for a missing release
+	AWS           = Provider{"aws", "6.46.0"}
+	AWS613        = Provider{"aws", "6.13.0"} // stores identities that AWS5 cannot read
+	AWS5          = Provider{"aws", "5.100.0"}
 	Local         = Provider{"local", "2.5.3"}
 	External      = Provider{"external", "2.3.5"}
 )
