@@ -56,14 +56,27 @@ func (p *Project) open(start func() (*stack.Cluster, error)) *Cluster {
 
 // path locates a collection, named as in URLs: "pods", "configmaps", "leases".
 func (c *Cluster) path(kind string) string {
-	group := "/api/v1"
-	switch kind {
-	case "leases":
-		group = "/apis/coordination.k8s.io/v1"
-	case "deployments", "statefulsets":
-		group = "/apis/apps/v1"
-	}
-	return group + "/namespaces/" + c.Namespace + "/" + kind
+	return groups[kind] + "/namespaces/" + c.Namespace + "/" + kind
+}
+
+// groups gives the API group of each kind of object that tests make.
+var groups = map[string]string{
+	"configmaps":             "/api/v1",
+	"persistentvolumeclaims": "/api/v1",
+	"pods":                   "/api/v1",
+	"secrets":                "/api/v1",
+	"serviceaccounts":        "/api/v1",
+	"services":               "/api/v1",
+	"daemonsets":             "/apis/apps/v1",
+	"deployments":            "/apis/apps/v1",
+	"statefulsets":           "/apis/apps/v1",
+	"cronjobs":               "/apis/batch/v1",
+	"jobs":                   "/apis/batch/v1",
+	"leases":                 "/apis/coordination.k8s.io/v1",
+	"ingresses":              "/apis/networking.k8s.io/v1",
+	"networkpolicies":        "/apis/networking.k8s.io/v1",
+	"rolebindings":           "/apis/rbac.authorization.k8s.io/v1",
+	"roles":                  "/apis/rbac.authorization.k8s.io/v1",
 }
 
 // Get reads an object that must exist.

@@ -4,11 +4,14 @@ package harness
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 
 	"tfmend/integration/internal/stack"
 )
 
 // HelmRelease deploys var.value with the chart that WriteChart supplies.
+// Pass it through HelmSyntax for version 3 of the provider.
 const HelmRelease = `
 variable "value" {
   default = "old"
@@ -28,6 +31,18 @@ resource "helm_release" "app" {
   }
 }
 `
+
+// HelmSyntax rewrites configuration for a version of the Helm provider, whose
+// third made attributes of the blocks "kubernetes" and "set".
+func HelmSyntax(helm stack.Provider, config string) string {
+	if strings.HasPrefix(helm.Version, "2.") {
+		return config
+	}
+	config = strings.ReplaceAll(config, "kubernetes {", "kubernetes = {")
+	return setBlock.ReplaceAllString(config, "  set = [{$1\n  }]")
+}
+
+var setBlock = regexp.MustCompile(`(?s)  set \{(.*?)\n  \}`)
 
 // StuckPod times out, because no kubelet ever starts it.
 const StuckPod = `
@@ -74,7 +89,7 @@ token = data.local_sensitive_file.token.content
 		case "kubernetes":
 			config += "\nprovider \"kubernetes\" {\n" + access + "}\n"
 		case "helm":
-			config += "\nprovider \"helm\" {\nkubernetes {\n" + access + "}\n}\n"
+			config += "\nprovider \"helm\" {\n" + HelmSyntax(provider, "kubernetes {\n") + access + "}\n}\n"
 			p.WriteChart()
 		}
 	}

@@ -49,10 +49,15 @@ func (s State) Addresses() []string { return slices.Sorted(maps.Keys(s.Instances
 // that, and otherwise through plain `terraform state pull`.
 func (p *Project) State() State {
 	p.t.Helper()
+	return p.ParseState(p.stateText())
+}
+
+func (p *Project) stateText() string {
+	p.t.Helper()
 	if p.Exists("terraform.tfstate") && p.Getenv("TF_WORKSPACE") == "" {
-		return p.ParseState(p.Read("terraform.tfstate"))
+		return p.Read("terraform.tfstate")
 	}
-	return p.ParseState(p.query("state", "pull"))
+	return p.query("state", "pull")
 }
 
 // ParseState reads the text of a state file.

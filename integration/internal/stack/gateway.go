@@ -33,10 +33,11 @@ type Gateway struct {
 	requests []Request
 }
 
-// A trap acts on the requests it matches, before their token is checked.
+// A trap does one thing to the requests it matches. It acts without the lock.
 type trap struct {
 	match  Match
-	before func()           // called without the lock
+	before func()           // called before the token is checked
+	after  func()           // called once there is an answer, before the client has it
 	answer http.HandlerFunc // replaces the API server, if set
 }
 
@@ -65,26 +66,52 @@ func (g *Gateway) Close() {
 }
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
-	request := Request{Method: r.Method, Path: r.URL.Path}
+	request := Request{Method: r.Method, Path: r.URL.Path, Creates: createdName(r), DryRun: r.URL.Query().Has("dryRun")}
 	handler := g.proxy.ServeHTTP
+	var after []func()
 	for _, trap := range g.sprung(request) {
-		if trap.answer != nil {
+		switch {
+		case trap.answer != nil:
 			handler = trap.answer
-		} else {
+		case trap.after != nil:
+			after = append(after, trap.after)
+		default:
 			trap.before()
 		}
 	}
 
 	g.mu.Lock()
 	request.Expired = r.Header.Get("Authorization") != "Bearer "+g.token
+	index := len(g.requests)
 	g.requests = append(g.requests, request)
 	g.mu.Unlock()
 
 	if !request.Expired {
 		r.Header.Set("Authorization", "Bearer "+g.cluster.adminToken)
 	}
-	handler(w, r)
+	handler(statusWatcher{w, func(status int) {
+		g.mu.Lock()
+		g.requests[index].Status = status
+		g.mu.Unlock()
+		for _, f := range after {
+			f()
+		}
+	}}, r)
 }
+
+// A statusWatcher reports a response's status just before it is sent.
+type statusWatcher struct {
+	http.ResponseWriter
+	report func(status int)
+}
+
+func (w statusWatcher) WriteHeader(status int) {
+	w.report(status)
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap lets the proxy flush the events of a watch.
+func (w statusWatcher) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 func (g *Gateway) sprung(request Request) []*trap {
 	g.mu.Lock()
@@ -112,6 +139,18 @@ func (g *Gateway) Before(match Match, f func()) (stop func()) {
 // ExpireAt(Nth(n, Any)) picks the nth request.
 func (g *Gateway) ExpireAt(match Match) (stop func()) {
 	return g.Before(Nth(1, match), g.Expire)
+}
+
+// After calls f when the server has answered a matching request. The client
+// gets the answer only when f has returned.
+func (g *Gateway) After(match Match, f func()) (stop func()) {
+	return g.set(&trap{match: match, after: f})
+}
+
+// ExpireAfter lets the first matching request from now on land, and ends the
+// token before the client can make another.
+func (g *Gateway) ExpireAfter(match Match) (stop func()) {
+	return g.After(Nth(1, match), g.Expire)
 }
 
 // Fail answers matching requests with an error in the API server's format.

@@ -1,0 +1,46 @@
+//go:build unix
+
+package integration
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// The other tests are only as good as the oracle's eye, so this one shows it a
+// second run with one fault of each kind.
+func TestOracleTellsRunsApart(t *testing.T) {
+	t.Parallel()
+	setUp := func() (harness.Trial, *harness.Cluster) {
+		p := harness.New(t, stack.Terraform)
+		k := p.Cluster()
+		p.Connect(k, stack.Kubernetes)
+		p.Write("main.tf", countedStep("step", "timestamp()")+configMap("a", "terraform_data.step.id", "")+`
+output "step" { value = terraform_data.step.id }`)
+		return harness.Trial{Project: p, Servers: []harness.Server{k}, Args: []string{"apply", "-auto-approve"}}, k
+	}
+	first, _ := setUp()
+	unbroken := first.Unbroken()
+	second, k := setUp()
+	run := second.Plain().WantSame(unbroken)
+
+	k.ExpireAfter(stack.On(http.MethodPatch, "configmaps/a"))
+	second.Terraform("apply", "-auto-approve").WantCode(1).WantOutput("Unauthorized")
+	second.Terraform("taint", "kubernetes_config_map.a").WantCode(0)
+	k.Patch("configmaps", "a", stack.Object{Data: map[string]string{"value": "0b0e7e0c-3a57-4a4e-9c0e-6d1f5a1c2b3d"}})
+	differences := strings.Join(run.Outcome().Differences(unbroken), "\n")
+	for _, want := range []string{
+		"+ ran step = 2 times",
+		"+ landed PATCH configmaps/a = 1 times",
+		"+ state kubernetes_config_map.a.status = tainted",
+		"- output step.value = (uuid in holds configmaps/a.data.value)",
+	} {
+		if !strings.Contains(differences, want) {
+			t.Errorf("want %q among the differences:\n%s", want, differences)
+		}
+	}
+}
