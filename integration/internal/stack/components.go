@@ -28,7 +28,7 @@ const (
 
 	etcd      Program = "etcd-3.4.16/etcd"
 	apiServer Program = "kubernetes-server-1.34.3/kube-apiserver"
-	moto      Program = "moto-5.1.22/moto_server"
+	moto      Program = "moto-5.1.22/python" // a Python that has moto
 )
 
 // Name is the package and version, such as "terraform-1.13.5".
