@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // An AWSSession is a set of temporary keys for a role.
@@ -50,6 +51,13 @@ func (g *AWSGateway) End(s AWSSession) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.ended[s] = true
+}
+
+// EndIn gives a session a short life, and returns the time at which it is over.
+func (g *AWSGateway) EndIn(s AWSSession, life time.Duration) time.Time {
+	end := time.Now().Add(life)
+	time.AfterFunc(life, func() { g.End(s) })
+	return end
 }
 
 // Session is the current session: the one that RefreshCommand prints.
