@@ -4,9 +4,6 @@ import (
 	"encoding/json"
 	"reflect"
 	"strconv"
-	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
 // Instance is one object in a state, managed or read by a data source.
@@ -20,24 +17,16 @@ type Instance struct {
 	Dependencies []string
 }
 
-// Instances lists a state's objects as it was read, deposed ones included.
+// Instances lists a state's objects, deposed ones included.
 func (s *State) Instances() []Instance {
 	if s == nil {
 		return nil
 	}
 	var instances []Instance
-	for _, resource := range gjson.Get(s.text, "resources").Array() {
-		name := resource.Get("type").Str + "." + resource.Get("name").Str
-		if resource.Get("mode").Str == "data" {
-			name = "data." + name
-		}
-		name = strings.TrimPrefix(resource.Get("module").Str+"."+name, ".")
-		for _, stored := range resource.Get("instances").Array() {
-			i := Instance{
-				Address:  name + indexSuffix(stored.Get("index_key")),
-				Provider: resource.Get("provider").Str, Attributes: stored.Get("attributes").Raw,
-			}
-			for _, dependency := range stored.Get("dependencies").Array() {
+	for _, r := range s.resources {
+		for _, o := range r.objects {
+			i := Instance{Address: o.address, Provider: r.provider, Attributes: o.Attribute("").Raw}
+			for _, dependency := range o.get("dependencies").Array() {
 				i.Dependencies = append(i.Dependencies, dependency.Str)
 			}
 			instances = append(instances, i)

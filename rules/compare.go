@@ -182,7 +182,7 @@ func (c *comparer) mismatches(a, n Change) []string {
 	case remade && !c.holdsNoData(n.typ):
 		return []string{fmt.Sprintf("it was left tainted and may hold data, so it is not replaced unseen; "+
 			"`terraform untaint` keeps it if it is whole, and replace_tainted in .tfmend.hcl can list %s as holding none", n.typ)}
-	case remade, a.Action == Replace && n.Action == Create && c.Now.find(n.Address) == nil:
+	case remade, a.Action == Replace && n.Action == Create && c.Now.Find(n.Address) == nil:
 	case n.Action == Keep && a.Action == Update:
 		// Only a marker is left; checkNotDropped judges the values.
 		return nil

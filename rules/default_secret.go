@@ -1,10 +1,19 @@
 package rules
 
-import "strings"
+import (
+	"strings"
+
+	"tfmend/internal/lazy"
+)
+
+var defaultSecret = Rule{
+	Name: DefaultSecret, judge: judgeDefaultSecret, Asks: Keeping, Action: "kept",
+	Edit: "the account was created, and only its default secret never appeared; untainted it",
+}
 
 var (
-	secretWaitText   = lazily(`Waiting for default secret of \S+ to appear`)
-	secretLookupText = lazily(`Failed to discover the default service account token`, `Unable to find any service accounts tokens`)
+	secretWaitText   = lazy.Regexp(`Waiting for default secret of \S+ to appear`)
+	secretLookupText = lazy.Regexp(`Failed to discover the default service account token`, `Unable to find any service accounts tokens`)
 )
 
 func judgeDefaultSecret(m message, _ Set) (Verdict, bool) {

@@ -1,5 +1,12 @@
 package rules
 
+import "tfmend/internal/lazy"
+
+var credentialExpiry = Rule{
+	Name: CredentialExpiry, judge: judgeCredentialExpiry, Asks: Renewal | Distrust, Cause: "credentials expired",
+	Edit: "its provider called it gone while the credentials were dead; put it back in the state", Action: "put-back",
+}
+
 // Expired reports whether the error shows an expired credential, whichever rule decides it.
 func Expired(d Diagnostic) bool {
 	_, ok := normalise(d).expiredAt()
@@ -40,7 +47,7 @@ func says(patterns ...string) func(message) bool {
 	for i, p := range patterns {
 		patterns[i] = "(?i)" + p
 	}
-	re := lazily(patterns...)
+	re := lazy.Regexp(patterns...)
 	return func(m message) bool { return re().MatchString(m.prose) }
 }
 

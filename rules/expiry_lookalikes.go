@@ -1,6 +1,10 @@
 package rules
 
-import "time"
+import (
+	"time"
+
+	"tfmend/internal/lazy"
+)
 
 // lookalike matches errors that speak of expiry or of a 401, yet would fail again with new credentials.
 var lookalike = says(
@@ -28,8 +32,8 @@ func (m message) renewalCannotHelp() bool {
 
 // Azure words "too late" and "too early" alike, and only the times tell a wrong clock from expiry.
 var (
-	assertionTimes = lazily(`Current time: (\S+Z), assertion valid from (\S+Z)`)
-	signatureTimes = lazily(`Start \[([^\]]+)\] - (?:Key )?Expiry \[[^\]]*\] - Current \[([^\]]+)\]`)
+	assertionTimes = lazy.Regexp(`Current time: (\S+Z), assertion valid from (\S+Z)`)
+	signatureTimes = lazy.Regexp(`Start \[([^\]]+)\] - (?:Key )?Expiry \[[^\]]*\] - Current \[([^\]]+)\]`)
 )
 
 func (m message) beforeValidity() bool {

@@ -1,6 +1,10 @@
 package rules
 
-import "sync"
+import (
+	"sync"
+
+	"tfmend/internal/lazy"
+)
 
 // vendors is the catalogue of expiry, the most specific wording first so that its advice wins.
 // A state backend speaks in its cloud's words, and so shares its entry.
@@ -81,12 +85,12 @@ var vendors = sync.OnceValue(func() []vendor {
 })
 
 // Alibaba Cloud sometimes reports its code as the quoted name of a bad parameter.
-var alibabaText = lazily(`\b(Invalid)?SecurityToken\.Expired\b`, `\bSecurityTokenExpired\b`)
+var alibabaText = lazy.Regexp(`\b(Invalid)?SecurityToken\.Expired\b`, `\bSecurityTokenExpired\b`)
 
 func alibabaExpired(m message) bool { return alibabaText().MatchString(m.text) }
 
 // The http backend drops the server's answer and keeps only the 401.
-var httpBackendText = lazily(
+var httpBackendText = lazy.Regexp(
 	`HTTP remote state endpoint requires auth`,
 	`(saving|persist|upload) state: HTTP error: 401\b`, `state lock .*Unexpected HTTP response code 401\b`,
 )

@@ -1,6 +1,10 @@
 package rules
 
-var identityChangeText = lazily(`^Unexpected Identity Change`, `unexpectedly returned a different identity th[ae]n`)
+import "tfmend/internal/lazy"
+
+var identityChanged = Rule{Name: IdentityChanged, judge: judgeIdentityChanged, final: true}
+
+var identityChangeText = lazy.Regexp(`^Unexpected Identity Change`, `unexpectedly returned a different identity th[ae]n`)
 
 func (m message) identityChange() bool {
 	return !m.relayed && identityChangeText().MatchString(m.text)

@@ -1,6 +1,22 @@
 package rules
 
-import "strings"
+import (
+	"strings"
+
+	"tfmend/internal/lazy"
+)
+
+var nullIdentity = Rule{
+	Name: NullIdentity, judge: judgeNullIdentity, Asks: Mending, Cause: "its identity was null",
+	Edit: "its identity was stored as null; removed it from the state, for the provider to store again", Action: "removed-identity",
+	mend: func(s *State, errs []Diagnostic) []Edit {
+		var reported []string
+		for _, d := range errs {
+			reported = append(reported, d.Address)
+		}
+		return s.DropNullIdentities(reported...)
+	},
+}
 
 func judgeNullIdentity(m message, _ Set) (Verdict, bool) {
 	return Verdict{
@@ -11,7 +27,7 @@ func judgeNullIdentity(m message, _ Set) (Verdict, bool) {
 }
 
 // Read says Current and New, apply says Planned and New, and plan says Prior and Planned.
-var identityLabel = lazily(`(Current|Prior|Planned|New)Identity:`)
+var identityLabel = lazy.Regexp(`(Current|Prior|Planned|New)Identity:`)
 
 func onlyNullsDiffer(text string) bool {
 	// A log viewer may have broken the values at any column.
@@ -36,7 +52,7 @@ func onlyNullsDiffer(text string) bool {
 }
 
 // SDKv2 prints an object in cty's notation and the plugin framework in that of tftypes.
-var printedObjectStart = lazily(`^cty\.ObjectVal\(map\[string\]cty\.Value\{`, `^tftypes\.Object\[[^<]*\]<`)
+var printedObjectStart = lazy.Regexp(`^cty\.ObjectVal\(map\[string\]cty\.Value\{`, `^tftypes\.Object\[[^<]*\]<`)
 
 // printedFields splits a printed object into its fields. It returns nil if the object is cut short.
 func printedFields(s string) map[string]string {

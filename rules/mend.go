@@ -20,7 +20,7 @@ type Edit struct {
 // read. identity_schema_version stays, as Terraform always writes it.
 func (s *State) DropNullIdentities(reported ...string) []Edit {
 	var edits []Edit
-	for _, o := range s.all() {
+	for _, o := range s.Objects() {
 		nulls, fields := 0, 0
 		if identity := o.get("identity"); identity.IsObject() {
 			identity.ForEach(func(_, value gjson.Result) bool {
@@ -43,23 +43,13 @@ func (s *State) DropNullIdentities(reported ...string) []Edit {
 // left tainted only because no default secret appeared. Its create then counts
 // as finished.
 func (s *State) Untaint(address string, p *Progress) (Edit, error) {
-	o := s.find(address)
-	if !p.steps[address].creating || !o.tainted() {
+	o := s.Find(address)
+	if !p.steps[address].creating || !o.Tainted() {
 		return Edit{}, fmt.Errorf("%s is not an account that this run created", address)
 	}
 	o.set("status", "")
 	p.Finish(address, Create)
 	return Edit{DefaultSecret, address}, nil
-}
-
-// set gives a key of the object a JSON value, or removes it if raw is empty.
-func (o *object) set(key, raw string) {
-	// sjson fails only for a path that is not a plain key.
-	if raw == "" {
-		o.json, _ = sjson.Delete(o.json, key)
-	} else {
-		o.json, _ = sjson.SetRaw(o.json, key, raw)
-	}
 }
 
 // CopyOutputs returns the state with the named root outputs as from has them,

@@ -1,9 +1,10 @@
 package rules
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/lazy"
 )
 
 // message is a diagnostic in the one form that rules match against, so that no rule has to know how
@@ -28,15 +29,7 @@ func normalise(d Diagnostic) message {
 	return m
 }
 
-// lazily compiles the alternatives on first use. Most runs have no error to judge, and must not pay
-// for compiling at start-up.
-func lazily(alternatives ...string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile("(?:" + strings.Join(alternatives, ")|(?:") + ")")
-	})
-}
-
-var relayedText = lazily(
+var relayedText = lazy.Regexp(
 	`^\S+ provisioner error`, `\((local|remote)-exec\):`, `^Error running command '`, `^error executing "`,
 	`^[\w ]{0,30}(pre|post)condition failed`, `^(Check block|Test) assertion failed`,
 	`^Invalid (value for|default value|function argument|index|for_each|count|Attribute Value)`,
@@ -45,32 +38,21 @@ var relayedText = lazily(
 	`This was checked by the validation rule`,
 )
 
-var (
-	providerInAddress = lazily(`^(?:module\.[^.]+\.)*provider\["(?:[^"]*/)?([^"/]+)"\]`)
-	keyInAddress      = lazily(`\[(?:"(?:[^"\\]|\\.)*"|\d+)\]`)
-	kindInAddress     = lazily(`^(?:module\.[^.]+\.)*(data\.|ephemeral\.)?([^.]+)\.`)
-)
-
+// kindOfAddress returns the resource's type, or for a provider's address its name.
 func kindOfAddress(address string) (kind string, managed bool) {
-	if m := providerInAddress().FindStringSubmatch(address); m != nil {
-		return m[1], false
+	if p, _, ok := addr.ParseProvider(address); ok {
+		return p.Type, false
 	}
-	if m := kindInAddress().FindStringSubmatch(keyInAddress().ReplaceAllString(address, "")); m != nil {
-		return m[2], m[1] == ""
-	}
-	return "", false
+	return addr.Type(address), addr.Managed(address)
 }
 
 // ofKubernetes reports whether the address belongs to a provider that talks to a Kubernetes API.
 func (m message) ofKubernetes() bool {
-	switch provider, _, _ := strings.Cut(m.kind, "_"); provider {
-	case "kubernetes", "helm", "kubectl", "kustomization", "flux":
-		return true
-	}
-	return false
+	provider, _, _ := strings.Cut(m.kind, "_")
+	return TalksToKubernetes(provider)
 }
 
-var backendText = lazily(
+var backendText = lazy.Regexp(
 	`(?i)^(error|failed|unable) (\w+ ){0,4}(states?|workspaces|backend)\b`,
 	`^Failed to initialize kubernetes configuration`,
 )

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // Resume describes a failed apply, to decide what a second one may do.
@@ -53,7 +52,7 @@ func (r Resume) CheckCurrent(accepted bool) error {
 			continue
 		}
 		old, now := was.current[o.address], is.current[o.address]
-		if now == nil && leaving[o.address] || now.sameValues(old) && now.tainted() == old.tainted() {
+		if now == nil && leaving[o.address] || now.SameValues(old) && now.Tainted() == old.Tainted() {
 			continue
 		}
 		return fmt.Errorf("the saved plan is stale: something else has changed %s in the state", o.address)
@@ -68,7 +67,7 @@ func (r Resume) CheckOutstanding() error {
 		return errors.New("the plan invokes actions or makes changes that tfmend cannot follow")
 	}
 	for _, address := range r.Progress.FailedUpdates() {
-		if o := r.Now.find(address); o == nil || !o.sameValues(r.Before.sameObject(o)) {
+		if o := r.Now.Find(address); o == nil || !o.SameValues(r.Before.sameObject(o)) {
 			return fmt.Errorf("the update of %s failed, and its state was not put back", address)
 		}
 	}
@@ -81,7 +80,7 @@ func (r Resume) CheckOutstanding() error {
 func (r Resume) Replacements() []string {
 	var addresses []string
 	for _, c := range r.Approved.Changes {
-		if c.Action == Replace && !r.Progress.steps[c.Address].created && r.Now.find(c.Address) != nil {
+		if c.Action == Replace && !r.Progress.steps[c.Address].created && r.Now.Find(c.Address) != nil {
 			addresses = append(addresses, c.Address)
 		}
 	}
@@ -112,19 +111,13 @@ func (r Resume) NeedsRefresh(edits []Edit) bool {
 // leftTainted reports whether the object at address is one that the failed
 // apply made and could not finish.
 func (r Resume) leftTainted(address string) bool {
-	s, o := r.Progress.steps[address], r.Now.find(address)
-	return s.creating && !s.created && o.tainted() && (s.deleted > 0 || !o.sameValues(r.Before.find(address)))
+	s, o := r.Progress.steps[address], r.Now.Find(address)
+	return s.creating && !s.created && o.Tainted() && (s.deleted > 0 || !o.SameValues(r.Before.Find(address)))
 }
 
 // holdsNoData reports whether a half-made object of this type may be destroyed
 // though no one approved that. A stateful set is absent because its volumes can
 // be set to go with it.
 func (r Resume) holdsNoData(resourceType string) bool {
-	switch strings.TrimSuffix(resourceType, "_v1") {
-	case "kubernetes_pod", "kubernetes_deployment", "kubernetes_daemonset", "kubernetes_daemon_set",
-		"kubernetes_replication_controller", "kubernetes_job", "kubernetes_cron_job":
-		return true
-	default:
-		return slices.Contains(r.ReplaceTainted, resourceType)
-	}
+	return TypeOf(resourceType).HoldsNoData || slices.Contains(r.ReplaceTainted, resourceType)
 }

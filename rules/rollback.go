@@ -3,17 +3,15 @@ package rules
 import (
 	"slices"
 
+	"tfmend/internal/addr"
+
 	"github.com/tidwall/gjson"
 )
 
-// helmRelease is the type whose refresh does not read its inputs back, so that
-// a failed update stored as done is lost for good rather than until the next plan.
-const helmRelease = "helm_release"
-
-// valueKeys describe the remote object. An instance's other keys (index,
-// dependencies, status) describe its place in the configuration, and are right
-// as the failed run left them.
-var valueKeys = []string{"schema_version", "attributes", "sensitive_attributes", "identity_schema_version", "identity", "private"}
+var failedUpdate = Rule{
+	Name: FailedUpdate, Action: "restored",
+	Edit: "its update failed, yet the state held the new values; restored its state",
+}
 
 // RollBack puts the instances whose update failed back as they are in before,
 // so that a plan shows their change again. s must be as the failed apply left it. An
@@ -21,11 +19,11 @@ var valueKeys = []string{"schema_version", "attributes", "sensitive_attributes",
 func (s *State) RollBack(before *State, failed []string) []Edit {
 	var edits []Edit
 	for _, address := range failed {
-		o := s.find(address)
+		o := s.Find(address)
 		if o == nil {
 			continue
 		}
-		if old := before.sameObject(o); old != nil && !o.sameValues(old) {
+		if old := before.sameObject(o); old != nil && !o.SameValues(old) {
 			edits = append(edits, o.restore(old))
 		}
 	}
@@ -43,8 +41,8 @@ type Release struct {
 // Releases returns the state's helm releases.
 func (s *State) Releases() []Release {
 	var releases []Release
-	for _, o := range s.all() {
-		if o.typ == helmRelease && o.deposed == "" {
+	for _, o := range s.Objects() {
+		if TypeOf(o.typ).StoresFailedUpdate && o.deposed == "" {
 			releases = append(releases, Release{o.address, o.json})
 		}
 	}
@@ -56,14 +54,14 @@ func (s *State) Releases() []Release {
 // release's metadata, so one with new inputs and no such sign is one whose update
 // failed. If addresses are given, only those are looked at.
 func (s *State) RollBackReleases(releases []Release, addresses ...string) []Edit {
-	before := &State{current: map[string]*object{}}
+	before := &State{current: map[string]*Object{}}
 	for _, r := range releases {
-		o := &object{address: r.Address, typ: helmRelease, json: r.Instance}
+		o := &Object{address: r.Address, typ: addr.Type(r.Address), json: r.Instance}
 		before.objects, before.current[r.Address] = append(before.objects, o), o
 	}
 	var edits []Edit
-	for _, o := range s.all() {
-		if o.typ != helmRelease || o.deposed != "" || o.tainted() || addresses != nil && !slices.Contains(addresses, o.address) {
+	for _, o := range s.Objects() {
+		if !TypeOf(o.typ).StoresFailedUpdate || o.deposed != "" || o.Tainted() || addresses != nil && !slices.Contains(addresses, o.address) {
 			continue
 		}
 		old := before.sameObject(o)
@@ -77,17 +75,17 @@ func (s *State) RollBackReleases(releases []Release, addresses ...string) []Edit
 
 // sameObject finds o in an earlier state: at its address, or, if it has been
 // moved since, as the only object of its type with its id.
-func (s *State) sameObject(o *object) *object {
-	if old := s.find(o.address); old != nil {
-		if old.id() != o.id() {
+func (s *State) sameObject(o *Object) *Object {
+	if old := s.Find(o.address); old != nil {
+		if old.ID() != o.ID() {
 			return nil
 		}
 		return old
 	}
-	var found *object
-	for _, old := range s.all() {
+	var found *Object
+	for _, old := range s.Objects() {
 		// A release's id is its name, which is unique only in its namespace.
-		if old.typ == o.typ && old.deposed == "" && o.id() != "" && old.id() == o.id() &&
+		if old.typ == o.typ && old.deposed == "" && o.ID() != "" && old.ID() == o.ID() &&
 			old.get("attributes.namespace").Raw == o.get("attributes.namespace").Raw {
 			if found != nil {
 				return nil
@@ -98,17 +96,15 @@ func (s *State) sameObject(o *object) *object {
 	return found
 }
 
-func (o *object) restore(old *object) Edit {
-	for _, key := range valueKeys {
-		o.set(key, old.get(key).Raw)
-	}
+func (o *Object) restore(old *Object) Edit {
+	o.TakeValues(old)
 	return Edit{FailedUpdate, o.address}
 }
 
 // upgradedSince reports whether the cluster has deployed another release than it
 // had: the state is then telling the truth. A replaced release starts again at
 // revision 1, so the revision is not the only sign.
-func (o *object) upgradedSince(old *object) bool {
+func (o *Object) upgradedSince(old *Object) bool {
 	return o.get("attributes.status").Str == "deployed" &&
 		slices.ContainsFunc([]string{"revision", "first_deployed", "namespace", "version", "values"}, func(name string) bool {
 			was, is := old.metadata(name), o.metadata(name)
@@ -117,12 +113,12 @@ func (o *object) upgradedSince(old *object) bool {
 }
 
 // metadata reads a list in provider 2 and an object in provider 3.
-func (o *object) metadata(name string) string {
+func (o *Object) metadata(name string) string {
 	return o.get("attributes.metadata.0."+name).String() + o.get("attributes.metadata."+name).String()
 }
 
 // hasOtherInputs ignores what a refresh rewrites.
-func (o *object) hasOtherInputs(old *object) bool {
+func (o *Object) hasOtherInputs(old *Object) bool {
 	computed := []string{"metadata", "status", "manifest", "resources"}
 	was := old.get("attributes").Map()
 	for name, value := range o.get("attributes").Map() {

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 
+	"tfmend/internal/addr"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -20,42 +22,62 @@ type State struct {
 	Lineage string
 	Serial  uint64
 
-	text    string
-	objects []*object
-	current map[string]*object // by address; deposed objects are left out
+	text      string
+	listStart int // where in text the list of resources begins, after its bracket
+	resources []*resource
+	objects   []*Object          // the managed ones
+	current   map[string]*Object // by address, with data sources and without deposed objects
 }
 
-// object is one entry of a resource's "instances".
-type object struct {
+// resource is one entry of a state's "resources".
+type resource struct {
+	address, provider string
+	// head and tail are its text before and after the instances, brackets included.
+	head, tail string
+	// start and end are the instances' place in State.text. They are 0 if the resource was added.
+	start, end int
+	objects    []*Object
+	reshaped   bool // an object was added or removed
+}
+
+// Object is one instance in a state: a managed object, or what a data source read.
+// Its methods take a nil Object for one that does not exist.
+type Object struct {
 	address, typ, deposed string
+	data                  bool
+	resource              *resource
 	start, end            int    // its place in State.text
 	json                  string // text[start:end], until it is edited
 }
 
 // ParseState reads a state file. An empty file is no state: it returns nil.
-func ParseState(data []byte) (*State, error) {
-	if len(bytes.TrimSpace(data)) == 0 {
+func ParseState(data []byte) (*State, error) { return ParseStateText(string(data)) }
+
+// ParseStateText is [ParseState] for text that need not be copied.
+func ParseStateText(text string) (*State, error) {
+	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}
-	if err := checkStateHead(data); err != nil {
+	head := strings.TrimLeft(text, jsonSpace)
+	if err := checkStateHead([]byte(head[:min(len(head), scanChunk)])); err != nil {
 		return nil, err
 	}
-	if !gjson.ValidBytes(data) {
+	if !gjson.Valid(text) {
 		return nil, errNotJSON
 	}
-	s := &State{text: string(data), current: map[string]*object{}}
-	root := gjson.Parse(s.text)
-	serial := gjson.Get(s.text, "serial")
-	if root.Get("version").Raw != "4" || serial.Type != gjson.Number {
+	s := &State{text: text, current: map[string]*Object{}}
+	serial, resources := gjson.Get(text, "serial"), gjson.Get(text, "resources")
+	if gjson.Get(text, "version").Raw != "4" || serial.Type != gjson.Number {
 		return nil, errors.New(`it is not a Terraform state file: it needs a "version" and a "serial"`)
 	}
-	s.Lineage, s.Serial = root.Get("lineage").String(), serial.Uint()
-	gjson.Get(s.text, "resources").ForEach(func(_, resource gjson.Result) bool {
-		if resource.Get("mode").Str == "managed" {
-			s.index(resource)
-		}
-		return true
-	})
+	s.Lineage, s.Serial = gjson.Get(text, "lineage").String(), serial.Uint()
+	if resources.IsArray() {
+		s.listStart = resources.Index + 1
+		resources.ForEach(func(_, entry gjson.Result) bool {
+			s.index(entry)
+			return true
+		})
+	}
 	return s, nil
 }
 
@@ -81,78 +103,121 @@ func checkStateHead(head []byte) error {
 	return nil
 }
 
-func (s *State) index(resource gjson.Result) {
-	typ := resource.Get("type").Str
-	base := typ + "." + resource.Get("name").Str
-	if module := resource.Get("module").Str; module != "" {
-		base = module + "." + base
+func (s *State) index(entry gjson.Result) {
+	typ, data := entry.Get("type").Str, entry.Get("mode").Str != "managed"
+	r := &resource{address: typ + "." + entry.Get("name").Str, provider: entry.Get("provider").Str, start: -1, end: -1}
+	if data {
+		r.address = "data." + r.address
 	}
-	instances := resource.Get("instances")
+	r.address = strings.TrimPrefix(entry.Get("module").Str+"."+r.address, ".")
+	s.resources = append(s.resources, r)
+	instances := entry.Get("instances")
 	if !instances.IsArray() {
+		r.address = "" // nothing can be put into it
 		return
 	}
+	r.start, r.end = instances.Index+1, instances.Index+len(instances.Raw)-1
+	r.head, r.tail = s.text[entry.Index:r.start], s.text[r.end:entry.Index+len(entry.Raw)]
 	instances.ForEach(func(_, instance gjson.Result) bool {
-		if !instance.IsObject() {
-			return true
-		}
-		o := &object{
-			address: base + indexSuffix(instance.Get("index_key")),
-			typ:     typ,
-			deposed: instance.Get("deposed").Str,
-			start:   instance.Index,
-			end:     instance.Index + len(instance.Raw),
-			json:    instance.Raw,
-		}
-		s.objects = append(s.objects, o)
-		if o.deposed == "" {
-			s.current[o.address] = o
+		if instance.IsObject() {
+			s.add(r, Object{
+				address: r.address + keySuffix(instance.Get("index_key")),
+				typ:     typ, data: data, deposed: instance.Get("deposed").Str,
+				start: instance.Index, end: instance.Index + len(instance.Raw), json: instance.Raw,
+			})
 		}
 		return true
 	})
 }
 
-// Bytes returns the state with its edits.
-func (s *State) Bytes() []byte {
-	out := make([]byte, 0, len(s.text))
-	at := 0
-	for _, o := range s.objects {
-		out = append(append(out, s.text[at:o.start]...), o.json...)
-		at = o.end
+func (s *State) add(r *resource, o Object) *Object {
+	o.resource, r.objects = r, append(r.objects, &o)
+	if !o.data {
+		s.objects = append(s.objects, &o)
 	}
-	return append(out, s.text[at:]...)
+	if o.deposed == "" {
+		s.current[o.address] = &o
+	}
+	return &o
+}
+
+func keySuffix(key gjson.Result) string {
+	switch key.Type {
+	case gjson.Number:
+		return "[" + key.Raw + "]"
+	case gjson.String:
+		return addr.QuoteKey(key.Str)
+	default:
+		return ""
+	}
 }
 
 // Attribute returns a top-level attribute of an instance, or "".
 func (s *State) Attribute(address, name string) string {
-	return s.find(address).get("attributes." + gjson.Escape(name)).String()
+	return s.Find(address).Attribute(gjson.Escape(name)).String()
 }
 
-func (s *State) find(address string) *object {
+// Find returns the current object or the data source at an address, or nil.
+func (s *State) Find(address string) *Object {
 	if s == nil {
 		return nil
 	}
 	return s.current[address]
 }
 
-func (s *State) all() []*object {
+// Objects returns the managed objects, deposed ones included.
+func (s *State) Objects() []*Object {
 	if s == nil {
 		return nil
 	}
 	return s.objects
 }
 
-func (o *object) get(path string) gjson.Result {
+// DataSources returns what the data sources read.
+func (s *State) DataSources() (read []*Object) {
+	if s == nil {
+		return nil
+	}
+	for _, r := range s.resources {
+		if len(r.objects) > 0 && r.objects[0].data {
+			read = append(read, r.objects...)
+		}
+	}
+	return read
+}
+
+func (o *Object) get(path string) gjson.Result {
 	if o == nil {
 		return gjson.Result{}
 	}
 	return gjson.Get(o.json, path)
 }
 
-func (o *object) id() string    { return o.get("attributes.id").String() }
-func (o *object) tainted() bool { return o.get("status").Str == "tainted" }
+// Address returns the instance's address. The object must exist.
+func (o *Object) Address() string { return o.address }
 
-// sameValues reports whether both objects exist and hold equal attributes.
-func (o *object) sameValues(p *object) bool {
+// Type returns the resource type. The object must exist.
+func (o *Object) Type() string { return o.typ }
+
+// Provider returns the address of the provider configuration. The object must exist.
+func (o *Object) Provider() string { return o.resource.provider }
+
+// Deposed returns the key under which a replacement has set the object aside, or "".
+func (o *Object) Deposed() string { return o.get("deposed").Str }
+
+// Attribute returns the value at a gjson path in the attributes, or for "" all of them.
+func (o *Object) Attribute(path string) gjson.Result {
+	return o.get(strings.TrimSuffix("attributes."+path, "."))
+}
+
+// ID returns the attribute "id", or "".
+func (o *Object) ID() string { return o.Attribute("id").String() }
+
+// Tainted reports whether the object's create did not run to its end.
+func (o *Object) Tainted() bool { return o.get("status").Str == "tainted" }
+
+// SameValues reports whether both objects exist and hold equal attributes.
+func (o *Object) SameValues(p *Object) bool {
 	return o != nil && p != nil && sameJSON(o.get("attributes").Raw, p.get("attributes").Raw)
 }
 

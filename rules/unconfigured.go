@@ -1,8 +1,12 @@
 package rules
 
+import "tfmend/internal/lazy"
+
+var providerUnconfigured = Rule{Name: ProviderUnconfigured, judge: judgeProviderUnconfigured, Asks: Staging}
+
 // With no host, client-go falls back to plain HTTP on localhost. Any other port or scheme, as for a
 // local test cluster, was configured by someone.
-var unconfiguredText = lazily(
+var unconfiguredText = lazy.Regexp(
 	`http://localhost(:80|:8080)?/(api/v1\b|apis\b|api[?":]|version\b|openapi/)`,
 	`invalid configuration: (\[?no configuration has been provided|default cluster has no server defined)`,
 	`cannot create \w+ client: no client config`,

@@ -1,6 +1,18 @@
 package rules
 
-var unsavedText = lazily(
+import "tfmend/internal/lazy"
+
+var stateNotSaved = Rule{
+	Name: StateNotSaved, final: true,
+	judge: func(m message, s Set) (Verdict, bool) {
+		if v, ok := judgeStateNotSaved(m, s); ok {
+			return v, true
+		}
+		return judgeLockNotReleased(m, s)
+	},
+}
+
+var unsavedText = lazy.Regexp(
 	`(?i)^(error:? )?(failed to|error) (save|saving|persist|persisting|upload|uploading|write|writing|serialize) (the )?(remote )?state\b`,
 	`(?i)\bfailed to upload state:`, `state push errored\.tfstate`,
 )

@@ -20,14 +20,6 @@ const (
 	Unknown = "unknown"
 )
 
-// Names lists the built-in rules.
-func Names() []string {
-	return []string{
-		NullIdentity, IdentityChanged, CredentialExpiry, FailedUpdate,
-		StateNotSaved, HelmPending, DefaultSecret, ProviderUnconfigured,
-	}
-}
-
 // Diagnostic is one error that Terraform reported.
 type Diagnostic struct {
 	Summary, Detail string
@@ -86,26 +78,12 @@ func (s Set) JudgeAll(ds []Diagnostic) []Verdict {
 	return verdicts
 }
 
-// errorRules are asked in order, and the first to recognise an error decides it. Those that forbid
-// a retry come first, since their errors often quote an expired token as well.
-var errorRules = [...]struct {
-	judge func(message, Set) (Verdict, bool)
-	// final marks errors that no team's rule may retry, even with the built-in rule skipped.
-	final bool
-}{
-	{judgeStateNotSaved, true},
-	{judgeLockNotReleased, true},
-	{judgeHelmPending, true},
-	{judgeNullIdentity, false},
-	{judgeIdentityChanged, true},
-	{judgeDefaultSecret, false},
-	{judgeProviderUnconfigured, false},
-	{judgeCredentialExpiry, false},
-}
-
 func (s Set) verdictOn(m message) Verdict {
 	unknown := Verdict{Rule: Unknown, Address: m.address}
-	for _, rule := range errorRules {
+	for _, rule := range table {
+		if rule.judge == nil {
+			continue
+		}
 		v, ok := rule.judge(m, s)
 		if !ok {
 			continue

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/addr"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/trace"
 )
 
 // giveCauses replaces the rule's general advice with each error's cause. It
@@ -35,7 +35,7 @@ func (*survey) cause(pending []rules.Change) string {
 }
 
 // otherCause explains a provider that has no cluster though nothing is pending.
-func (s *survey) otherCause(providers []trace.Provider, env environ) string {
+func (s *survey) otherCause(providers []addr.Provider, env environ) string {
 	var set []string
 	for _, entry := range env.only("KUBE_") {
 		if name, value, _ := strings.Cut(entry, "="); value != "" {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/shell"
 	"tfmend/wrapper/internal/cmdline"
 )
 
@@ -23,15 +24,15 @@ func (c *clusterChange) commands(stages []stage) string {
 		for _, flags := range inBatches(flags) {
 			line := "  " + c.commandLine(s.command)
 			for _, f := range flags {
-				word := cmdline.Quote(cmdline.Flags{f}.Args()...)
+				word := shell.Quote(cmdline.Flags{f}.Args()...)
 				if name, value, _ := strings.Cut(f.Value, "="); f.Name == "var" && (!c.config.Public(name) || looksSecret(name, value)) {
 					standIn := "TF_VAR_" + regexp.MustCompile(`\W`).ReplaceAllString(name, "_")
-					word, withheld = cmdline.Quote("-var="+name+"=")+`"${`+standIn+`?}"`, append(withheld, standIn)
+					word, withheld = shell.Quote("-var="+name+"=")+`"${`+standIn+`?}"`, append(withheld, standIn)
 				}
 				line += " " + word
 			}
 			if s.command == "import" {
-				line += " " + cmdline.Quote(c.cmd.Operands...)
+				line += " " + shell.Quote(c.cmd.Operands...)
 			}
 			lines = append(lines, line)
 		}
@@ -57,7 +58,7 @@ func inBatches(flags cmdline.Flags) []cmdline.Flags {
 	rest := flags.Without("target")
 	batches, size := []cmdline.Flags{slices.Clone(rest)}, 0
 	for _, target := range flags.Only("target") {
-		length := len(cmdline.Quote("-target=" + target.Value))
+		length := len(shell.Quote("-target=" + target.Value))
 		if size += length; size > maxTargetText {
 			batches, size = append(batches, slices.Clone(rest)), length
 		}

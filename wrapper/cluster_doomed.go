@@ -7,8 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"tfmend/internal/addr"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/trace"
 )
 
 // doomed is what is on the clusters that a run replaces or deletes.
@@ -49,7 +49,7 @@ func (s *survey) findDoomed() (doomed, error) {
 
 // mayMove returns the changes that could point a provider at another cluster,
 // though none of those found for it is going.
-func (s *survey) mayMove(p trace.Provider, clusters []string) []string {
+func (s *survey) mayMove(p addr.Provider, clusters []string) []string {
 	origins, _ := s.config.Origin(p)
 	switch {
 	case len(clusters) == 0:
@@ -67,20 +67,20 @@ func (s *survey) going(addresses []string) []string {
 	return slices.DeleteFunc(distinct(addresses), func(a string) bool { return !s.does(a, rules.Replace, rules.Delete) })
 }
 
-func (s *survey) workloads(p trace.Provider) []rules.Instance {
+func (s *survey) workloads(p addr.Provider) []rules.Instance {
 	return slices.DeleteFunc(slices.Clone(s.instances), func(i rules.Instance) bool {
 		own, found := s.config.ProviderOf(i.Address)
 		if !found {
-			own, _ = trace.ParseProvider(i.Provider)
+			own, _, _ = addr.ParseProvider(i.Provider)
 		}
-		return own != p || !trace.Managed(i.Address)
+		return own != p || !addr.Managed(i.Address)
 	})
 }
 
 // unreachable confirms by the failed run what the references suggest, since a
 // condition may lead the provider elsewhere. Either the provider failed, or it
 // was never asked because all its resources wait for one that did.
-func (s *survey) unreachable(p trace.Provider, workloads []rules.Instance) bool {
+func (s *survey) unreachable(p addr.Provider, workloads []rules.Instance) bool {
 	fails := func(resource string) bool {
 		own, _ := s.providerOf(resource)
 		return slices.Contains(s.failing, own)
@@ -92,7 +92,7 @@ func (s *survey) unreachable(p trace.Provider, workloads []rules.Instance) bool 
 // storage names the workloads whose deletion can take data with it.
 func (d doomed) storage() (lines []string) {
 	for _, i := range d.workloads {
-		attributes, typ := gjson.Parse(i.Attributes), strings.TrimSuffix(trace.Type(i.Address), "_v1")
+		attributes, typ := gjson.Parse(i.Attributes), strings.TrimSuffix(addr.Type(i.Address), "_v1")
 		kind, name := strings.TrimPrefix(typ, "kubernetes_"), attributes.Get("metadata.0.name").Str
 		switch typ {
 		case "kubernetes_manifest":

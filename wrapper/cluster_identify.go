@@ -7,13 +7,14 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"tfmend/internal/addr"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/trace"
 )
 
 // clustersOf returns the instances of which one is a provider's cluster. lookups
 // are data sources that, if read again, might find the next cluster instead.
-func (s *survey) clustersOf(p trace.Provider) (clusters []string, lookups trace.Set) {
+func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.Set) {
 	origins, data := s.config.Origin(p)
 	only := func(kind func(string) bool, addresses []string) []string {
 		return slices.DeleteFunc(addresses, func(a string) bool { return !kind(a) })
@@ -44,7 +45,7 @@ func (s *survey) withoutRelays(clusters []string) []string {
 	})
 	var first []string
 	for _, i := range holders {
-		if !slices.ContainsFunc(holders, func(j rules.Instance) bool { return slices.Contains(i.Dependencies, trace.Resource(j.Address)) }) {
+		if !slices.ContainsFunc(holders, func(j rules.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }) {
 			first = append(first, i.Address)
 		}
 	}
@@ -82,7 +83,7 @@ func sameServers(a, b string) bool {
 
 // isCluster goes by the type's name, as in aws_eks_cluster or vultr_kubernetes.
 func isCluster(address string) bool {
-	words := strings.Split(trace.Type(address), "_")
+	words := strings.Split(addr.Type(address), "_")
 	if n := len(words); n > 1 && strings.Trim(words[n-1], "0123456789") == "v" {
 		words = words[:n-1]
 	}
@@ -90,12 +91,12 @@ func isCluster(address string) bool {
 }
 
 // isStandIn is for a cluster that a provisioner makes.
-func isStandIn(address string) bool { return trace.Type(address) == "terraform_data" }
+func isStandIn(address string) bool { return addr.Type(address) == "terraform_data" }
 
 // describeOneCluster reports whether a resource and a data source have the same
 // type and id, or hold the same server's address.
 func describeOneCluster(resource, lookup rules.Instance) bool {
-	if trace.Type(resource.Address) == trace.Type(lookup.Address) {
+	if addr.Type(resource.Address) == addr.Type(lookup.Address) {
 		id := gjson.Get(resource.Attributes, "id").Str
 		return id != "" && id == gjson.Get(lookup.Attributes, "id").Str
 	}

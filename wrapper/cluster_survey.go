@@ -3,6 +3,7 @@ package wrapper
 import (
 	"slices"
 
+	"tfmend/internal/addr"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/trace"
 )
@@ -13,7 +14,7 @@ type survey struct {
 	instances []rules.Instance
 	// failing are the providers that reported an error. suspects adds those whose
 	// cluster changes too, but whose resources were not reached.
-	failing, suspects []trace.Provider
+	failing, suspects []addr.Provider
 	// changes is the plan of what is behind the suspects, and all that it needs.
 	changes []rules.Change
 	// companions are what goes along with a cluster, such as its node groups.
@@ -21,28 +22,29 @@ type survey struct {
 }
 
 // providers lists the provider blocks that talk to a Kubernetes API.
-func (s *survey) providers() []trace.Provider {
-	return slices.DeleteFunc(s.config.Providers(), func(p trace.Provider) bool {
+func (s *survey) providers() []addr.Provider {
+	return slices.DeleteFunc(s.config.Providers(), func(p addr.Provider) bool {
 		return !slices.Contains([]string{"kubernetes", "helm", "kubectl", "kustomization", "flux"}, p.Type)
 	})
 }
 
 // providerOf asks the configuration first, as Terraform does.
-func (s *survey) providerOf(address string) (trace.Provider, bool) {
+func (s *survey) providerOf(address string) (addr.Provider, bool) {
 	if p, ok := s.config.ProviderOf(address); ok {
 		return p, true
 	}
 	if i := slices.IndexFunc(s.instances, func(i rules.Instance) bool { return i.Address == address }); i >= 0 {
 		address = s.instances[i].Provider
 	}
-	return trace.ParseProvider(address)
+	p, _, ok := addr.ParseProvider(address)
+	return p, ok
 }
 
 // blamed returns the providers that an error may have come from. That of a
 // resource which is no longer in the configuration has no address.
-func (s *survey) blamed(v rules.Verdict) []trace.Provider {
+func (s *survey) blamed(v rules.Verdict) []addr.Provider {
 	if p, ok := s.providerOf(v.Address); ok {
-		return []trace.Provider{p}
+		return []addr.Provider{p}
 	}
 	return s.providers()
 }
@@ -58,7 +60,7 @@ func (s *survey) findFailing(verdicts []rules.Verdict) {
 	s.suspects = s.failing
 }
 
-func (s *survey) behind(providers ...trace.Provider) (resources trace.Set) {
+func (s *survey) behind(providers ...addr.Provider) (resources trace.Set) {
 	for _, p := range providers {
 		more, _ := s.config.Behind(p)
 		resources = append(resources, more...)
@@ -89,7 +91,7 @@ func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
 	}
 	whole := survey{changes: printed.Changes}
 	needs := func(i rules.Instance, addresses []string) bool {
-		return slices.ContainsFunc(addresses, func(a string) bool { return slices.Contains(i.Dependencies, trace.Resource(a)) })
+		return slices.ContainsFunc(addresses, func(a string) bool { return slices.Contains(i.Dependencies, addr.Resource(a)) })
 	}
 	providers, clusters := s.providers(), whole.going(targets)
 	inside := func(address string) bool {
@@ -104,7 +106,7 @@ func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
 }
 
 // pending returns the changes that leave these providers' settings unknown.
-func (s *survey) pending(providers ...trace.Provider) []rules.Change {
+func (s *survey) pending(providers ...addr.Provider) []rules.Change {
 	return changesTo(s.behind(providers...), s.changes)
 }
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/shell"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -146,7 +146,7 @@ func (r *run) adviseOnErroredState(a *attempt) {
 		} else {
 			// With dead credentials the ID cannot be had now, so the command finds it.
 			probe := r.commandLine(strings.Fields(lockProbe + " " + noResource)...)
-			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, r.commandLine("force-unlock", "-force"), probe, cmdline.Quote("sed", "-n", "s/^ *ID: *//p"))
+			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, r.commandLine("force-unlock", "-force"), probe, shell.Quote("sed", "-n", "s/^ *ID: *//p"))
 		}
 	}
 	lines := []string{"the state is still locked; with working credentials, run:"}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"tfmend/installer"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/internal/shell"
 )
 
 type linkInfo struct {
@@ -39,9 +39,9 @@ func profileLine(terraform string) string {
 	case windows:
 		return "Set-Alias terraform " + powerShell(terraform)
 	case fitsPath:
-		return "export PATH=" + cmdline.Quote(dir) + `:"$PATH"`
+		return "export PATH=" + shell.Quote(dir) + `:"$PATH"`
 	default:
 		// The shell reads an alias twice: when it is set, and when it is used.
-		return "alias terraform=" + cmdline.Quote(cmdline.Quote(terraform))
+		return "alias terraform=" + shell.Quote(shell.Quote(terraform))
 	}
 }

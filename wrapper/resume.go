@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/shell"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/output"
@@ -219,6 +220,6 @@ func (m *resumption) adviseOnReplacements(last *attempt) {
 	owed := slices.DeleteFunc(m.Replacements(), func(address string) bool { return !slices.Contains(left, address) })
 	if len(owed) > 0 {
 		m.console.Fail("Terraform may forget approved replacements that have not happened; keep them by planning with %s",
-			cmdline.Quote(cmdline.Flags{}.With("replace", owed...).Args()...))
+			shell.Quote(cmdline.Flags{}.With("replace", owed...).Args()...))
 	}
 }

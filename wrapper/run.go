@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"tfmend/installer"
+	"tfmend/internal/shell"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/planfile"
@@ -111,7 +112,7 @@ func (r *run) stepAside(what string, err error) {
 
 // commandLine writes a Terraform command for the user to run.
 func (r *run) commandLine(args ...string) string {
-	return "terraform " + cmdline.Quote(r.inDir(args)...)
+	return "terraform " + shell.Quote(r.inDir(args)...)
 }
 
 // inDir puts the user's -chdir before a subcommand. Changing the child's

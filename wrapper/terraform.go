@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"tfmend/internal/shell"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/diag"
@@ -47,7 +48,7 @@ func (r *run) compose(name string, flags cmdline.Flags, operands ...string) call
 	if len(inherited) > 0 {
 		// Named for the subcommand, it does not spoil a provisioner's `terraform output`.
 		subcommand := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word[0] == '-' })
-		env = env.with("TF_CLI_ARGS_" + strings.Join(subcommand, "_") + "=" + cmdline.Quote(inherited.Args()...))
+		env = env.with("TF_CLI_ARGS_" + strings.Join(subcommand, "_") + "=" + shell.Quote(inherited.Args()...))
 	}
 	return call{name, r.inDir(slices.Concat(words, given.Args(), operands)), env}
 }

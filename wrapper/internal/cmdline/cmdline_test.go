@@ -7,6 +7,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"tfmend/internal/shell"
+
 	"github.com/mattn/go-shellwords"
 )
 
@@ -51,7 +53,7 @@ func FuzzArguments(f *testing.F) {
 		}
 		// Flags travel to tfmend's own calls through TF_CLI_ARGS, which this library reads.
 		flags := cmd.Flags.Args()
-		if back, err := shellwords.Parse(Quote(flags...)); utf8.ValidString(line) && (err != nil || !slices.Equal(back, flags)) {
+		if back, err := shellwords.Parse(shell.Quote(flags...)); utf8.ValidString(line) && (err != nil || !slices.Equal(back, flags)) {
 			t.Fatalf("%q came back as %q (%v)", flags, back, err)
 		}
 	})

@@ -1,10 +1,14 @@
 package diag
 
-import "bytes"
+import (
+	"bytes"
+
+	"tfmend/internal/lazy"
+)
 
 var (
 	// What CI systems and wrappers put before each line. They stack.
-	linePrefix = lazily(`^\x{FEFF}?(?:` +
+	linePrefix = lazy.Regexp(`^\x{FEFF}?(?:` +
 		// GitHub Actions (after a job and step in `gh run view --log`), Azure Pipelines, Coder, GitLab and containers with their stream.
 		`(?:[^\t]*\t[^\t]*\t\x{FEFF}?)?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[.,\d]*(?:Z| UTC| ?[-+]\d\d:?\d\d)?(?: [0-9a-f]{2}[OE](?:[ +]|$)|(?: std(?:out|err) F| \|)?(?: |\t|$))` +
 		// GitHub's web page, ts(1), Cloud Build, TeamCity, and PowerShell before the first line of stderr.

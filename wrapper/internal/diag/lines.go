@@ -2,8 +2,8 @@ package diag
 
 import (
 	"bytes"
-	"regexp"
-	"sync"
+
+	"tfmend/internal/lazy"
 )
 
 // With colour on, Terraform draws a rule down the left of each diagnostic.
@@ -34,12 +34,8 @@ func cutGutter(line []byte) (text []byte, boxed bool) {
 
 // matcher compiles its pattern on first use, to keep that out of start-up.
 func matcher(pattern string) func([]byte) bool {
-	re := lazily(pattern)
+	re := lazy.Regexp(pattern)
 	return func(line []byte) bool { return re().Match(line) }
-}
-
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 var (

@@ -2,13 +2,13 @@ package output
 
 import (
 	"bytes"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/mattn/go-colorable"
 
+	"tfmend/internal/addr"
+	"tfmend/internal/lazy"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/diag"
 )
@@ -51,9 +51,9 @@ func (t *Transcript) mayBeStep(line []byte) bool {
 
 // readHeading reads the comment above a resource in a plan.
 func (t *Transcript) readHeading(heading string) {
-	address, deposed, rest := cutAddress([]byte(heading))
-	c := rules.Change{Address: string(address), Deposed: string(deposed)}
-	switch words := strings.TrimSpace(string(rest)); {
+	address, deposed, rest := cutAddress(heading)
+	c := rules.Change{Address: address, Deposed: deposed}
+	switch words := strings.TrimSpace(rest); {
 	case strings.HasPrefix(words, "has moved to "):
 		c.Action, c.MovedFrom, c.Address = rules.Keep, c.Address, strings.TrimPrefix(words, "has moved to ")
 	case words == "will be imported":
@@ -77,9 +77,7 @@ func (t *Transcript) readHeading(heading string) {
 	}
 }
 
-var summaryPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(\d+) to add, (\d+) to change, (\d+) to destroy`)
-})
+var summaryPattern = lazy.Regexp(`(\d+) to add, (\d+) to change, (\d+) to destroy`)
 
 func (t *Transcript) readSummary(line string) {
 	if m := summaryPattern().FindStringSubmatch(line); m != nil {
@@ -107,13 +105,13 @@ var stepWords = [...]struct {
 // readStep reads a line such as `helm_release.app: Modifying... [id=app]`. A
 // provisioner's output has "(local-exec)" before the colon, so it cannot pass.
 func (t *Transcript) readStep(line []byte) {
-	address, _, rest := cutAddress(line)
+	address, _, rest := cutAddress(string(line))
 	if len(address) == 0 || len(rest) == 0 || rest[0] != ':' {
 		return
 	}
 	for _, step := range stepWords {
-		if bytes.HasPrefix(rest, []byte(step.words)) {
-			t.noteStep(string(address), step.action, step.finished)
+		if strings.HasPrefix(rest, step.words) {
+			t.noteStep(address, step.action, step.finished)
 			return
 		}
 	}
@@ -130,29 +128,11 @@ func (t *Transcript) noteStep(address string, action rules.Action, finished bool
 	}
 }
 
-// cutAddress splits off the instance address that text starts with, if it does.
-func cutAddress(text []byte) (address, deposed, rest []byte) {
-	end, quoted, dotted := 0, false, false
-scan:
-	for ; end < len(text); end++ {
-		switch b := text[end]; {
-		case b == '"':
-			quoted = !quoted
-		case quoted && b == '\\':
-			end++
-		case quoted:
-		case b == '.':
-			dotted = true
-		case b == ' ' || b == ':':
-			break scan
-		}
-	}
-	if !dotted || quoted {
-		return nil, nil, text
-	}
-	address, rest = text[:end], text[end:]
-	if after, ok := bytes.CutPrefix(rest, []byte(" (deposed object ")); ok {
-		deposed, rest, _ = bytes.Cut(after, []byte(")"))
+// cutAddress splits off the instance address that text starts with, and the key of a deposed object after it.
+func cutAddress(text string) (address, deposed, rest string) {
+	address, rest = addr.Cut(text)
+	if after, ok := strings.CutPrefix(rest, " (deposed object "); ok {
+		deposed, rest, _ = strings.Cut(after, ")")
 	}
 	return address, deposed, rest
 }

@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/addr"
+
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 )
@@ -22,28 +23,14 @@ type address []part
 
 // parseAddress returns nil for text that is not an address.
 func parseAddress(text string) address {
-	traversal, diags := hclsyntax.ParseTraversalAbs([]byte(text), "", hcl.InitialPos)
-	if diags.HasErrors() {
-		return nil
-	}
 	var a address
-	var words []string
-	for i, word := range steps(traversal) {
-		if _, isKey := traversal[i].(hcl.TraverseIndex); isKey && len(a) > 0 {
-			a[len(a)-1].key = word
-		} else if words = append(words, word); len(words) == nameLength(words[0]) {
-			a, words = append(a, part{strings.Join(words, "."), anyKey}), nil
+	for _, p := range addr.Parse(text) {
+		if !p.Keyed {
+			p.Key = anyKey
 		}
+		a = append(a, part{p.Name, p.Key})
 	}
 	return a
-}
-
-// nameLength is the number of words in a name that starts with this one.
-func nameLength(first string) int {
-	if first == "data" || first == "ephemeral" {
-		return 3
-	}
-	return 2
 }
 
 // steps writes a traversal as text, in which a.b and a["b"] are the same.
@@ -94,17 +81,6 @@ func (a address) resource() string {
 	return a[len(a)-1].name
 }
 
-// Type returns the resource type in an address.
-func Type(instance string) string { return typeOf(parseAddress(instance).resource()) }
-
-func typeOf(resource string) string {
-	words := strings.Split(resource, ".")
-	return words[max(len(words)-2, 0)]
-}
-
-// Managed reports whether an address is that of a managed resource.
-func Managed(instance string) bool { return isManaged(parseAddress(instance).resource()) }
-
 // Set is a set of resource instances. Where the configuration picks an instance
 // by anything but a constant, it has them all.
 type Set []address
@@ -128,9 +104,6 @@ func (s Set) Names() []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
-
-// Resource returns an instance's address without keys, as dependencies are stored.
-func Resource(instance string) string { return SetOf(instance).Names()[0] }
 
 // SetOf returns the set of one instance, however its address is spelled.
 func SetOf(instance string) Set { return Set{parseAddress(instance)} }

@@ -3,19 +3,21 @@ package trace
 import (
 	"strings"
 
+	"tfmend/internal/addr"
+
 	"github.com/hashicorp/hcl/v2"
 )
 
 // Behind returns the managed resources whose change leaves a provider's
 // settings unknown while planning, and the data sources on the way to them.
-func (c *Config) Behind(p Provider) (resources, data Set) {
+func (c *Config) Behind(p addr.Provider) (resources, data Set) {
 	// A value comes from one instance. A data source waits for every instance of
 	// what it mentions, and after depends_on a module, for all that is upstream too.
 	value, mention, upstream := c.newFollower(), c.newFollower(), c.newFollower()
 	reach := func(via *follower) func(address, block, scope, []string) {
 		return func(a address, b block, in scope, _ []string) {
 			next := mention
-			switch managed := isManaged(a.resource()); {
+			switch managed := addr.Managed(a.resource()); {
 			case managed && via == value:
 				resources = append(resources, a)
 				return
@@ -42,8 +44,6 @@ func (c *Config) Behind(p Provider) (resources, data Set) {
 	value.follow(c.settings[p].object(), scope{calls: parseAddress(p.Module), key: anyKey}, nil)
 	return resources, data
 }
-
-func isManaged(resource string) bool { return strings.Count(resource, ".") == 1 }
 
 // enterModule reaches everything inside a module, if e names one.
 func (f *follower) enterModule(e expr, in scope) {

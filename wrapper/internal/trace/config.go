@@ -12,11 +12,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"tfmend/internal/addr"
+	"tfmend/internal/tffiles"
 	"tfmend/wrapper/internal/hclfile"
 )
 
@@ -25,7 +26,7 @@ type Config struct {
 	// modules is keyed as init records them: "" for the root, else "a.b".
 	modules map[string]*module
 	// settings holds every module's provider blocks.
-	settings map[Provider]block
+	settings map[addr.Provider]block
 }
 
 type module struct {
@@ -54,7 +55,7 @@ func Load(dir, dataDir string) (*Config, error) {
 		}
 	}
 	dirs[""] = dir
-	c := &Config{modules: map[string]*module{}, settings: map[Provider]block{}}
+	c := &Config{modules: map[string]*module{}, settings: map[addr.Provider]block{}}
 	return c, c.load(nil, dirs)
 }
 
@@ -95,23 +96,13 @@ func moduleKey(calls address) string {
 }
 
 func readModule(dir string) (*module, error) {
-	entries, err := os.ReadDir(dir)
+	files, err := tffiles.List(dir)
 	if err != nil {
 		return nil, err
 	}
-	var files, overrides []string
-	for _, e := range entries {
-		name := strings.TrimSuffix(e.Name(), ".json")
-		switch ext := filepath.Ext(name); {
-		case e.IsDir(), name == "" || name[0] == '.', ext != ".tf" && ext != ".tofu":
-		case strings.HasSuffix("_"+name, "_override"+ext):
-			overrides = append(overrides, e.Name())
-		default:
-			files = append(files, e.Name())
-		}
-	}
 	m := &module{blocks: map[string]block{}, types: map[string]string{}}
-	for _, name := range slices.Concat(files, overrides) {
+	for _, file := range files {
+		name := file.Name
 		data, err := os.ReadFile(filepath.Join(dir, name))
 		if err != nil {
 			return nil, err

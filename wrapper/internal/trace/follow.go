@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/addr"
+
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
@@ -86,7 +88,7 @@ func (f *follower) keyOf(e expr, in scope) string {
 
 // resolve follows a reference, and the path after it.
 func (f *follower) resolve(words []string, in scope) {
-	n := nameLength(words[0])
+	n := addr.NameLength(words[0])
 	if len(words) < n {
 		return
 	}

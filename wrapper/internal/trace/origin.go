@@ -3,12 +3,14 @@ package trace
 import (
 	"slices"
 	"strings"
+
+	"tfmend/internal/addr"
 )
 
 // Origin returns the managed resources from which a provider learns which
 // cluster to talk to, and the data sources through which it does. Unlike
 // [Config.Behind] it leaves out credentials, and what is only waited for.
-func (c *Config) Origin(p Provider) (resources, data Set) {
+func (c *Config) Origin(p addr.Provider) (resources, data Set) {
 	o := c.newOrigins(0)
 	settings, in := c.settings[p], scope{calls: parseAddress(p.Module), key: anyKey}
 	for _, name := range []string{
@@ -32,7 +34,7 @@ const maxRelays = 8
 func (c *Config) newOrigins(relays int) *origins {
 	o := &origins{follower: c.newFollower()}
 	o.reach = func(a address, b block, in scope, path []string) {
-		if !isManaged(a.resource()) {
+		if !addr.Managed(a.resource()) {
 			o.data = append(o.data, a)
 			o.followInputs(b, in)
 			return
@@ -41,7 +43,7 @@ func (c *Config) newOrigins(relays int) *origins {
 		// says nothing of the cluster. It is an origin only if nothing is behind it.
 		// A terraform_data always is, as it may stand for a cluster.
 		further := c.newOrigins(relays + 1)
-		typ := typeOf(a.resource())
+		typ := addr.Type(a.resource())
 		provider, _, _ := strings.Cut(typ, "_")
 		switch attribute, rest := shift(path); {
 		case relays == maxRelays:

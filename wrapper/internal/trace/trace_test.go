@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"tfmend/internal/addr"
+
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -118,9 +120,9 @@ func TestFollowsSettings(t *testing.T) {
 		windows := "\ufeff# host = x_cluster.b[0].endpoint\r\n" + strings.ReplaceAll(plain, "\n", " // x_token.t\r\n")
 		for _, text := range []string{plain, windows} {
 			config := load(t, map[string]string{"main.tf": text, "eks/main.tf": eksModule})
-			behind, _ := config.Behind(Provider{Type: "helm"})
+			behind, _ := config.Behind(addr.Provider{Type: "helm"})
 			wantSet(t, "behind "+c.settings, behind, c.behind)
-			origin, _ := config.Origin(Provider{Type: "helm"})
+			origin, _ := config.Origin(addr.Provider{Type: "helm"})
 			wantSet(t, "the origin of "+c.settings, origin, c.origin)
 		}
 	}
@@ -140,7 +142,7 @@ variable "access" {}
 data "x_cluster" "d" { name = var.access.name }
 provider "kubectl" { host = data.x_cluster.d.endpoint }`,
 	})
-	behind, data := c.Behind(Provider{Module: "module.apps", Type: "kubectl"})
+	behind, data := c.Behind(addr.Provider{Module: "module.apps", Type: "kubectl"})
 	wantSet(t, "resources", behind, "x_cluster.a x_gate.g")
 	wantSet(t, "data sources", data, "module.apps.data.x_cluster.d")
 }
@@ -195,7 +197,7 @@ module "passed" { providers = { kubernetes = k8s.blue } }`,
 	} {
 		p, found := c.ProviderOf(address)
 		if !found {
-			p, _ = ParseProvider(address)
+			p, _, _ = addr.ParseProvider(address)
 		}
 		if p.String() != want {
 			t.Errorf("the provider of %s is %s, want %s", address, p, want)
@@ -221,6 +223,6 @@ func TestCircularReferencesEnd(t *testing.T) {
 locals { a = local.a.more }
 resource "terraform_data" "d" { input = terraform_data.d.output }
 provider "helm" { host = "${local.a}${terraform_data.d.output}" }`})
-	origin, _ := c.Origin(Provider{Type: "helm"})
+	origin, _ := c.Origin(addr.Provider{Type: "helm"})
 	wantSet(t, "the origin", origin, "terraform_data.d")
 }

@@ -1,0 +1,134 @@
+package rules
+
+import (
+	"bytes"
+	"io"
+	"slices"
+
+	"github.com/tidwall/sjson"
+)
+
+// Clone returns a state that can be edited apart from s. The text is shared.
+func (s *State) Clone() *State {
+	c := &State{Lineage: s.Lineage, Serial: s.Serial, text: s.text, listStart: s.listStart, current: map[string]*Object{}}
+	for _, r := range s.resources {
+		own := *r
+		own.objects = nil
+		c.resources = append(c.resources, &own)
+		for _, o := range r.objects {
+			c.add(&own, *o)
+		}
+	}
+	return c
+}
+
+// Put copies an object of another state into s, in place of any that s has at
+// its address, and returns the copy.
+func (s *State) Put(o *Object) *Object {
+	if old := s.current[o.address]; old != nil && o.deposed == "" {
+		old.json = o.json
+		return old
+	}
+	i := slices.IndexFunc(s.resources, func(r *resource) bool { return r.address == o.resource.address })
+	if i < 0 {
+		i, s.resources = len(s.resources), append(s.resources, &resource{
+			address: o.resource.address, provider: o.resource.provider, head: o.resource.head, tail: o.resource.tail,
+		})
+	}
+	s.resources[i].reshaped = true
+	return s.add(s.resources[i], *o)
+}
+
+// Remove takes one of its own objects out of the state.
+func (s *State) Remove(o *Object) {
+	is := func(p *Object) bool { return p == o }
+	o.resource.objects, o.resource.reshaped = slices.DeleteFunc(o.resource.objects, is), true
+	s.objects = slices.DeleteFunc(slices.Clone(s.objects), is)
+	if s.current[o.address] == o {
+		delete(s.current, o.address)
+	}
+}
+
+// SetTainted marks the object as tainted, or as whole.
+func (o *Object) SetTainted(tainted bool) {
+	if tainted {
+		o.set("status", `"tainted"`)
+	} else {
+		o.set("status", "")
+	}
+}
+
+// valueKeys describe the remote object. An instance's other keys (index,
+// dependencies, status) describe its place in the configuration.
+var valueKeys = []string{"schema_version", "attributes", "sensitive_attributes", "identity_schema_version", "identity", "private"}
+
+// TakeValues makes the object describe the remote object as from does.
+func (o *Object) TakeValues(from *Object) {
+	for _, key := range valueKeys {
+		o.set(key, from.get(key).Raw)
+	}
+}
+
+// SetAttribute gives the attribute at a gjson path a JSON value.
+func (o *Object) SetAttribute(path, raw string) { o.set("attributes."+path, raw) }
+
+// set gives a key of the object a JSON value, or removes it if raw is empty.
+func (o *Object) set(key, raw string) {
+	// sjson fails only for a path with wildcards, and callers escape theirs.
+	if raw == "" {
+		o.json, _ = sjson.Delete(o.json, key)
+	} else {
+		o.json, _ = sjson.SetRaw(o.json, key, raw)
+	}
+}
+
+// Bytes returns the state with its edits.
+func (s *State) Bytes() []byte {
+	out := bytes.NewBuffer(make([]byte, 0, len(s.text)+len(s.text)/64))
+	_, _ = s.WriteTo(out) // a Buffer cannot fail
+	return out.Bytes()
+}
+
+// WriteTo writes the state with its edits, without making a copy of it.
+func (s *State) WriteTo(w io.Writer) (n int64, err error) {
+	write := func(texts ...string) {
+		for _, text := range texts {
+			if err == nil {
+				var written int
+				written, err = io.WriteString(w, text)
+				n += int64(written)
+			}
+		}
+	}
+	writeAll := func(objects []*Object) {
+		for i, o := range objects {
+			write(","[:min(i, 1)], o.json)
+		}
+	}
+	// Resources that were added go first in the list. Terraform sorts them again.
+	write(s.text[:s.listStart])
+	for i, r := range slices.Backward(s.resources) {
+		if r.end == 0 {
+			write(r.head)
+			writeAll(r.objects)
+			write(r.tail, ","[:min(i, 1)])
+		}
+	}
+	at := s.listStart
+	for _, r := range s.resources {
+		switch {
+		case r.end == 0:
+		case r.reshaped:
+			write(s.text[at:r.start])
+			writeAll(r.objects)
+			at = r.end
+		default:
+			for _, o := range r.objects {
+				write(s.text[at:o.start], o.json)
+				at = o.end
+			}
+		}
+	}
+	write(s.text[at:])
+	return n, err
+}

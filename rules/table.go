@@ -1,0 +1,116 @@
+package rules
+
+import (
+	"slices"
+	"time"
+)
+
+// table holds the built-in rules. They are asked in order, and the first to
+// recognise an error decides it. Rules that forbid a retry come before those
+// about credentials, since their errors often quote an expired token as well.
+var table = []*Rule{
+	&nullIdentity,
+	&stateNotSaved,
+	&helmPending,
+	&identityChanged,
+	&defaultSecret,
+	&providerUnconfigured,
+	&credentialExpiry,
+	&failedUpdate,
+}
+
+// Rule is one known failure, with all the words that tfmend says about it.
+type Rule struct {
+	Name string
+	// Asks is what must be done about the rule's errors, besides retrying.
+	Asks Need
+	// Cause says in a few words why an attempt is retried. If it is empty, the
+	// verdict's advice says so instead.
+	Cause string
+	// Edit describes the rule's edit of the state, after the address.
+	Edit string
+	// Action names that edit in one word, for the record.
+	Action string
+	// Pause is how long to wait before the retry.
+	Pause time.Duration
+
+	// judge recognises the rule's errors. It is nil if the failure has no error of its own.
+	judge func(message, Set) (Verdict, bool)
+	// final marks errors that no team's rule may retry, even with this rule skipped.
+	final bool
+	// mend edits a state. It gets the errors that the rule recognised, and before
+	// a command it gets none.
+	mend func(*State, []Diagnostic) []Edit
+	// advise gives more exact advice than the verdict's, from the state.
+	advise func(Verdict, *State) string
+}
+
+// Need is something that a verdict asks of the recovery. Needs combine with |.
+type Need uint
+
+const (
+	// Renewal asks that the refresh command be run before the retry.
+	Renewal Need = 1 << iota
+	// Distrust says that the credentials were dead, so that the run's reports of
+	// missing objects prove nothing, and its tainted creates may be whole.
+	Distrust
+	// Proof says that the verdict holds only if a refresh command is set and the
+	// credentials worked earlier. It then allows a retry. Otherwise the error is unknown.
+	Proof
+	// Mending says that a retry is pointless unless the rule has edited the state.
+	Mending
+	// Keeping says that the object is whole though its create failed.
+	Keeping
+	// Staging asks that the cluster behind the provider be applied first.
+	Staging
+)
+
+// Named returns the rule of this name. Any name that is not built in, other than
+// [Unknown], is taken for that of a team's rule.
+func Named(name string) Rule {
+	if i := slices.IndexFunc(table, func(r *Rule) bool { return r.Name == name }); i >= 0 {
+		return *table[i]
+	}
+	if name == Unknown {
+		return Rule{Name: name}
+	}
+	return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule"}
+}
+
+// Names lists the built-in rules.
+func Names() []string {
+	var names []string
+	for _, r := range table {
+		names = append(names, r.Name)
+	}
+	return names
+}
+
+// Asks reports whether the verdict asks for any of these needs.
+func (v Verdict) Asks(needs Need) bool { return Named(v.Rule).Asks&needs != 0 }
+
+// Explain returns the verdict's advice, made exact where a rule can do that from
+// the state. It calls state only then.
+func (v Verdict) Explain(state func() *State) string {
+	if advise := Named(v.Rule).advise; advise != nil {
+		return advise(v, state())
+	}
+	return v.Advice
+}
+
+// Mend lets each rule in force edit the state, given the errors of a run. With no
+// errors, it mends the damage that can be seen in the state itself.
+func (s Set) Mend(state *State, errs []Diagnostic) []Edit {
+	recognised := map[string][]Diagnostic{}
+	for _, d := range errs {
+		name := s.Judge(d).Rule
+		recognised[name] = append(recognised[name], d)
+	}
+	var edits []Edit
+	for _, r := range table {
+		if r.mend != nil && s.On(r.Name) {
+			edits = append(edits, r.mend(state, recognised[r.Name])...)
+		}
+	}
+	return edits
+}

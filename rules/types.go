@@ -1,0 +1,57 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Type is what tfmend knows about a resource type. The zero value, that of an
+// unlisted type, allows nothing.
+type Type struct {
+	// Keep is set if an object whose create was cut off ends up the same as one
+	// from an unbroken create, once it is untainted and planned again. A type gets
+	// this only after a test has cut its create off at every request.
+	Keep bool
+	// Ready reports, from the object's attributes as JSON, whether what its create
+	// was waiting for has happened. It is nil if the create waits for nothing.
+	Ready func(attributes string) bool
+	// HoldsNoData is set if the object holds no data and does nothing by being
+	// made, so that a half-made one may be replaced without approval.
+	HoldsNoData bool
+	// StoresFailedUpdate is set if the provider stores a failed update as done, and
+	// its refresh does not read the inputs back. The change is then lost for good.
+	StoresFailedUpdate bool
+	// GoneOn401 is set if the provider takes a refused token for "not found".
+	GoneOn401 bool
+}
+
+const helmRelease = "helm_release"
+
+// types is the one table of resource types.
+var types = sync.OnceValue(func() map[string]Type {
+	table := map[string]Type{helmRelease: {StoresFailedUpdate: true, GoneOn401: true}}
+	maps.Copy(table, awsTypes())
+	maps.Copy(table, kubernetesTypes())
+	return table
+})
+
+// TypeOf returns what is known about a resource type. The kubernetes provider
+// has most types under two names, with and without "_v1", and they share an entry.
+func TypeOf(name string) Type {
+	if t, listed := types()[name]; listed || !strings.HasPrefix(name, "kubernetes_") {
+		return t
+	}
+	return types()[strings.TrimSuffix(name, "_v1")]
+}
+
+// TalksToKubernetes reports whether a provider, named as in "helm", uses a Kubernetes API.
+func TalksToKubernetes(provider string) bool {
+	return slices.Contains([]string{"kubernetes", "helm", "kubectl", "kustomization", "flux"}, provider)
+}
+
+// WorksLocally reports whether a provider, named as in "random", talks to no server.
+func WorksLocally(provider string) bool {
+	return slices.Contains([]string{"terraform", "local", "null", "time", "random", "tls", "archive", "cloudinit"}, provider)
+}
