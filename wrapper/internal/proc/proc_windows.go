@@ -15,7 +15,13 @@ func Replace(path string, args, env []string) (Exit, error) {
 	signal.Notify(make(chan os.Signal, 1), stopSignals()...)
 	cmd := exec.Command(path, args...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	g := startGuard(path, nil)
+	defer g.dismiss()
+	if err := cmd.Start(); err != nil {
+		return Exit{}, err
+	}
+	g.watch(cmd.Process.Pid)
+	if err := cmd.Wait(); cmd.ProcessState == nil {
 		return Exit{}, err
 	}
 	return exitOf(cmd.ProcessState), nil
@@ -42,15 +48,3 @@ func (p *pump) open() (err error) {
 	p.ourEnd, p.childEnd, err = os.Pipe()
 	return err
 }
-
-// Windows needs no guard: a console event reaches every process on the console,
-// and none can be sent to a single one.
-type guard struct{}
-
-func startGuard(string, []*pump) *guard { return nil }
-func (*guard) watch(int)                {}
-func (*guard) sawSignal() bool          { return true }
-func (*guard) dismiss()                 {}
-
-// ServeGuard returns false.
-func ServeGuard() bool { return false }
