@@ -37,8 +37,17 @@ type binary struct {
 	target string // with links resolved
 }
 
-// inspect identifies the executable at path without running it.
+// inspect identifies the executable at path without running it. For a CI
+// action's wrapper, it returns the binary behind that.
 func (in *Installer) inspect(path string) *binary {
+	b := in.identify(path)
+	if wrapped := b.wrapped(); wrapped != "" {
+		return in.identify(wrapped)
+	}
+	return b
+}
+
+func (in *Installer) identify(path string) *binary {
 	b := &binary{Kind: other, path: path, target: path}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		b.target = target

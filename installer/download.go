@@ -56,8 +56,8 @@ func (in *Installer) download(ctx context.Context, v *version.Version, staging s
 	case err == nil:
 		return "", errors.New("the archive's checksum was not verified")
 	case !w.listed && t.lastStatus == http.StatusNotFound:
-		return "", fmt.Errorf("there is no such version at %s (404 Not Found)", in.mirror.url)
-	case strings.Contains(err.Error(), "unable to verify checksums signature"):
+		return "", fmt.Errorf("there is no such version at %s, or it has no signature there (404 Not Found)", in.mirror.url)
+	case strings.Contains(err.Error(), "unable to verify checksums signature") && !t.lastIsPage:
 		return "", fmt.Errorf("%w; if the mirror signs with its own key, name that key's file in TFMEND_MIRROR_KEY", err)
 	}
 	return "", t.explain(err)
@@ -83,7 +83,7 @@ func checkUnpacked(dir string, want int64) error {
 type witness struct {
 	log *zap.Logger
 
-	listed   bool  // the mirror knows the version
+	listed   bool  // the mirror has the version's signature
 	verified bool  // the archive has the signed checksum
 	size     int64 // of the binary in the archive
 	failure  error
@@ -93,7 +93,7 @@ func (w *witness) Write(p []byte) (int, error) {
 	line := strings.TrimSpace(string(p))
 	w.log.Debug(line)
 	switch {
-	case strings.HasPrefix(line, "downloading signature from "):
+	case strings.HasPrefix(line, "downloading checksums from "):
 		w.listed = true
 	case strings.HasPrefix(line, "failed to calculate hash of "):
 		_, cause, _ := strings.Cut(line, `": `)

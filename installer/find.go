@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os/exec"
 
-	"github.com/hashicorp/go-version"
 	"go.uber.org/zap"
 )
 
@@ -37,6 +36,15 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 		p.origin += ", and the saved plan was written by " + v.String()
 	}
 
+	// A manager answers a loose pin from what it has installed, whatever else is on PATH.
+	if p.strategy == anyAllowed || p.strategy == latest && p.behind == nil {
+		for _, s := range p.own {
+			if tf, ok := in.inStore(s, p); ok {
+				return tf, nil
+			}
+		}
+	}
+
 	switch p.strategy {
 	case unpinned, exactly, anyAllowed:
 		if tf, ok := in.onMachine(ctx, p, dir); ok {
@@ -45,7 +53,7 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 	case minRequired:
 		// Nothing older than the lower bound is allowed, so having that
 		// version settles the question without the list of releases.
-		if v := bound(p.constraints, "", "=", ">=", "~>"); v != nil {
+		if v := bound(p.constraints, "", "=", ">=", "~>"); p.allows(v) {
 			if tf, ok := in.onMachine(ctx, p.only(v), dir); ok {
 				return tf, nil
 			}
@@ -76,44 +84,6 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 	return in.install(ctx, p, v)
 }
 
-// pinFor returns the first pin that applies to dir, which may be "unpinned".
-func (in *Installer) pinFor(dir string) (*pin, error) {
-	if in.envPin != nil {
-		return withModule(in.envPin, dir)
-	}
-	p, err := nearestPin(dir)
-	if err != nil {
-		return nil, err
-	}
-	if p != nil {
-		return withModule(p, dir)
-	}
-	if p := modulePin(dir); p != nil {
-		return p, nil
-	}
-	return &pin{origin: "no version is pinned"}, nil
-}
-
-// withModule completes the keywords that refer to the module's required_version.
-func withModule(p *pin, dir string) (*pin, error) {
-	if p.strategy != latestAllowed && p.strategy != minRequired {
-		return p, nil
-	}
-	module := modulePin(dir)
-	switch {
-	case module == nil && p.strategy == minRequired:
-		// The oldest release of all is never what was meant. This is not an
-		// error, so that a module too broken to parse still reaches Terraform.
-		return &pin{origin: p.origin + ", but no " + requiredVersion + " was found"}, nil
-	case module == nil:
-		return p, nil
-	case module.strategy != exactly:
-		module.strategy = p.strategy
-	}
-	module.origin = p.origin + ", and " + module.origin
-	return module, nil
-}
-
 // named returns the binary in TFMEND_TERRAFORM. It is never asked for its
 // version: it may be OpenTofu, and it outranks every pin anyway.
 func (in *Installer) named() (Terraform, error) {
@@ -133,8 +103,11 @@ func (in *Installer) named() (Terraform, error) {
 // last behind version managers' shims, which cost a process to ask.
 func (in *Installer) onMachine(ctx context.Context, p *pin, dir string) (Terraform, bool) {
 	var shims []*binary
-	for path := range pathBinaries() {
+	for path := range pathBinaries("terraform") {
 		b := in.inspect(path)
+		if b.recordsOutput() {
+			continue
+		}
 		if b.Kind == shim && p.strategy != unpinned {
 			shims = append(shims, b)
 			continue
@@ -147,7 +120,11 @@ func (in *Installer) onMachine(ctx context.Context, p *pin, dir string) (Terrafo
 		}
 	}
 
-	for _, s := range in.stores(shims) {
+	// Looking for the managers' stores takes some work, which most starts are spared.
+	if tf, ok := in.inStore(in.home.store(), p); ok {
+		return tf, true
+	}
+	for _, s := range managersStores(shims) {
 		if tf, ok := in.inStore(s, p); ok {
 			return tf, true
 		}
@@ -168,13 +145,8 @@ func (in *Installer) onMachine(ctx context.Context, p *pin, dir string) (Terrafo
 
 // inStore returns the best version in s that p allows.
 func (in *Installer) inStore(s store, p *pin) (Terraform, bool) {
-	versions := []*version.Version{p.exact}
-	if p.strategy != exactly {
-		// A store that cannot be read offers nothing.
-		versions, _ = s.versions()
-	}
-	v := p.best(versions)
-	if v == nil || !s.has(v) {
+	v := s.best(p)
+	if v == nil {
 		return Terraform{}, false
 	}
 	b := in.inspect(s.binary(v))

@@ -32,7 +32,7 @@ func (in *Installer) requested(dir, want string) (*pin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withModule(p, dir)
+	return newSearch(dir).complete(p), nil
 }
 
 // List returns the versions in TFMEND_HOME, newest first.
@@ -72,6 +72,9 @@ func (in *Installer) install(ctx context.Context, p *pin, v *version.Version) (T
 		err := in.withStaging(ctx, func(staging string) error {
 			if s.has(v) {
 				return nil // the previous holder of the lock installed it
+			}
+			if in.mirror.unusable != nil {
+				return in.mirror.unusable
 			}
 			in.notifyf("installing Terraform %s from %s", v, in.mirror.url)
 			unpacked, err := in.download(ctx, v, staging)

@@ -16,6 +16,7 @@ import (
 )
 
 // Config holds the raw values of the settings. An empty one means the default.
+// The version managers' other variables are read from the environment.
 type Config struct {
 	Terraform    string // TFMEND_TERRAFORM
 	Version      string // TFMEND_VERSION
@@ -48,7 +49,7 @@ type Terraform struct {
 type Installer struct {
 	start     string // the working directory at New; relative paths start here
 	terraform string // TFMEND_TERRAFORM, absolute
-	envPin    *pin   // nil when no variable names a version
+	envPin    *pin   // from Config.Version or Config.TfenvVersion, or nil
 	home      home
 	mirror    mirror
 	offline   bool // the mirror is not to be asked
@@ -80,9 +81,10 @@ func New(cfg Config) (*Installer, error) {
 	}
 
 	var err error
-	if in.mirror, err = parseMirror(cfg.Mirror, in.abs(cfg.MirrorKey)); err != nil {
+	if in.mirror, err = chooseMirror(cfg.Mirror); err != nil {
 		return nil, err
 	}
+	in.mirror.keyFile = in.abs(cfg.MirrorKey)
 
 	// tfenv's variable belongs to another tool, so it is only judged when used.
 	switch {

@@ -34,18 +34,39 @@ type mirror struct {
 	host    string // scheme and host: where the credentials may be sent
 	user    *url.Userinfo
 	keyFile string // empty for HashiCorp's key
+
+	variable string // that named it, for messages
+	unusable error  // why that variable's value is no mirror, or nil
 }
 
-func parseMirror(raw, keyFile string) (mirror, error) {
-	u, err := url.Parse(cmp.Or(raw, officialSite))
+// chooseMirror takes the value of TFMEND_MIRROR. Without one, it takes the
+// mirror that tfenv and tenv are set to use.
+func chooseMirror(own string) (mirror, error) {
+	remote := os.Getenv("TFENV_REMOTE")
+	if own != "" || remote == "" {
+		return parseMirror(cmp.Or(own, officialSite), "TFMEND_MIRROR")
+	}
+	m, err := parseMirror(remote, "TFENV_REMOTE")
+	if user := os.Getenv("TFENV_REMOTE_USER"); user != "" && m.user == nil {
+		m.user = url.UserPassword(user, os.Getenv("TFENV_REMOTE_PASSWORD"))
+	}
+	// Another tool's setting must not stop a command that downloads nothing.
+	m.unusable = err
+	return m, nil
+}
+
+func parseMirror(raw, variable string) (mirror, error) {
+	u, err := url.Parse(raw)
 	// An "@" in the path is the rest of a password with a "/" in it.
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
 		strings.ContainsAny(raw, "?#") || strings.Contains(u.Path, "@") {
-		return mirror{}, fmt.Errorf("TFMEND_MIRROR: %q is not a mirror: use an http or https URL with no query, and percent-encode any credentials", redact(raw))
+		const advice = "use an http or https URL with no query, and percent-encode any credentials"
+		return mirror{}, fmt.Errorf("%s: %q is not a mirror: %s", variable, redact(raw), advice)
 	}
-	user := u.User
+	m := mirror{variable: variable, host: u.Scheme + "://" + u.Host, user: u.User}
 	u.User = nil
-	return mirror{url: strings.TrimRight(u.String(), "/"), host: u.Scheme + "://" + u.Host, user: user, keyFile: keyFile}, nil
+	m.url = strings.TrimRight(u.String(), "/")
+	return m, nil
 }
 
 // redact hides whatever could be a secret in a URL that may not parse.
@@ -84,7 +105,9 @@ type transport struct {
 	progress io.Writer // may be nil
 	next     http.RoundTripper
 
+	// These describe the latest response.
 	lastStatus int
+	lastIsPage bool
 }
 
 func newTransport(m mirror, progress io.Writer) *transport {
@@ -98,7 +121,7 @@ func newTransport(m mirror, progress io.Writer) *transport {
 // client retries briefly. hc-install's own takes 15 s to report a refused
 // connection, and then hides the status of a failing server.
 func (t *transport) client() *http.Client {
-	return (&retryablehttp.Client{
+	retrying := (&retryablehttp.Client{
 		HTTPClient:   &http.Client{Transport: t},
 		RetryMax:     2,
 		RetryWaitMin: 100 * time.Millisecond,
@@ -112,6 +135,7 @@ func (t *transport) client() *http.Client {
 			return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
 		},
 	}).StandardClient()
+	return &http.Client{Transport: &adapter{t.mirror.url, retrying.Transport, t.progress}}
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -125,13 +149,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	t.lastStatus = resp.StatusCode
-	if resp.StatusCode == http.StatusOK && strings.Contains(resp.Header.Get("Content-Type"), "zip") {
-		// hc-install takes an unknown length for a wrong one, but accepts zero.
-		resp.ContentLength = max(resp.ContentLength, 0)
-		if t.progress != nil {
-			resp.Body = &meter{ReadCloser: resp.Body, out: t.progress, total: resp.ContentLength}
-		}
-	}
+	t.lastIsPage = strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
 	return resp, nil
 }
 
@@ -143,7 +161,10 @@ func (t *transport) explain(err error) error {
 	// It quotes the whole body of an index that does not parse.
 	text := shorten(strings.TrimSpace(err.Error()), 300)
 	if t.lastStatus == http.StatusUnauthorized {
-		text += "; check the credentials in TFMEND_MIRROR"
+		text += "; check the credentials in " + t.mirror.variable
+	}
+	if t.lastStatus == http.StatusOK && t.lastIsPage {
+		text += "; the mirror answered with a web page, which may be asking for a login"
 	}
 	return errors.New(text)
 }

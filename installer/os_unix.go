@@ -24,6 +24,17 @@ func openQuickly(path string) (*os.File, error) {
 	}
 }
 
+// exists follows links. Each start asks about dozens of files that are not
+// there, and this does so without making an error value for each.
+func exists(path string) bool {
+	var info syscall.Stat_t
+	for {
+		if err := syscall.Stat(path, &info); err != syscall.EINTR {
+			return err == nil
+		}
+	}
+}
+
 // openToSync opens read-only, because a binary that is open for writing cannot
 // be run ("text file busy").
 func openToSync(path string) (*os.File, error) {

@@ -20,7 +20,7 @@ type Candidate struct {
 // OnPath lists every terraform on PATH, in order.
 func (in *Installer) OnPath() []Candidate {
 	var all []Candidate
-	for path := range pathBinaries() {
+	for path := range pathBinaries("terraform") {
 		b := in.inspect(path)
 		if !b.Probed {
 			in.probe(context.Background(), b)
@@ -30,13 +30,13 @@ func (in *Installer) OnPath() []Candidate {
 	return all
 }
 
-// pathBinaries yields each executable named terraform on PATH. Relative
+// pathBinaries yields each executable with the given name on PATH. Relative
 // entries are left out: they would let a checkout supply the binary.
-func pathBinaries() iter.Seq[string] {
+func pathBinaries(program string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		seen := map[string]bool{}
 		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-			name := filepath.Join(dir, "terraform")
+			name := filepath.Join(dir, program)
 			if !filepath.IsAbs(name) || seen[name] {
 				continue
 			}

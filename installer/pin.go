@@ -18,7 +18,7 @@ const (
 	anyAllowed                    // one on the machine, else the newest release
 	latest                        // the newest release, optionally by pattern
 	latestAllowed                 // the newest release that the module allows
-	minRequired                   // the oldest release that the module allows
+	minRequired                   // the oldest release that the module, or a pattern, allows
 )
 
 // A pin is a request for a version.
@@ -27,6 +27,13 @@ type pin struct {
 	exact       *version.Version    // for exactly
 	constraints version.Constraints // may be empty
 	pattern     *regexp.Regexp      // may be nil
+	// prereleases puts them on a par with full releases.
+	prereleases bool
+	// behind is how far before the newest release a latest pin stays, or nil.
+	behind []int
+	// own holds the stores of the manager that the pin was written for, if that
+	// manager settles a loose pin by what it has installed.
+	own []store
 	// fromModule marks constraints taken from required_version, which
 	// Terraform checks against its version without the prerelease part.
 	fromModule bool
@@ -38,25 +45,31 @@ type pin struct {
 // keeps a version short enough to be a file name.
 const maxPinLength = 200
 
-const pinForms = `use a version (1.13.5), a constraint (~> 1.13.0), latest, latest:<regexp>, latest-allowed or min-required`
+const pinForms = "use a version (1.13.5), a constraint (~> 1.13.0), " +
+	"latest, latest:<regexp>, latest-allowed or min-required"
 
 // parsePin reads the text of a pin that was found in source. No form names a
 // path, so a file in a checkout cannot choose what is executed.
 func parsePin(text, source string) (*pin, error) {
 	text = strings.TrimSpace(text)
+	return parseAs(text, text, source)
+}
+
+// parseAs reads text in place of what the source has written, which messages show.
+func parseAs(text, written, source string) (*pin, error) {
 	invalid := func(advice string) error {
-		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(text, 60), advice)
+		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(written, 60), advice)
 	}
 	if len(text) > maxPinLength {
 		return nil, invalid(pinForms)
 	}
 
-	p := &pin{origin: fmt.Sprintf("%s asks for %q", source, text)}
+	p := &pin{origin: asksFor(source, written)}
 	switch text {
 	case "system":
 		return p, nil
-	case "latest":
-		p.strategy = latest
+	case "latest", "latest-stable", "latest-pre":
+		p.strategy, p.prereleases = latest, text == "latest-pre"
 		return p, nil
 	case "latest-allowed":
 		p.strategy = latestAllowed
@@ -66,12 +79,15 @@ func parsePin(text, source string) (*pin, error) {
 		return p, nil
 	}
 
-	if expr, ok := strings.CutPrefix(text, "latest:"); ok {
-		pattern, err := regexp.Compile(expr)
+	if end, expr, ok := strings.Cut(text, ":"); ok && (end == "latest" || end == "min") {
+		pattern, err := compilePattern(expr)
 		if err != nil {
-			return nil, invalid(fmt.Sprintf("latest: needs a regular expression (%q)", err))
+			return nil, invalid(fmt.Sprintf("%s: needs a regular expression (%q)", end, err))
 		}
 		p.strategy, p.pattern = latest, pattern
+		if end == "min" {
+			p.strategy = minRequired
+		}
 		return p, nil
 	}
 
@@ -91,6 +107,16 @@ func parsePin(text, source string) (*pin, error) {
 	}
 	p.constrain(constraints)
 	return p, nil
+}
+
+func asksFor(source, text string) string { return fmt.Sprintf("%s asks for %q", source, text) }
+
+// compilePattern takes both tenv's patterns, which are Go's, and tfenv's, which
+// are grep's and put a backslash before each operator. They cannot be confused,
+// because no release has one of those characters in its name.
+func compilePattern(expr string) (*regexp.Regexp, error) {
+	return regexp.Compile(strings.NewReplacer(`\\`, `\\`, `\+`, `+`, `\?`, `?`, `\|`, `|`,
+		`\(`, `(`, `\)`, `)`, `\{,`, `{0,`, `\{`, `{`, `\}`, `}`, `\<`, `\b`, `\>`, `\b`).Replace(expr))
 }
 
 // parseVersion returns nil unless text is a whole version, such as 1.13.5 or
@@ -151,8 +177,8 @@ func (p *pin) allows(v *version.Version) bool {
 		return false
 	case p.strategy == exactly:
 		return v.String() == p.exact.String()
-	case p.pattern != nil:
-		return p.pattern.MatchString(v.String())
+	case p.pattern != nil && !p.pattern.MatchString(v.String()):
+		return false
 	case p.fromModule:
 		return p.constraints.Check(v.Core())
 	}
@@ -166,7 +192,7 @@ func (p *pin) best(versions []*version.Version) *version.Version {
 	for _, v := range versions {
 		switch {
 		case !p.allows(v):
-		case v.Prerelease() == "":
+		case v.Prerelease() == "" || p.prereleases:
 			full = append(full, v)
 		default:
 			early = append(early, v)
@@ -180,6 +206,8 @@ func (p *pin) best(versions []*version.Version) *version.Version {
 		return nil
 	case p.strategy == minRequired:
 		return slices.MinFunc(full, (*version.Version).Compare)
+	case p.behind != nil:
+		return stepBack(slices.MaxFunc(full, (*version.Version).Compare), p.behind, full)
 	}
 	return slices.MaxFunc(full, (*version.Version).Compare)
 }

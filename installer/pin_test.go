@@ -33,10 +33,18 @@ var pinFiles = []struct {
 	{"long", "1.5.7-" + strings.Repeat("a", 300), ""},
 }
 
+func readPinFile(read reader, data []byte) (*pin, error) {
+	text, err := decodeText(data, "FILE")
+	if err != nil {
+		return nil, err
+	}
+	return read(text, "FILE")
+}
+
 func TestPinFileContent(t *testing.T) {
 	for _, tt := range pinFiles {
 		t.Run(tt.name, func(t *testing.T) {
-			p, err := pinFormats[0].read([]byte(tt.content), "FILE")
+			p, err := readPinFile(readOneVersion, []byte(tt.content))
 			if tt.want == "" {
 				if err == nil || !strings.Contains(err.Error(), "FILE") {
 					t.Errorf("got %+v, %v; want an error that names the file", p, err)
@@ -52,13 +60,15 @@ func FuzzPinFile(f *testing.F) {
 	for _, tt := range pinFiles {
 		f.Add([]byte(tt.content))
 		f.Add([]byte("golang 1.26\nterraform " + tt.content))
+		f.Add([]byte("[tools]\nterraform = '" + tt.content + "'"))
+		f.Add([]byte("version = '" + tt.content + "'"))
 	}
 	for _, seed := range []string{"latest:^1.5", "~> 1.5, != 1.5.3", "min-required", "1", "terraform latest:1.5"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, format := range pinFormats {
-			p, err := format.read(data, "FILE")
+		for _, read := range []reader{readOneVersion, readToolVersions, readMise, readTfswitch("version")} {
+			p, err := readPinFile(read, data)
 			if err != nil && strings.ContainsAny(err.Error(), "\x1b\r\n") {
 				t.Errorf("control characters in %q", err)
 			}

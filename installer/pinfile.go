@@ -2,115 +2,110 @@ package installer
 
 import (
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// maxPinFileSize leaves room for a .tool-versions with a thousand tools.
-const maxPinFileSize = 64 << 10
+const (
+	// maxPinFileSize leaves room for a .tool-versions with a thousand tools.
+	maxPinFileSize = 64 << 10
+	// maxTOMLSize is larger, because mise's files also hold scripts and checksums.
+	maxTOMLSize = 4 << 20
+)
 
-// A pinFormat is a kind of pin file.
-type pinFormat struct {
-	name string
-	// parse returns a nil pin if the file says nothing about Terraform.
-	parse func(lines []string, path string) (*pin, error)
+// A file is a kind of pin file.
+type file struct {
+	// paths lists where it may be, given a directory, in order of precedence.
+	paths func(dir string) []string
+	read  reader
 }
 
-// pinFormats is in order of precedence within one directory.
-var pinFormats = [...]pinFormat{
-	{".terraform-version", parseTerraformVersion},
-	{".tool-versions", parseToolVersions},
-}
+// A reader parses a pin file. It returns a nil pin if the file says nothing about Terraform.
+type reader func(text, path string) (*pin, error)
 
-// nearestPin returns the pin from the nearest file in or above dir, then from
-// the user's home directory, or nil.
-func nearestPin(dir string) (*pin, error) {
-	for {
-		if p, err := pinIn(dir); p != nil || err != nil {
-			return p, err
-		}
-		parent := filepath.Dir(dir)
-		if parent == dir {
-			break
-		}
-		dir = parent
+// load returns a nil pin if there is no file at path.
+func (f file) load(path string) (*pin, error) {
+	if !exists(path) {
+		return nil, nil
 	}
-	if userHome, err := os.UserHomeDir(); err == nil {
-		return pinIn(userHome)
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
 	}
-	return nil, nil
+	return f.read(text, path)
 }
 
-func pinIn(dir string) (*pin, error) {
-	for _, format := range pinFormats {
-		path := filepath.Join(dir, format.name)
-		info, err := os.Stat(path)
-		switch {
-		case err != nil:
-			continue
-		case !info.Mode().IsRegular():
-			// Reading a pipe or a device might never end.
-			return nil, fmt.Errorf("%s is not a regular file", path)
-		case info.Size() > maxPinFileSize:
-			return nil, fmt.Errorf("%s is too large for a version file: %d bytes, and the limit is %d", path, info.Size(), maxPinFileSize)
-		}
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return nil, fmt.Errorf("reading the version file: %w", err)
-		}
-		if p, err := format.read(data, path); p != nil || err != nil {
-			return p, err
-		}
+func readText(path string) (string, error) {
+	limit := int64(maxPinFileSize)
+	if ext := filepath.Ext(path); ext == ".toml" || ext == ".lock" {
+		limit = maxTOMLSize
 	}
-	return nil, nil
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return "", fmt.Errorf("reading the version file: %w", err)
+	case !info.Mode().IsRegular():
+		// Reading a pipe or a device might never end.
+		return "", fmt.Errorf("%s is not a regular file", path)
+	case info.Size() > limit:
+		return "", fmt.Errorf("%s is too large for a version file: %d bytes, and the limit is %d", path, info.Size(), limit)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("reading the version file: %w", err)
+	}
+	return decodeText(data, path)
 }
 
-// read parses a file's content, less its comments and blank lines.
-func (f pinFormat) read(data []byte, path string) (*pin, error) {
-	// Windows editors add a byte order mark, and PowerShell's ">" writes UTF-16.
+// decodeText returns UTF-8 whose lines all end in "\n". Windows editors add a
+// byte order mark, and PowerShell's ">" writes UTF-16.
+func decodeText(data []byte, path string) (string, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not text: %w", path, err)
+		return "", fmt.Errorf("%s is not text: %w", path, err)
 	}
-	var lines []string
-	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return f.parse(lines, path)
+	return strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n"), nil
 }
 
-func parseTerraformVersion(lines []string, path string) (*pin, error) {
-	if len(lines) == 0 {
-		return nil, fmt.Errorf("%s names no version: %s", path, pinForms)
+// lines yields each line's number and content, less comments and blank lines.
+func lines(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(text) {
+			number++
+			line, _, _ = strings.Cut(line, "#")
+			if line = strings.TrimSpace(line); line != "" && !yield(number, line) {
+				return
+			}
+		}
 	}
-	return parsePin(lines[0], path)
 }
 
-func parseToolVersions(lines []string, path string) (*pin, error) {
-	for _, line := range lines {
-		fields := strings.Fields(line)
-		if fields[0] != "terraform" {
-			continue
+// at names a line of a file, for messages.
+func at(path string, line int) string { return fmt.Sprintf("%s:%d", path, line) }
+
+// readOneVersion reads the files of tfenv, tenv and tfswitch that hold a version alone.
+func readOneVersion(text, path string) (*pin, error) {
+	for number, line := range lines(text) {
+		p, err := parsePin(line, at(path, number))
+		if err != nil {
+			return nil, err
 		}
-		if len(fields) == 1 {
-			return nil, fmt.Errorf("%s names no version after terraform: %s", path, pinForms)
+		p.origin = asksFor(path, line)
+		return p, nil
+	}
+	return nil, fmt.Errorf("%s names no version: %s", path, pinForms)
+}
+
+func readToolVersions(text, path string) (*pin, error) {
+	for number, line := range lines(text) {
+		if tool := strings.Fields(line)[0]; isTerraformTool(tool) {
+			return parseToolVersionList(line[len(tool):], at(path, number))
 		}
-		// Further fields are fallbacks for when the first is not installed,
-		// and tfmend installs the first.
-		p, err := parsePin(fields[1], path)
-		if prefix, ok := strings.CutPrefix(fields[1], "latest:"); ok && err == nil && isNumeric(prefix) {
-			// In this format, latest:1.5 is a prefix and must not match 1.1.5.
-			p.pattern = regexp.MustCompile("^" + regexp.QuoteMeta(prefix) + `\b`)
-		}
-		return p, err
 	}
 	return nil, nil
 }

@@ -82,6 +82,8 @@ func runProbe(ctx context.Context, path string, args []string) ([]byte, error) {
 		}),
 		probeVariable+"=1",
 		"CHECKPOINT_DISABLE=1",
+		// A wrapper must not record the answer among a GitHub job's outputs.
+		"GITHUB_OUTPUT="+os.DevNull,
 		// A question must not make a version manager download anything.
 		"TFENV_AUTO_INSTALL=false",
 		"TENV_AUTO_INSTALL=false",

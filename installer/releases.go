@@ -33,7 +33,11 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 	if p.strategy == exactly {
 		return p.exact, nil
 	}
-	file := in.home.cacheFile("release", fmt.Sprint(in.mirror.url, p.strategy, p.constraints, p.pattern))
+	question := fmt.Sprint(in.mirror.url, p.strategy, p.constraints, p.pattern)
+	if p.prereleases || p.behind != nil {
+		question += fmt.Sprint(p.prereleases, p.behind)
+	}
+	file := in.home.cacheFile("release", question)
 	keep := func(v *version.Version, lifetime time.Duration) {
 		if data, err := json.Marshal(answer{v.String(), time.Now().UTC().Add(lifetime)}); err == nil {
 			in.writeCache(file, data)
@@ -68,7 +72,7 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 
 	v := p.best(published)
 	// A prerelease is only downloaded for a pin that spells one out.
-	if v == nil || v.Prerelease() != "" && p.pattern == nil && (p.fromModule || p.constraints == nil) {
+	if v == nil || v.Prerelease() != "" && !p.prereleases && p.pattern == nil && (p.fromModule || p.constraints == nil) {
 		return nil, fmt.Errorf("%s, but no release at %s matches", p.origin, in.mirror.url)
 	}
 	keep(v, answerLifetime)
@@ -76,6 +80,9 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 }
 
 func (in *Installer) listReleases(ctx context.Context) ([]*version.Version, error) {
+	if in.mirror.unusable != nil {
+		return nil, in.mirror.unusable
+	}
 	t := newTransport(in.mirror, nil)
 	sources, err := (&releases.Versions{
 		Product:     product.Terraform,

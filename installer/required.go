@@ -104,20 +104,24 @@ func constraintsIn(src []byte, name string) version.Constraints {
 	var all version.Constraints
 	top, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "terraform"}}})
 	for _, block := range top.Blocks {
-		settings, _, _ := block.Body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: requiredVersion}}})
-		attr := settings.Attributes[requiredVersion]
-		if attr == nil {
-			continue
-		}
-		value, diags := attr.Expr.Value(nil)
-		if diags.HasErrors() || !value.IsKnown() || value.IsNull() || value.Type() != cty.String {
-			continue
-		}
-		if constraints, err := version.NewConstraint(value.AsString()); err == nil {
-			all = append(all, constraints...)
-		}
+		all = append(all, constraintsOf(block.Body, requiredVersion)...)
 	}
 	return all
+}
+
+// constraintsOf returns nil unless the attribute is set to a plain constraint.
+func constraintsOf(body hcl.Body, attribute string) version.Constraints {
+	settings, _, _ := body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: attribute}}})
+	attr := settings.Attributes[attribute]
+	if attr == nil {
+		return nil
+	}
+	value, diags := attr.Expr.Value(nil)
+	if diags.HasErrors() || !value.IsKnown() || value.IsNull() || value.Type() != cty.String {
+		return nil
+	}
+	constraints, _ := version.NewConstraint(value.AsString())
+	return constraints
 }
 
 // parseConfig parses as little of src as can hold a required_version, because

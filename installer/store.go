@@ -8,46 +8,100 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/hc-install/product"
 )
 
-// A store is a directory with one subdirectory per version.
+// A store is a directory with one entry per version.
 type store struct {
 	name string // for messages
 	dir  string
 	bin  string // the binary's directory within a version's, if any
+	// prefix is set where an entry is the binary itself, named by this and the version.
+	prefix string
 }
 
-// stores lists the places to look after PATH, in order. The shims on PATH
-// reveal a tfenv that is installed somewhere unusual.
-func (in *Installer) stores(shims []*binary) []store {
-	userHome, _ := os.UserHomeDir()
-	root := func(variable, usual string) string {
-		return cmp.Or(os.Getenv(variable), filepath.Join(userHome, usual))
-	}
-	const tfenv = "tfenv's store"
-	all := []store{
-		in.home.store(),
-		{name: tfenv, dir: filepath.Join(root("TFENV_CONFIG_DIR", ".config/tfenv"), "versions")},
-		{name: tfenv, dir: filepath.Join(root("TFENV_ROOT", ".tfenv"), "versions")},
-	}
+// managersStores lists the places to look after PATH and TFMEND_HOME, in order.
+// The shims on PATH reveal a tfenv that is installed somewhere unusual.
+func managersStores(shims []*binary) []store {
+	home, _ := os.UserHomeDir()
+	roots := tfenvRoots(home)
 	for _, b := range shims {
-		all = append(all, store{name: tfenv, dir: filepath.Join(b.target, "..", "..", "versions")})
+		roots = append(roots, filepath.Join(b.target, "..", ".."))
 	}
-	all = append(all,
-		store{name: "tenv's store", dir: filepath.Join(root("TENV_ROOT", ".tenv"), "Terraform")},
-		store{name: "asdf's store", dir: filepath.Join(root("ASDF_DATA_DIR", ".asdf"), "installs", "terraform"), bin: "bin"},
-		store{name: "mise's store", dir: filepath.Join(root("MISE_DATA_DIR", ".local/share/mise"), "installs", "terraform")},
-	)
-	// With no home directory these come out relative, which is to say inside
-	// the checkout.
-	return slices.DeleteFunc(all, func(s store) bool { return !filepath.IsAbs(s.dir) })
+	var all []store
+	for _, root := range roots {
+		all = append(all, store{name: "tfenv's store", dir: filepath.Join(root, "versions")})
+	}
+	tfswitch := filepath.Join(cmp.Or(os.Getenv("TF_INSTALL_PATH"), home), ".terraform.versions")
+	return slices.Concat(all,
+		[]store{{name: "tenv's store", dir: tenvStore(home)}},
+		asdfStores(home),
+		miseStores(home),
+		[]store{{name: "tfswitch's store", dir: tfswitch, prefix: "terraform_"}})
+}
+
+// tfenvRoots lists where tfenv may keep its versions and its global choice.
+func tfenvRoots(home string) []string {
+	roots := []string{
+		cmp.Or(os.Getenv("TFENV_CONFIG_DIR"), filepath.Join(home, ".config", "tfenv")),
+		cmp.Or(os.Getenv("TFENV_ROOT"), filepath.Join(home, ".tfenv")),
+	}
+	// A package manager puts tfenv's directory anywhere, and links bin/tfenv from there.
+	for path := range pathBinaries("tfenv") {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			if root := filepath.Join(target, "..", ".."); exists(filepath.Join(root, "versions")) {
+				return append(roots, root)
+			}
+		}
+	}
+	return roots
+}
+
+func tenvStore(home string) string {
+	return filepath.Join(cmp.Or(os.Getenv("TENV_ROOT"), os.Getenv("TFENV_ROOT"), filepath.Join(home, ".tenv")), "Terraform")
+}
+
+func asdfStores(home string) []store {
+	data := cmp.Or(os.Getenv("ASDF_DATA_DIR"), filepath.Join(home, ".asdf"))
+	return []store{{name: "asdf's store", dir: filepath.Join(data, "installs", "terraform"), bin: "bin"}}
+}
+
+// miseStores has an entry for each layout that mise's backends use.
+func miseStores(home string) []store {
+	const name = "mise's store"
+	dataHome := cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share"))
+	installs := filepath.Join(cmp.Or(os.Getenv("MISE_DATA_DIR"), filepath.Join(dataHome, "mise")), "installs")
+	return []store{
+		{name: name, dir: filepath.Join(installs, "terraform")},
+		{name: name, dir: filepath.Join(installs, "terraform"), bin: "bin"},
+		{name: name, dir: filepath.Join(installs, "aqua-hashicorp-terraform")},
+	}
 }
 
 func (s store) binary(v *version.Version) string {
-	return filepath.Join(s.dir, v.String(), s.bin, product.Terraform.BinaryName())
+	name := product.Terraform.BinaryName()
+	if s.prefix != "" {
+		return filepath.Join(s.dir, s.prefix+v.String()+filepath.Ext(name))
+	}
+	return filepath.Join(s.dir, v.String(), s.bin, name)
+}
+
+// best returns the version in s that p prefers, or nil.
+func (s store) best(p *pin) *version.Version {
+	switch {
+	case !filepath.IsAbs(s.dir):
+		// With no home directory the path is relative, which is to say inside the checkout.
+		return nil
+	case p.strategy != exactly:
+		versions, _ := s.versions() // a store that cannot be read offers nothing
+		return p.best(versions)
+	case s.has(p.exact):
+		return p.exact
+	}
+	return nil
 }
 
 func (s store) has(v *version.Version) bool {
@@ -63,7 +117,8 @@ func (s store) versions() ([]*version.Version, error) {
 	}
 	var all []*version.Version
 	for _, entry := range entries {
-		if v := parseVersion(entry.Name()); v != nil && v.String() == entry.Name() && s.has(v) {
+		name := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), s.prefix), ".exe")
+		if v := parseVersion(name); v != nil && v.String() == name && s.has(v) {
 			all = append(all, v)
 		}
 	}

@@ -79,7 +79,7 @@ func TestDoctorWorksWhenEverythingIsBad(t *testing.T) {
 		"TFMEND_LOG in", "TFMEND_CLUSTER_CHANGE in", "TFMEND_MIRROR must", `TFMEND_VERSION: "bad"`, ".tfmend.hcl:1",
 		"real/terraform (1.6.0)", "damaged: "+damagedPod)
 	m.Unsetenv("TFMEND_VERSION")
-	m.Tfmend("mend", "doctor").WantCode(1).WantOutput(`.terraform-version: "one"`, "damaged: "+damagedPod)
+	m.Tfmend("mend", "doctor").WantCode(1).WantOutput(`.terraform-version:1: "one"`, "damaged: "+damagedPod)
 }
 
 func TestDoctorPrintsNoSecret(t *testing.T) {
