@@ -9,10 +9,15 @@ import (
 	"path"
 	"regexp"
 	"runtime"
+	"strings"
 )
 
 // maxListingSize is a hundred times the release site's own list of versions as a page.
 const maxListingSize = 4 << 20
+
+// keyedSignature ends the signature's second name, which has the id of HashiCorp's
+// key in it. tfenv asks for that name, so a mirror made for tfenv may have no other.
+const keyedSignature = ".72D7468F.sig"
 
 // An adapter makes a mirror look like HashiCorp's release site, the only kind
 // that hc-install accepts. It changes no checksum, signature or archive, and
@@ -34,6 +39,8 @@ func (a *adapter) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch parent := path.Base(dir); {
 	case path.Ext(name) == ".zip":
 		return a.archive(req, resp, a.mirror+"/terraform/"+parent+"/"+name)
+	case strings.HasSuffix(name, "SUMS.sig") && isMissing(resp):
+		return a.instead(req, resp, strings.TrimSuffix(req.URL.String(), ".sig")+keyedSignature)
 	case name != "index.json":
 		return resp, nil
 	case !isMissing(resp):

@@ -37,7 +37,7 @@ func (in *Installer) find(ctx context.Context, dir, planVersion string) (Terrafo
 	}
 
 	// A manager answers a loose pin from what it has installed, whatever else is on PATH.
-	if p.strategy == anyAllowed || p.strategy == latest && p.behind == nil {
+	if p.isLoose() && p.behind == nil {
 		for _, s := range p.own {
 			if tf, ok := in.inStore(s, p); ok {
 				return tf, nil

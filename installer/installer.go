@@ -91,7 +91,7 @@ func New(cfg Config) (*Installer, error) {
 	case strings.TrimSpace(cfg.Version) != "":
 		in.envPin, err = parsePin(cfg.Version, "TFMEND_VERSION")
 	case strings.TrimSpace(cfg.TfenvVersion) != "" && cfg.Terraform == "":
-		in.envPin, err = parsePin(cfg.TfenvVersion, "TFENV_TERRAFORM_VERSION")
+		in.envPin, err = parseTfenvPin(cfg.TfenvVersion, "TFENV_TERRAFORM_VERSION")
 	}
 	if err != nil {
 		return nil, err

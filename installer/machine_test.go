@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,9 +38,15 @@ func newMachine(t *testing.T, releases ...string) *machine {
 	t.Chdir(root)
 	t.Setenv("HOME", m.path("home"))
 	t.Setenv("PATH", m.path("bin1")+":"+m.path("bin2"))
-	for _, name := range []string{"TFENV_ROOT", "TFENV_CONFIG_DIR", "TENV_ROOT", "ASDF_DATA_DIR", "MISE_DATA_DIR", trailVariable} {
-		t.Setenv(name, "")
+	// The developer's own version manager must have no say.
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		if prefix, _, _ := strings.Cut(name, "_"); slices.Contains([]string{"TF", "TFENV", "TENV", "ASDF", "MISE", "XDG"}, prefix) {
+			t.Setenv(name, "")
+		}
 	}
+	t.Setenv("MISE_SYSTEM_CONFIG_DIR", m.path("etc"))
+	t.Setenv(trailVariable, "")
 	return m
 }
 

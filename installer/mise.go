@@ -49,7 +49,7 @@ func readMise(text, path string) (*pin, error) {
 	}
 	home, _ := os.UserHomeDir()
 	p, err := firstInstalled(versions, source, miseStores(home))
-	if err != nil || p.strategy == exactly || p.strategy == unpinned {
+	if err != nil || !p.isLoose() {
 		return p, err
 	}
 	return lockedBy(miseLockFile(path), p)
@@ -126,12 +126,8 @@ func lockedBy(path string, p *pin) (*pin, error) {
 	if !exists(path) {
 		return p, nil
 	}
-	text, err := readText(path)
-	if err != nil {
-		return nil, err
-	}
 	var lock miseConfig
-	if err := decodeTOML(text, path, &lock); err != nil {
+	if err := readTOML(path, &lock); err != nil {
 		return nil, err
 	}
 	_, entries := lock.terraform()

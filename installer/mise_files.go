@@ -10,7 +10,7 @@ import (
 
 // miseProjectFiles lists where mise looks for configuration in one directory,
 // in mise's order of precedence.
-func miseProjectFiles(dir string) []string {
+func (s *search) miseProjectFiles(dir string) []string {
 	var paths []string
 	if names := os.Getenv("MISE_OVERRIDE_CONFIG_FILENAMES"); names != "" {
 		for name := range strings.SplitSeq(names, ":") {
@@ -32,7 +32,7 @@ func miseProjectFiles(dir string) []string {
 			}
 		}
 	}
-	for _, env := range miseEnvironments() {
+	for _, env := range slices.Backward(s.miseEnvironments) {
 		for _, suffix := range [...]string{"." + env + ".local.toml", "." + env + ".toml"} {
 			add(suffix, ".mise", ".mise/config", "mise", "mise/config", ".config/mise", ".config/mise/config")
 		}
@@ -51,21 +51,25 @@ func miseProjectFiles(dir string) []string {
 }
 
 // miseGlobalFiles lists the user's configuration, and then the system's.
-func miseGlobalFiles(home string) []string {
-	system := miseFilesIn(cmp.Or(os.Getenv("MISE_SYSTEM_CONFIG_DIR"), os.Getenv("MISE_SYSTEM_DIR"), "/etc/mise"))
+func (s *search) miseGlobalFiles(home string) []string {
+	system := s.miseFilesIn(cmp.Or(os.Getenv("MISE_SYSTEM_CONFIG_DIR"), os.Getenv("MISE_SYSTEM_DIR"), "/etc/mise"))
 	if path := os.Getenv("MISE_GLOBAL_CONFIG_FILE"); path != "" {
 		return append([]string{path}, system...)
 	}
-	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
-	return append(miseFilesIn(cmp.Or(os.Getenv("MISE_CONFIG_DIR"), filepath.Join(configHome, "mise"))), system...)
+	return append(s.miseFilesIn(miseConfigDir(home)), system...)
 }
 
-func miseFilesIn(configDir string) []string {
+func miseConfigDir(home string) string {
+	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	return cmp.Or(os.Getenv("MISE_CONFIG_DIR"), filepath.Join(configHome, "mise"))
+}
+
+func (s *search) miseFilesIn(configDir string) []string {
 	if !exists(configDir) {
 		return nil
 	}
 	var suffixes, paths []string
-	for _, env := range miseEnvironments() {
+	for _, env := range slices.Backward(s.miseEnvironments) {
 		suffixes = append(suffixes, "."+env+".local.toml", "."+env+".toml")
 	}
 	for _, suffix := range append(suffixes, ".local.toml", ".toml") {
@@ -87,11 +91,27 @@ func miseFragments(configDir string) []string {
 	return paths
 }
 
-// miseEnvironments lists the names in MISE_ENV, of which the last wins.
-func miseEnvironments() []string {
-	names := strings.FieldsFunc(os.Getenv("MISE_ENV"), func(r rune) bool { return r == ',' || r == ' ' })
-	slices.Reverse(names)
-	return names
+// findMiseEnvironments sets s.miseEnvironments from MISE_ENV, or else from the
+// nearest miserc file that names any. It is a source that never gives a pin.
+func (s *search) findMiseEnvironments() (*pin, error) {
+	s.miseEnvironments = strings.FieldsFunc(os.Getenv("MISE_ENV"), func(r rune) bool { return r == ',' || r == ' ' })
+	var paths []string
+	for dir := range upFrom(s.dir) {
+		paths = append(paths, filepath.Join(dir, ".miserc.toml"), filepath.Join(dir, ".config", "miserc.toml"))
+	}
+	for _, path := range append(paths, filepath.Join(miseConfigDir(s.home), "miserc.toml")) {
+		if len(s.miseEnvironments) > 0 || !exists(path) {
+			continue
+		}
+		var miserc struct {
+			Env []string `toml:"env"`
+		}
+		if err := readTOML(path, &miserc); err != nil {
+			return nil, err
+		}
+		s.miseEnvironments = miserc.Env
+	}
+	return nil, nil
 }
 
 // miseLockFile names the lock file that belongs to a configuration file:

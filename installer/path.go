@@ -30,6 +30,13 @@ func (in *Installer) OnPath() []Candidate {
 	return all
 }
 
+func isOnPath(program string) bool {
+	for range pathBinaries(program) {
+		return true
+	}
+	return false
+}
+
 // pathBinaries yields each executable with the given name on PATH. Relative
 // entries are left out: they would let a checkout supply the binary.
 func pathBinaries(program string) iter.Seq[string] {

@@ -41,6 +41,9 @@ type pin struct {
 	origin string
 }
 
+// isLoose reports whether p asks for something that several versions could satisfy.
+func (p *pin) isLoose() bool { return p.strategy != exactly && p.strategy != unpinned }
+
 // maxPinLength is several times the longest constraint anyone writes, and
 // keeps a version short enough to be a file name.
 const maxPinLength = 200

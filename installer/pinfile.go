@@ -91,7 +91,7 @@ func at(path string, line int) string { return fmt.Sprintf("%s:%d", path, line) 
 // readOneVersion reads the files of tfenv, tenv and tfswitch that hold a version alone.
 func readOneVersion(text, path string) (*pin, error) {
 	for number, line := range lines(text) {
-		p, err := parsePin(line, at(path, number))
+		p, err := parseTfenvPin(line, at(path, number))
 		if err != nil {
 			return nil, err
 		}

@@ -15,6 +15,8 @@ type search struct {
 	// module gives what the directory's configuration allows, or nil. That takes
 	// reading every file of the module, so it is done once, and only if needed.
 	module func() *pin
+	// miseEnvironments select further files of mise's, such as mise.ci.toml. The last wins.
+	miseEnvironments []string
 }
 
 func newSearch(dir string) *search {
@@ -48,6 +50,7 @@ func (s *search) complete(p *pin) *pin {
 	if completed.strategy != exactly {
 		completed.strategy = p.strategy
 	}
+	completed.own = p.own
 	completed.origin = p.origin + ", and " + completed.origin
 	return &completed
 }
@@ -63,7 +66,8 @@ func (s *search) isGlobal(dir, path string) bool {
 	if home, err := os.Stat(s.home); err != nil || !os.SameFile(here, home) {
 		return false
 	}
-	return slices.Contains(slices.Concat(toolVersionsFile(dir), named(tfswitchConfig)(dir), miseGlobalFiles(dir)), path)
+	globals := slices.Concat(toolVersionsFile(dir), named(tfswitchConfig)(dir), s.miseGlobalFiles(dir))
+	return slices.Contains(globals, path)
 }
 
 // upFrom yields dir, and then each directory above it.

@@ -4,67 +4,75 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // A source is one place that can choose a version.
 type source struct {
-	standing standing
 	// read returns nil if the source says nothing about Terraform.
-	read func(*search) (*pin, error)
+	read func() (*pin, error)
+	// globalFor names the managers whose global choice this is, if it is one. Such
+	// a choice is meant for no module in particular, so it yields to one that forbids it.
+	globalFor []string
 }
 
-// A standing says how much weight a source's choice has.
-type standing int
+func binding(read func() (*pin, error)) source { return source{read: read} }
 
-const (
-	binding standing = iota // it is followed, whatever the module requires
-	global                  // it is meant for no module in particular, so it yields to one that forbids it
-)
+func global(read func() (*pin, error), managers ...string) source {
+	return source{read, managers}
+}
 
 // sources lists every source in order of precedence. TFMEND_TERRAFORM comes
 // before them all, but names a binary and not a version.
-func (in *Installer) sources() []source {
+func (in *Installer) sources(s *search) []source {
 	return []source{
-		{binding, func(*search) (*pin, error) { return in.envPin, nil }}, // TFMEND_VERSION, TFENV_TERRAFORM_VERSION
-		{binding, variable("ASDF_TERRAFORM_VERSION", parseToolVersionList)},
-		{binding, variable("MISE_TERRAFORM_VERSION", parseMiseList)},
-		{binding, tfswitchVariable("TF_VERSION")},
+		binding(func() (*pin, error) { return in.envPin, nil }), // TFMEND_VERSION, TFENV_TERRAFORM_VERSION
+		binding(variable("ASDF_TERRAFORM_VERSION", parseToolVersionList)),
+		binding(variable("MISE_TERRAFORM_VERSION", parseMiseList)),
+		binding(tfswitchVariable("TF_VERSION")),
 
-		{binding, nearest(
+		binding(s.findMiseEnvironments),
+		binding(s.nearest(
 			file{named(".terraform-version"), readOneVersion},
 			file{named(".tfswitchrc"), readOneVersion},
 			file{named(tfswitchConfig), readTfswitch("version")},
-			file{miseProjectFiles, readMise},
+			file{s.miseProjectFiles, readMise},
 			file{toolVersionsFile, readToolVersions},
-		)},
-		{binding, inHome(file{named(".terraform-version"), readOneVersion})},
-		{binding, inHome(file{named(".tfswitchrc"), readOneVersion})},
+		)),
+		binding(s.inHome(file{named(".terraform-version"), readOneVersion})),
+		binding(s.inHome(file{named(".tfswitchrc"), readOneVersion})),
 
-		{global, inHome(file{tfenvGlobalFiles, readOneVersion})},
-		{global, variable("TFENV_TERRAFORM_DEFAULT_VERSION", parsePin)},
-		{global, inHome(file{tenvFile("version"), readOneVersion})},
-		{global, variable("TFENV_TERRAFORM_DEFAULT_CONSTRAINT", parsePin)},
-		{global, inHome(file{tenvFile("constraint"), readOneVersion})},
-		{global, inHome(file{miseGlobalFiles, readMise})},
-		{global, inHome(file{toolVersionsFile, readToolVersions})},
-		{global, inHome(file{named(tfswitchConfig), readTfswitch("version")})},
+		global(s.inHome(file{tfenvGlobalFiles, readOneVersion}), "tfenv"),
+		global(variable("TFENV_TERRAFORM_DEFAULT_VERSION", parseTfenvPin), "tenv"),
+		global(s.inHome(file{tenvFile("version"), readOneVersion}), "tenv"),
+		global(variable("TFENV_TERRAFORM_DEFAULT_CONSTRAINT", parseTfenvPin), "tenv"),
+		global(s.inHome(file{tenvFile("constraint"), readOneVersion}), "tenv"),
+		global(s.inHome(file{s.miseGlobalFiles, readMise}), "mise"),
+		global(s.inHome(file{toolVersionsFile, readToolVersions}), "asdf", "mise"),
+		global(s.inHome(file{named(tfswitchConfig), readTfswitch("version")}), "tfswitch"),
 
-		{binding, func(s *search) (*pin, error) { return s.module(), nil }},
+		binding(func() (*pin, error) { return s.module(), nil }),
 
 		// tfswitch takes its default only where the module says nothing.
-		{binding, tfswitchVariable("TF_DEFAULT_VERSION")},
-		{binding, nearest(file{named(tfswitchConfig), readTfswitch("default-version")})},
-		{binding, inHome(file{named(tfswitchConfig), readTfswitch("default-version")})},
+		binding(tfswitchVariable("TF_DEFAULT_VERSION")),
+		binding(s.nearest(file{named(tfswitchConfig), readTfswitch("default-version")})),
+		binding(s.inHome(file{named(tfswitchConfig), readTfswitch("default-version")})),
 	}
 }
 
 // pinFor returns the first pin that applies to dir, which may be "unpinned".
 func (in *Installer) pinFor(dir string) (*pin, error) {
-	s := newSearch(dir)
-	var passedOver string
-	for _, source := range in.sources() {
-		p, err := source.read(s)
+	var (
+		s        = newSearch(dir)
+		chosen   *pin
+		ruledOut string
+	)
+	for _, source := range in.sources(s) {
+		if chosen != nil && source.globalFor == nil {
+			break
+		}
+		p, err := source.read()
 		if err != nil {
 			return nil, err
 		}
@@ -72,23 +80,30 @@ func (in *Installer) pinFor(dir string) (*pin, error) {
 			continue
 		}
 		p = s.complete(p)
-		if source.standing == global {
-			allowed := p.within(s.module())
-			if allowed == nil {
-				passedOver += ", which rules out what " + p.origin
-				continue
-			}
-			p = allowed
+		if source.globalFor == nil {
+			chosen = p
+			break
 		}
-		chosen := *p
-		chosen.origin += passedOver
-		return &chosen, nil
+		allowed := p.within(s.module())
+		if allowed == nil {
+			ruledOut += "; " + p.origin + ", which the module rules out"
+			continue
+		}
+		if slices.ContainsFunc(source.globalFor, isOnPath) {
+			chosen = allowed
+			break
+		}
+		// People who change managers leave the old one's files behind. So this
+		// choice stands only if no manager on PATH has made another.
+		chosen = cmp.Or(chosen, allowed)
 	}
-	return &pin{origin: "no version is pinned"}, nil
+	explained := *cmp.Or(chosen, &pin{origin: "no version is pinned"})
+	explained.origin += ruledOut
+	return &explained, nil
 }
 
-func variable(name string, parse func(text, source string) (*pin, error)) func(*search) (*pin, error) {
-	return func(*search) (*pin, error) {
+func variable(name string, parse func(text, source string) (*pin, error)) func() (*pin, error) {
+	return func() (*pin, error) {
 		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
 			return parse(text, name)
 		}
@@ -98,8 +113,8 @@ func variable(name string, parse func(text, source string) (*pin, error)) func(*
 
 // nearest looks in the directory and then in each one above it. Within one
 // directory, the files are in order of precedence.
-func nearest(files ...file) func(*search) (*pin, error) {
-	return func(s *search) (*pin, error) {
+func (s *search) nearest(files ...file) func() (*pin, error) {
+	return func() (*pin, error) {
 		for dir := range upFrom(s.dir) {
 			for _, f := range files {
 				for _, path := range f.paths(dir) {
@@ -117,8 +132,8 @@ func nearest(files ...file) func(*search) (*pin, error) {
 }
 
 // inHome reads a file whose place follows from the user's home directory.
-func inHome(f file) func(*search) (*pin, error) {
-	return func(s *search) (*pin, error) {
+func (s *search) inHome(f file) func() (*pin, error) {
+	return func() (*pin, error) {
 		for _, path := range f.paths(s.home) {
 			// With no home directory the path is relative, which is to say inside the checkout.
 			if !filepath.IsAbs(path) {
@@ -142,17 +157,4 @@ func toolVersionsFile(dir string) []string {
 		os.Getenv("ASDF_DEFAULT_TOOL_VERSIONS_FILENAME"),
 		os.Getenv("MISE_DEFAULT_TOOL_VERSIONS_FILENAME"),
 		".tool-versions"))(dir)
-}
-
-// tfenvGlobalFiles lists where `tfenv use` may have written its choice.
-func tfenvGlobalFiles(home string) []string {
-	var paths []string
-	for _, root := range tfenvRoots(home) {
-		paths = append(paths, filepath.Join(root, "version"))
-	}
-	return paths
-}
-
-func tenvFile(name string) func(home string) []string {
-	return func(home string) []string { return []string{filepath.Join(tenvStore(home), name)} }
 }

@@ -31,37 +31,13 @@ func managersStores(shims []*binary) []store {
 	for _, b := range shims {
 		roots = append(roots, filepath.Join(b.target, "..", ".."))
 	}
-	var all []store
-	for _, root := range roots {
-		all = append(all, store{name: "tfenv's store", dir: filepath.Join(root, "versions")})
-	}
 	tfswitch := filepath.Join(cmp.Or(os.Getenv("TF_INSTALL_PATH"), home), ".terraform.versions")
-	return slices.Concat(all,
-		[]store{{name: "tenv's store", dir: tenvStore(home)}},
+	return slices.Concat(
+		tfenvStores(roots),
+		[]store{tenvStore(home)},
 		asdfStores(home),
 		miseStores(home),
 		[]store{{name: "tfswitch's store", dir: tfswitch, prefix: "terraform_"}})
-}
-
-// tfenvRoots lists where tfenv may keep its versions and its global choice.
-func tfenvRoots(home string) []string {
-	roots := []string{
-		cmp.Or(os.Getenv("TFENV_CONFIG_DIR"), filepath.Join(home, ".config", "tfenv")),
-		cmp.Or(os.Getenv("TFENV_ROOT"), filepath.Join(home, ".tfenv")),
-	}
-	// A package manager puts tfenv's directory anywhere, and links bin/tfenv from there.
-	for path := range pathBinaries("tfenv") {
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			if root := filepath.Join(target, "..", ".."); exists(filepath.Join(root, "versions")) {
-				return append(roots, root)
-			}
-		}
-	}
-	return roots
-}
-
-func tenvStore(home string) string {
-	return filepath.Join(cmp.Or(os.Getenv("TENV_ROOT"), os.Getenv("TFENV_ROOT"), filepath.Join(home, ".tenv")), "Terraform")
 }
 
 func asdfStores(home string) []store {

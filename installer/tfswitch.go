@@ -32,7 +32,7 @@ func readTfswitch(key string) reader {
 
 // tfswitchVariable reads a variable whose name many pipelines also use for ends
 // of their own. It counts only if it holds a whole version, as tfswitch demands.
-func tfswitchVariable(name string) func(*search) (*pin, error) {
+func tfswitchVariable(name string) func() (*pin, error) {
 	return variable(name, func(text, source string) (*pin, error) {
 		if parseVersion(text) == nil || !switchesTerraform("") {
 			return nil, nil

@@ -8,6 +8,14 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
+func readTOML(path string, into any) error {
+	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	return decodeTOML(text, path, into)
+}
+
 // decodeTOML fills in into, or returns an error that names the file and the line.
 func decodeTOML(text, path string, into any) error {
 	err := toml.Unmarshal([]byte(text), into)
