@@ -2,11 +2,15 @@
 
 package integration
 
-import "testing"
+import (
+	"testing"
+
+	"tfmend/integration/internal/harness"
+)
 
 func TestPlainTerraformIsStuckWhenAnAWSSessionEnds(t *testing.T) {
 	t.Parallel()
-	o := newOnAWS(t, awsStack).withS3State()
+	o := newOnAWS(t, harness.AWSStack).withS3State()
 	o.savedTrial(o.after("CreateVpc")).Stuck().WantOutput("Failed to persist state", "Error releasing the state lock")
 
 	wantEqual(t, "the state is locked", o.aws.Locked(), true)

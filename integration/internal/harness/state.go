@@ -25,12 +25,12 @@ type Output struct {
 
 // An Instance is one object of a managed resource.
 type Instance struct {
-	Key                   json.RawMessage            `json:"index_key"`
-	Status                string                     `json:"status"`
-	Deposed               string                     `json:"deposed"`
-	Attributes            map[string]json.RawMessage `json:"attributes"`
-	Identity              map[string]*string         `json:"identity"`
-	IdentitySchemaVersion *int                       `json:"identity_schema_version"`
+	Key                   json.RawMessage             `json:"index_key"`
+	Status                string                      `json:"status"`
+	Deposed               string                      `json:"deposed"`
+	Attributes            map[string]json.RawMessage  `json:"attributes"`
+	Identity              map[string]*json.RawMessage `json:"identity"`
+	IdentitySchemaVersion *int                        `json:"identity_schema_version"`
 }
 
 // Tainted reports whether the next apply would replace the object.
@@ -39,7 +39,7 @@ func (i Instance) Tainted() bool { return i.Status == "tainted" }
 // NullIdentity reports whether there is an identity with nothing but nulls in it.
 func (i Instance) NullIdentity() bool {
 	return len(i.Identity) > 0 &&
-		!slices.ContainsFunc(slices.Collect(maps.Values(i.Identity)), func(v *string) bool { return v != nil })
+		!slices.ContainsFunc(slices.Collect(maps.Values(i.Identity)), func(v *json.RawMessage) bool { return v != nil })
 }
 
 // Addresses lists the managed objects, sorted.

@@ -1,0 +1,237 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/rules"
+)
+
+// A typeSample is one resource of a type. It should use the arguments that the
+// create needs further requests for, as those are what an expiry cuts off.
+type typeSample struct {
+	name  string
+	body  string // of the resource block; local.name is unique to the experiment
+	needs string // other blocks, which are applied beforehand
+
+	// waits says that the create waits for minutes until the object is ready.
+	// Such a type is safe to keep only if its attributes show the readiness.
+	waits bool
+	// stalls says that the server can leave the object unready. An experiment
+	// then shows whether the create waits.
+	stalls bool
+}
+
+// An experiment is one create of a sample, in a module of its own. One run of
+// Terraform carries out hundreds of them.
+type experiment struct {
+	typeSample
+	id      string
+	allowed int  // how many requests succeed before the credentials end; 0 for all
+	stalled bool // the object does not become ready
+
+	mu       sync.Mutex
+	counting bool
+	requests int
+
+	tainted    bool            // after the create
+	action     string          // what Terraform planned once it was untainted
+	attributes string          // in the state, at the end
+	outcome    harness.Outcome // the attributes, and what the server holds
+}
+
+func (e *experiment) address() string { return "module." + e.id + "." + e.name + ".it" }
+
+// refuses counts a request, and reports whether it finds the credentials ended.
+func (e *experiment) refuses() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.counting {
+		return false
+	}
+	e.requests++
+	return e.allowed > 0 && e.requests > e.allowed
+}
+
+func (e *experiment) count(on bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.counting = on
+}
+
+// A laboratory is a project whose server keeps the experiments apart.
+type laboratory struct {
+	*harness.Project
+	preamble func(*experiment) string            // for the experiment's module
+	holdings func(*experiment) map[string]string // as harness.Server's
+	mask     func(*experiment, string) string
+}
+
+// run makes each create, and then does what keeping a tainted object amounts
+// to in plain Terraform: untaint, and apply.
+func (lab laboratory) run(t *testing.T, experiments []*experiment) {
+	var modules strings.Builder
+	for _, e := range experiments {
+		fmt.Fprintf(&modules, "module %q { source = \"./%[1]s\" }\n", e.id)
+		lab.Write(e.id+"/needs.tf", fmt.Sprintf("locals { name = %q }\n%s\n%s", e.id, lab.preamble(e), e.needs))
+	}
+	lab.Write("main.tf", modules.String())
+	lab.Terraform("get").WantCode(0)
+	all := fmt.Sprint("-parallelism=", len(experiments))
+	lab.Terraform("apply", "-auto-approve", all).WantCode(0)
+
+	for _, e := range experiments {
+		lab.Write(e.id+"/it.tf", fmt.Sprintf("resource %q \"it\" {\n%s\n}\n", e.name, e.body))
+	}
+	lab.Terraform("plan", "-out=saved", "-refresh=false", all).WantCode(0)
+	for _, e := range experiments {
+		e.count(true)
+	}
+	created := lab.Terraform("apply", all, "saved")
+	state := lab.State()
+	for _, e := range experiments {
+		e.count(false)
+		instance, stored := state.Instances[e.address()]
+		e.tainted = instance.Tainted()
+		if e.allowed == 0 && !e.stalled && (e.tainted || !stored) {
+			t.Fatalf("the unbroken create of %s failed\n%s", e.address(), created.Stderr)
+		}
+	}
+
+	lab.Write("terraform.tfstate", strings.ReplaceAll(state.Raw, `"status": "tainted",`, ""))
+	pending := lab.Pending("-out=saved", all)
+	// A failure here shows below, as a difference in its own experiment.
+	if finished := lab.Terraform("apply", all, "saved"); finished.Code != 0 {
+		t.Log(harness.Uncoloured(finished.Stderr))
+	}
+	lab.Terraform("apply", "-auto-approve", "-refresh-only", all).WantCode(0)
+	state = lab.State()
+	for _, e := range experiments {
+		attributes, err := json.Marshal(state.Instances[e.address()].Attributes)
+		wantEqual(t, "encoding the attributes", err, nil)
+		e.action, e.attributes = pending[e.address()], string(attributes)
+		held := lab.holdings(e)
+		held["state"] = e.attributes
+		e.outcome = harness.OutcomeOf(held, func(text string) string { return lab.mask(e, text) })
+	}
+}
+
+// A measurement holds the experiments on one type.
+type measurement struct {
+	typeSample
+	unbroken []*experiment
+	cut      []*experiment // one for each request of the create but the last
+	stalled  *experiment   // nil if the server makes every object ready at once
+}
+
+// measure creates each sample unbroken, which shows how many requests that takes,
+// and then with the credentials ending after each of them.
+func measure(t *testing.T, samples []typeSample, open func([]*experiment) laboratory) []*measurement {
+	// Whatever differs among the unbroken creates is generated, and is set aside.
+	const unbroken = 3
+	var measurements []*measurement
+	var first, second []*experiment
+	for i, sample := range samples {
+		m := &measurement{typeSample: sample}
+		for n := range unbroken {
+			m.unbroken = append(m.unbroken, &experiment{typeSample: sample, id: fmt.Sprintf("x%02du%02d", i, n)})
+		}
+		if sample.stalls {
+			m.stalled = &experiment{typeSample: sample, id: fmt.Sprintf("x%02ds00", i), stalled: true}
+			first = append(first, m.stalled)
+		}
+		measurements, first = append(measurements, m), append(first, m.unbroken...)
+	}
+	open(first).run(t, first)
+
+	for i, m := range measurements {
+		if m.unbroken[0].requests == 0 {
+			t.Fatalf("no request of %s was counted", m.name)
+		}
+		if m.stalled != nil {
+			m.waits = m.stalled.tainted
+		}
+		for n := 1; n < m.unbroken[0].requests; n++ {
+			m.cut = append(m.cut, &experiment{typeSample: m.typeSample, id: fmt.Sprintf("x%02dc%02d", i, n), allowed: n})
+		}
+		second = append(second, m.cut...)
+	}
+	open(second).run(t, second)
+	return measurements
+}
+
+// fault says how an object that was cut off ended unlike an unbroken one, if it did.
+func (m *measurement) fault(e *experiment) string {
+	if e.action != "" && e.action != "update" {
+		return "the next plan is to " + e.action + " it"
+	}
+	want := m.unbroken[0].outcome
+	var generated []string
+	for _, other := range m.unbroken[1:] {
+		generated = append(generated, other.outcome.Differences(want)...)
+	}
+	name := func(difference string) string {
+		name, _, _ := strings.Cut(difference[len("+ "):], " = ")
+		return name
+	}
+	return strings.Join(slices.DeleteFunc(e.outcome.Differences(want), func(difference string) bool {
+		return slices.ContainsFunc(generated, func(other string) bool { return name(other) == name(difference) })
+	}), "; ")
+}
+
+// whyNotKeep gives the reason that a type is not safe to keep, or "" if it is.
+func (m *measurement) whyNotKeep() string {
+	tainted := slices.DeleteFunc(slices.Clone(m.cut), func(e *experiment) bool { return !e.tainted })
+	if len(tainted) == 0 {
+		return "no expiry leaves it tainted"
+	}
+	for _, e := range tainted {
+		if fault := m.fault(e); fault != "" {
+			return fmt.Sprintf("after request %d: %.600s", e.allowed, fault)
+		}
+	}
+	ready := rules.TypeOf(m.name).Ready
+	switch {
+	case ready == nil && m.waits:
+		return "its create waits, and the table cannot tell when it is ready"
+	case ready != nil && !ready(m.unbroken[0].attributes):
+		return "the table calls a finished one unready"
+	case ready != nil && m.stalled != nil && ready(m.stalled.attributes):
+		return "the table calls a stalled one ready"
+	}
+	return ""
+}
+
+// wantTableAgrees checks that the table of resource types keeps exactly the
+// types that were measured as safe to keep.
+func wantTableAgrees(t *testing.T, measurements []*measurement) {
+	for _, m := range measurements {
+		why := m.whyNotKeep()
+		t.Logf("%s, %d requests: %s", m.name, m.unbroken[0].requests, cmp.Or(why, "safe to keep"))
+		if keep := rules.TypeOf(m.name).Keep; keep != (why == "") {
+			t.Errorf("%s: the table has Keep: %t", m.name, keep)
+		}
+		// The provider loses these whatever tfmend does, as it stores nothing to keep.
+		for _, e := range m.cut {
+			if fault := m.fault(e); !e.tainted && fault != "" {
+				t.Logf("    not tainted after request %d, yet %.300s", e.allowed, fault)
+			}
+		}
+	}
+}
+
+// chosen narrows the samples to the types that the regular expression TEST_TYPES matches.
+func chosen(samples []typeSample) []typeSample {
+	pattern := regexp.MustCompile(os.Getenv("TEST_TYPES"))
+	return slices.DeleteFunc(slices.Clone(samples), func(s typeSample) bool { return !pattern.MatchString(s.name) })
+}
