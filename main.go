@@ -28,6 +28,8 @@ func main() {
 		},
 		RefreshCommand: os.Getenv("TFMEND_REFRESH_COMMAND"),
 		RefreshTimeout: os.Getenv("TFMEND_REFRESH_TIMEOUT"),
+		Retries:        os.Getenv("TFMEND_RETRIES"),
+		Observe:        os.Getenv("TFMEND_OBSERVE"),
 		ClusterChange:  os.Getenv("TFMEND_CLUSTER_CHANGE"),
 		BackupDir:      os.Getenv("TFMEND_BACKUP_DIR"),
 		Skip:           os.Getenv("TFMEND_SKIP"),

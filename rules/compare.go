@@ -151,7 +151,7 @@ func (c *comparer) mayDeleteDeposed(n Change) bool {
 	if !c.Approved.exact {
 		return a.Action == Replace || c.deletes[n.Address] > 0
 	}
-	return n.Action == Delete && a.Action == Replace && c.Progress.steps[n.Address].creating && samePrior(a, n)
+	return n.Action == Delete && a.Action == Replace && c.Progress.steps[n.Address].Creating && samePrior(a, n)
 }
 
 // finished reports whether the failed apply completed an approved change.
@@ -159,11 +159,11 @@ func (c *comparer) finished(a Change) bool {
 	s := c.Progress.steps[a.Address]
 	switch a.Action {
 	case Create, Replace:
-		return s.created
+		return s.Created
 	case Update:
-		return s.updated
+		return s.Updated
 	case Delete:
-		return a.Deposed == "" && s.deleted >= c.deletes[a.Address]
+		return a.Deposed == "" && s.Deleted >= c.deletes[a.Address]
 	default:
 		return false
 	}
@@ -215,7 +215,7 @@ func (c *comparer) checkNotDropped(a, n Change, listed bool) {
 		// The update has nothing left to do: unknown values turned out
 		// unchanged, or a refresh shows that it landed before the error.
 		// A refresh cannot show that of a helm release.
-		done = listed && (n.typ != helmRelease || !c.Progress.steps[a.Address].updating)
+		done = listed && (n.typ != helmRelease || !c.Progress.steps[a.Address].Updating)
 		if done && c.Approved.exact {
 			for _, text := range c.valueDifferences(a, n) {
 				c.differ(a.Address, text)

@@ -2,6 +2,8 @@ package rules
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	goversion "github.com/hashicorp/go-version"
@@ -33,4 +35,14 @@ func ProviderFault(source, version string) (line string, found bool) {
 		}
 	}
 	return "", false
+}
+
+// ProviderFaults is [ProviderFault] for each provider of a lock file, given as versions by source.
+func ProviderFaults(versions map[string]string) (lines []string) {
+	for _, source := range slices.Sorted(maps.Keys(versions)) {
+		if line, found := ProviderFault(source, versions[source]); found {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }

@@ -44,7 +44,7 @@ func (s *State) DropNullIdentities(reported ...string) []Edit {
 // as finished.
 func (s *State) Untaint(address string, p *Progress) (Edit, error) {
 	o := s.Find(address)
-	if !p.steps[address].creating || !o.Tainted() {
+	if !p.steps[address].Creating || !o.Tainted() {
 		return Edit{}, fmt.Errorf("%s is not an account that this run created", address)
 	}
 	o.set("status", "")

@@ -52,6 +52,9 @@ type Plan struct {
 	held    map[objectKey]bool // the objects in the state that it starts from
 }
 
+// Opaque reports whether the plan does something that is not among its Changes.
+func (p *Plan) Opaque() bool { return p.opaque }
+
 type objectKey struct{ address, deposed string }
 
 // stateModule is a module of a plan's prior state, without its values.

@@ -10,14 +10,40 @@ import (
 type Progress struct {
 	plan    Plan
 	summary bool // the plan's closing count was seen, and agreed
-	steps   map[string]steps
+	steps   map[string]Steps
 }
 
-type steps struct {
-	creating, created bool
-	updating, updated bool
-	deleted           int // deposed objects count too: the output does not tell them apart
+// Steps is how far an apply got at one address. Each step that ended has also begun.
+type Steps struct {
+	Creating, Created bool
+	Updating, Updated bool
+	Deleting          bool
+	// Deleted counts deposed objects too, since the output does not tell them apart.
+	Deleted int
+	// Provisioning is set if a provisioner started.
+	Provisioning bool
 }
+
+// Steps returns how far the apply got at an address.
+func (p *Progress) Steps(address string) Steps { return p.steps[address] }
+
+// Provision records that a provisioner started.
+func (p *Progress) Provision(address string) {
+	if s, begun := p.steps[address]; begun {
+		s.Provisioning = true
+		p.steps[address] = s
+	}
+}
+
+// AnnounceImported records that the object of the last announced change is imported first.
+func (p *Progress) AnnounceImported() {
+	if n := len(p.plan.Changes); n > 0 {
+		p.plan.Changes[n-1].Import = true
+	}
+}
+
+// Opaque reports whether the apply does something that is not a [Change].
+func (p *Progress) Opaque() bool { return p.plan.opaque }
 
 // Announce records a change of the plan that the apply printed.
 func (p *Progress) Announce(c Change) { p.plan.Changes = append(p.plan.Changes, c) }
@@ -46,11 +72,12 @@ func (p *Progress) Plan() (*Plan, error) {
 // Start records that a create, update or delete began.
 func (p *Progress) Start(address string, a Action) {
 	if p.steps == nil {
-		p.steps = map[string]steps{}
+		p.steps = map[string]Steps{}
 	}
 	s := p.steps[address]
-	s.creating = s.creating || a == Create
-	s.updating = s.updating || a == Update
+	s.Creating = s.Creating || a == Create
+	s.Updating = s.Updating || a == Update
+	s.Deleting = s.Deleting || a == Delete
 	p.steps[address] = s
 }
 
@@ -58,10 +85,10 @@ func (p *Progress) Start(address string, a Action) {
 func (p *Progress) Finish(address string, a Action) {
 	p.Start(address, a)
 	s := p.steps[address]
-	s.created = s.created || a == Create
-	s.updated = s.updated || a == Update
+	s.Created = s.Created || a == Create
+	s.Updated = s.Updated || a == Update
 	if a == Delete {
-		s.deleted++
+		s.Deleted++
 	}
 	p.steps[address] = s
 }
@@ -72,13 +99,13 @@ func (p *Progress) Began() bool { return len(p.steps) > 0 || p.plan.opaque }
 // Finished counts what succeeded, as Terraform's closing line does.
 func (p *Progress) Finished() (added, changed, destroyed int) {
 	for _, s := range p.steps {
-		if s.created {
+		if s.Created {
 			added++
 		}
-		if s.updated {
+		if s.Updated {
 			changed++
 		}
-		destroyed += s.deleted
+		destroyed += s.Deleted
 	}
 	return added, changed, destroyed
 }
@@ -87,7 +114,7 @@ func (p *Progress) Finished() (added, changed, destroyed int) {
 func (p *Progress) FailedUpdates() []string {
 	var failed []string
 	for address, s := range p.steps {
-		if s.updating && !s.updated {
+		if s.Updating && !s.Updated {
 			failed = append(failed, address)
 		}
 	}

@@ -67,7 +67,7 @@ func (r Resume) CheckOutstanding() error {
 		return errors.New("the plan invokes actions or makes changes that tfmend cannot follow")
 	}
 	for _, address := range r.Progress.FailedUpdates() {
-		if o := r.Now.Find(address); o == nil || !o.SameValues(r.Before.sameObject(o)) {
+		if o := r.Now.Find(address); o == nil || !o.SameValues(r.Before.SameObject(o)) {
 			return fmt.Errorf("the update of %s failed, and its state was not put back", address)
 		}
 	}
@@ -80,7 +80,7 @@ func (r Resume) CheckOutstanding() error {
 func (r Resume) Replacements() []string {
 	var addresses []string
 	for _, c := range r.Approved.Changes {
-		if c.Action == Replace && !r.Progress.steps[c.Address].created && r.Now.Find(c.Address) != nil {
+		if c.Action == Replace && !r.Progress.steps[c.Address].Created && r.Now.Find(c.Address) != nil {
 			addresses = append(addresses, c.Address)
 		}
 	}
@@ -100,7 +100,7 @@ func (r Resume) NeedsRefresh(edits []Edit) bool {
 			return true
 		}
 		// Updating an object that has no identity fails as the null one did.
-		if e.Rule == NullIdentity && !r.Progress.steps[e.Address].updated && slices.ContainsFunc(r.Approved.Changes,
+		if e.Rule == NullIdentity && !r.Progress.steps[e.Address].Updated && slices.ContainsFunc(r.Approved.Changes,
 			func(c Change) bool { return c.Address == e.Address && c.Action == Update }) {
 			return true
 		}
@@ -112,7 +112,7 @@ func (r Resume) NeedsRefresh(edits []Edit) bool {
 // apply made and could not finish.
 func (r Resume) leftTainted(address string) bool {
 	s, o := r.Progress.steps[address], r.Now.Find(address)
-	return s.creating && !s.created && o.Tainted() && (s.deleted > 0 || !o.SameValues(r.Before.Find(address)))
+	return s.Creating && !s.Created && o.Tainted() && (s.Deleted > 0 || !o.SameValues(r.Before.Find(address)))
 }
 
 // holdsNoData reports whether a half-made object of this type may be destroyed

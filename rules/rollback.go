@@ -23,7 +23,7 @@ func (s *State) RollBack(before *State, failed []string) []Edit {
 		if o == nil {
 			continue
 		}
-		if old := before.sameObject(o); old != nil && !o.SameValues(old) {
+		if old := before.SameObject(o); old != nil && !o.SameValues(old) {
 			edits = append(edits, o.restore(old))
 		}
 	}
@@ -64,7 +64,7 @@ func (s *State) RollBackReleases(releases []Release, addresses ...string) []Edit
 		if !TypeOf(o.typ).StoresFailedUpdate || o.deposed != "" || o.Tainted() || addresses != nil && !slices.Contains(addresses, o.address) {
 			continue
 		}
-		old := before.sameObject(o)
+		old := before.SameObject(o)
 		if old != nil && o.get("schema_version").Raw == old.get("schema_version").Raw &&
 			!o.upgradedSince(old) && o.hasOtherInputs(old) {
 			edits = append(edits, o.restore(old))
@@ -73,9 +73,9 @@ func (s *State) RollBackReleases(releases []Release, addresses ...string) []Edit
 	return edits
 }
 
-// sameObject finds o in an earlier state: at its address, or, if it has been
+// SameObject finds o in an earlier state: at its address, or, if it has been
 // moved since, as the only object of its type with its id.
-func (s *State) sameObject(o *Object) *Object {
+func (s *State) SameObject(o *Object) *Object {
 	if old := s.Find(o.address); old != nil {
 		if old.ID() != o.ID() {
 			return nil
@@ -84,9 +84,7 @@ func (s *State) sameObject(o *Object) *Object {
 	}
 	var found *Object
 	for _, old := range s.Objects() {
-		// A release's id is its name, which is unique only in its namespace.
-		if old.typ == o.typ && old.deposed == "" && o.ID() != "" && old.ID() == o.ID() &&
-			old.get("attributes.namespace").Raw == o.get("attributes.namespace").Raw {
+		if old.deposed == "" && o.ID() != "" && o.namesSameObject(old) {
 			if found != nil {
 				return nil
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"tfmend/internal/addr"
@@ -23,7 +24,8 @@ type State struct {
 	Serial  uint64
 
 	text      string
-	listStart int // where in text the list of resources begins, after its bracket
+	listStart int          // where in text the list of resources begins, after its bracket
+	serial    gjson.Result // as it stands in text
 	resources []*resource
 	objects   []*Object          // the managed ones
 	current   map[string]*Object // by address, with data sources and without deposed objects
@@ -70,7 +72,7 @@ func ParseStateText(text string) (*State, error) {
 	if gjson.Get(text, "version").Raw != "4" || serial.Type != gjson.Number {
 		return nil, errors.New(`it is not a Terraform state file: it needs a "version" and a "serial"`)
 	}
-	s.Lineage, s.Serial = gjson.Get(text, "lineage").String(), serial.Uint()
+	s.Lineage, s.Serial, s.serial = gjson.Get(text, "lineage").String(), serial.Uint(), serial
 	if resources.IsArray() {
 		s.listStart = resources.Index + 1
 		resources.ForEach(func(_, entry gjson.Result) bool {
@@ -202,8 +204,8 @@ func (o *Object) Type() string { return o.typ }
 // Provider returns the address of the provider configuration. The object must exist.
 func (o *Object) Provider() string { return o.resource.provider }
 
-// Deposed returns the key under which a replacement has set the object aside, or "".
-func (o *Object) Deposed() string { return o.get("deposed").Str }
+// Deposed returns the key under which a replacement has set the object aside, or "". The object must exist.
+func (o *Object) Deposed() string { return o.deposed }
 
 // Attribute returns the value at a gjson path in the attributes, or for "" all of them.
 func (o *Object) Attribute(path string) gjson.Result {
@@ -215,6 +217,15 @@ func (o *Object) ID() string { return o.Attribute("id").String() }
 
 // Tainted reports whether the object's create did not run to its end.
 func (o *Object) Tainted() bool { return o.get("status").Str == "tainted" }
+
+// CreatesFirst reports whether a replacement makes the new object before it destroys this one.
+func (o *Object) CreatesFirst() bool { return o.get("create_before_destroy").Bool() }
+
+// DependsOn reports whether the object depends on a resource, directly or not.
+func (o *Object) DependsOn(address string) bool {
+	resource := addr.Resource(address)
+	return slices.ContainsFunc(o.get("dependencies").Array(), func(d gjson.Result) bool { return d.Str == resource })
+}
 
 // SameValues reports whether both objects exist and hold equal attributes.
 func (o *Object) SameValues(p *Object) bool {

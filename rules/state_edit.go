@@ -4,13 +4,21 @@ import (
 	"bytes"
 	"io"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tidwall/sjson"
 )
 
+// EmptyState returns a state with nothing in it.
+func EmptyState() *State {
+	s, _ := ParseStateText(`{"version": 4, "serial": 0, "resources": []}`) // it is valid
+	return s
+}
+
 // Clone returns a state that can be edited apart from s. The text is shared.
 func (s *State) Clone() *State {
-	c := &State{Lineage: s.Lineage, Serial: s.Serial, text: s.text, listStart: s.listStart, current: map[string]*Object{}}
+	c := &State{Lineage: s.Lineage, Serial: s.Serial, text: s.text, listStart: s.listStart, serial: s.serial, current: map[string]*Object{}}
 	for _, r := range s.resources {
 		own := *r
 		own.objects = nil
@@ -69,8 +77,10 @@ func (o *Object) TakeValues(from *Object) {
 	}
 }
 
-// SetAttribute gives the attribute at a gjson path a JSON value.
-func (o *Object) SetAttribute(path, raw string) { o.set("attributes."+path, raw) }
+// SetAttribute gives the attribute at a gjson path, or for "" all of them, a JSON value.
+func (o *Object) SetAttribute(path, raw string) {
+	o.set(strings.TrimSuffix("attributes."+path, "."), raw)
+}
 
 // set gives a key of the object a JSON value, or removes it if raw is empty.
 func (o *Object) set(key, raw string) {
@@ -89,7 +99,7 @@ func (s *State) Bytes() []byte {
 	return out.Bytes()
 }
 
-// WriteTo writes the state with its edits, without making a copy of it.
+// WriteTo writes the state with its edits and its Serial, without making a copy of it.
 func (s *State) WriteTo(w io.Writer) (n int64, err error) {
 	write := func(texts ...string) {
 		for _, text := range texts {
@@ -100,13 +110,20 @@ func (s *State) WriteTo(w io.Writer) (n int64, err error) {
 			}
 		}
 	}
+	writeText := func(from, to int) {
+		if at := s.serial.Index; from <= at && at < to && s.serial.Uint() != s.Serial {
+			write(s.text[from:at], strconv.FormatUint(s.Serial, 10))
+			from = at + len(s.serial.Raw)
+		}
+		write(s.text[from:to])
+	}
 	writeAll := func(objects []*Object) {
 		for i, o := range objects {
 			write(","[:min(i, 1)], o.json)
 		}
 	}
 	// Resources that were added go first in the list. Terraform sorts them again.
-	write(s.text[:s.listStart])
+	writeText(0, s.listStart)
 	for i, r := range slices.Backward(s.resources) {
 		if r.end == 0 {
 			write(r.head)
@@ -129,6 +146,6 @@ func (s *State) WriteTo(w io.Writer) (n int64, err error) {
 			}
 		}
 	}
-	write(s.text[at:])
+	writeText(at, len(s.text))
 	return n, err
 }

@@ -71,10 +71,14 @@ func Named(name string) Rule {
 	if i := slices.IndexFunc(table, func(r *Rule) bool { return r.Name == name }); i >= 0 {
 		return *table[i]
 	}
-	if name == Unknown {
+	switch name {
+	case Unknown:
 		return Rule{Name: name}
+	case cannotKeep.Name:
+		return cannotKeep
+	default:
+		return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule"}
 	}
-	return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule"}
 }
 
 // Names lists the built-in rules.
@@ -89,6 +93,19 @@ func Names() []string {
 // Asks reports whether the verdict asks for any of these needs.
 func (v Verdict) Asks(needs Need) bool { return Named(v.Rule).Asks&needs != 0 }
 
+// Proven settles a verdict that asks for [Proof], and returns any other as it is.
+func (v Verdict) Proven(proven bool) Verdict {
+	switch {
+	case !v.Asks(Proof):
+		return v
+	case proven:
+		v.Retry = true
+		return v
+	default:
+		return Verdict{Rule: Unknown, Address: v.Address}
+	}
+}
+
 // Explain returns the verdict's advice, made exact where a rule can do that from
 // the state. It calls state only then.
 func (v Verdict) Explain(state func() *State) string {
@@ -97,6 +114,12 @@ func (v Verdict) Explain(state func() *State) string {
 	}
 	return v.Advice
 }
+
+// MendedUnasked names the rules that mend a state before any error.
+func MendedUnasked() []string { return []string{NullIdentity, FailedUpdate} }
+
+// MendsUnasked reports whether one of those rules is in force.
+func (s Set) MendsUnasked() bool { return slices.ContainsFunc(MendedUnasked(), s.On) }
 
 // Mend lets each rule in force edit the state, given the errors of a run. With no
 // errors, it mends the damage that can be seen in the state itself.

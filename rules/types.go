@@ -25,13 +25,21 @@ type Type struct {
 	StoresFailedUpdate bool
 	// GoneOn401 is set if the provider takes a refused token for "not found".
 	GoneOn401 bool
+	// Place lists the attributes in which a data source of this type says where its provider works.
+	Place []string
 }
 
 const helmRelease = "helm_release"
 
 // types is the one table of resource types.
 var types = sync.OnceValue(func() map[string]Type {
-	table := map[string]Type{helmRelease: {StoresFailedUpdate: true, GoneOn401: true}}
+	table := map[string]Type{
+		helmRelease:             {StoresFailedUpdate: true, GoneOn401: true},
+		"aws_caller_identity":   {Place: []string{"account_id"}},
+		"aws_region":            {Place: []string{"name"}},
+		"azurerm_client_config": {Place: []string{"tenant_id", "subscription_id"}},
+		"google_client_config":  {Place: []string{"project"}},
+	}
 	maps.Copy(table, awsTypes())
 	maps.Copy(table, kubernetesTypes())
 	return table

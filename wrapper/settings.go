@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"tfmend/installer"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/workdir"
 )
 
 // Settings holds the raw values of tfmend's variables. An empty one means the default.
@@ -25,6 +28,8 @@ type Settings struct {
 
 	RefreshCommand string // TFMEND_REFRESH_COMMAND
 	RefreshTimeout string // TFMEND_REFRESH_TIMEOUT
+	Retries        string // TFMEND_RETRIES
+	Observe        string // TFMEND_OBSERVE
 	ClusterChange  string // TFMEND_CLUSTER_CHANGE
 	BackupDir      string // TFMEND_BACKUP_DIR
 	Skip           string // TFMEND_SKIP
@@ -32,16 +37,47 @@ type Settings struct {
 	LogPath        string // TFMEND_LOG_PATH
 }
 
-// check validates what can be without reading a file. TFMEND_SKIP cannot: it
-// may name a team's rule.
-func (s Settings) check() error {
-	if !slices.Contains([]string{"", "explain", "stage", "drain"}, s.ClusterChange) {
-		return fmt.Errorf("TFMEND_CLUSTER_CHANGE in the environment is %q; it must be explain, stage or drain", s.ClusterChange)
+// values holds the settings that are not text.
+type values struct {
+	log *zap.Logger
+	// refreshTimeout is 0 for the default.
+	refreshTimeout time.Duration
+	retries        int
+	observe        bool
+}
+
+const maxRetries = 10
+
+// parse returns the values, which are usable even beside errors. TFMEND_SKIP is not
+// checked here, since it may name a team's rule.
+func (s Settings) parse() (v values, bad []error) {
+	require := func(ok bool, name, value, allowed string) {
+		if !ok {
+			bad = append(bad, fmt.Errorf("%s in the environment is %q; it must be %s", name, value, allowed))
+		}
 	}
-	if d, err := time.ParseDuration(cmp.Or(s.RefreshTimeout, "1s")); err != nil || d <= 0 {
-		return fmt.Errorf("TFMEND_REFRESH_TIMEOUT in the environment is %q; it must be a duration such as 45s or 5m", s.RefreshTimeout)
+	var err error
+	if v.log, err = s.logger(); err != nil {
+		bad = append(bad, err)
 	}
-	return nil
+	require(slices.Contains([]string{"", "explain", "stage", "drain"}, s.ClusterChange),
+		"TFMEND_CLUSTER_CHANGE", s.ClusterChange, "explain, stage or drain")
+	v.refreshTimeout, _ = time.ParseDuration(s.RefreshTimeout) // an error leaves it 0
+	require(s.RefreshTimeout == "" || v.refreshTimeout > 0, "TFMEND_REFRESH_TIMEOUT", s.RefreshTimeout, "a duration such as 45s or 5m")
+	v.retries, err = strconv.Atoi(cmp.Or(s.Retries, "1"))
+	require(err == nil && v.retries >= 0 && v.retries <= maxRetries, "TFMEND_RETRIES", s.Retries, fmt.Sprint("a whole number from 0 to ", maxRetries))
+	v.observe, err = strconv.ParseBool(cmp.Or(s.Observe, "0"))
+	require(err == nil, "TFMEND_OBSERVE", s.Observe, "1 or 0")
+	return v, bad
+}
+
+// depot returns where backups and journals go: the user's directory for them, and failing that, the module's.
+func (s Settings) depot(dir workdir.Dir) state.Depot {
+	fallback := filepath.Join(dir.Data, "tfmend", "backups")
+	if own := s.backupDir(); own != "" {
+		return state.Depot{own, fallback}
+	}
+	return state.Depot{fallback}
 }
 
 // backupDir returns "" if there is no home to put it in.

@@ -1,5 +1,5 @@
-// Package wrapper is one run of Terraform: its command line, process, output
-// and state, and the recovery when it fails. recover.go is the place to start.
+// Package wrapper is one run of Terraform. It reads the settings, wires the parts
+// together, and hands the command to package mend, to package recovery, or to Terraform itself.
 package wrapper
 
 import (
@@ -7,13 +7,24 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 
 	"go.uber.org/zap"
 
 	"tfmend/installer"
 	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/mend"
 	"tfmend/wrapper/internal/output"
+	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/recovery"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/team"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
 )
 
 // Run does what `terraform args...` would, on this process's standard streams,
@@ -29,88 +40,149 @@ func Run(args []string, settings Settings) int {
 	if os.Getenv("COMP_LINE") != "" {
 		cmd = cmdline.Command{Args: args}
 	}
-	log, logErr := settings.logger()
-	console := output.New(os.Stdout, os.Stderr, output.Options{
-		JSON:        cmd.Watched() && cmd.Flags.Bool("json", false),
+	values, bad := settings.parse()
+	say := report.New(output.New(os.Stdout, os.Stderr, cmd.Watched() && cmd.Flags.Bool("json", false)), report.Options{
 		NoColor:     os.Getenv("NO_COLOR") != "" || cmd.Flags.Bool("no-color", false),
 		GitHub:      os.Getenv("GITHUB_ACTIONS") == "true",
 		StepSummary: os.Getenv("GITHUB_STEP_SUMMARY"),
-		Log:         log,
+		Log:         values.log,
 	})
-	r := newRun(cmd, settings, console)
+	p := parts{cmd, settings, values, workdir.Find(cmd.Chdir, os.Getenv("TF_DATA_DIR")), os.Environ(), say}
 
-	exit, err := proc.Exit{}, logErr
-	if err == nil || cmd.Name == "mend" { // mend doctor reports bad settings
-		exit, err = r.dispatch()
+	var exit proc.Exit
+	var err error
+	switch {
+	case p.env.Get("COMP_LINE") != "":
+		exit, err = mend.Complete(args, mend.Setup{Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer})
+	case cmd.Name == "mend":
+		err = p.mend(bad)
+	case len(bad) > 0:
+		err = bad[0]
+	default:
+		exit, err = p.terraform()
 	}
 	if err != nil {
-		console.Fail("%v", err)
+		say.Fail("%v", err)
 		return 1
 	}
 	exit.Reraise()
 	return exit.Code
 }
 
-func (r *run) dispatch() (proc.Exit, error) {
-	if os.Getenv("COMP_LINE") != "" {
-		return r.complete()
-	}
-	if r.cmd.Name == "mend" {
-		return r.mend()
-	}
-	if err := r.settings.check(); err != nil {
-		return proc.Exit{}, err
-	}
-	if r.cmd.Watched() {
-		if err := r.loadRules(); err != nil {
+// parts is what every command starts with.
+type parts struct {
+	cmd      cmdline.Command
+	settings Settings
+	values   values
+	dir      workdir.Dir
+	env      cmdline.Env
+	report   *report.Reporter
+}
+
+// mend runs one of tfmend's own commands. Those take nothing from TF_CLI_ARGS, which is meant for Terraform's.
+func (p parts) mend(bad []error) error {
+	p.cmd.Flags = nil
+	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
+	defer scratch.Remove()
+	return mend.Run(p.cmd.Rest, mend.Setup{
+		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(), Scratch: scratch,
+		Skip: p.settings.Skip, BadSettings: bad,
+		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
+			return p.connect(find, nil)
+		},
+	})
+}
+
+// terraform runs one of Terraform's commands.
+func (p parts) terraform() (proc.Exit, error) {
+	var rules team.Config
+	var err error
+	if p.cmd.Watched() {
+		if rules, err = team.Load(p.dir.Root, p.settings.Skip); err != nil {
 			return proc.Exit{}, err
 		}
 	}
-	if err := r.findTerraform(); err != nil {
+	savedPlan := sync.OnceValues(func() (*planfile.File, error) {
+		if p.cmd.PlanFile() == "" {
+			return nil, nil
+		}
+		return planfile.Open(p.dir.Path(p.cmd.PlanFile()))
+	})
+	planVersion := ""
+	if plan, _ := savedPlan(); plan != nil { // a watched run reports the error
+		planVersion = plan.Version
+	}
+	in, err := installer.New(p.installer())
+	if err != nil {
 		return proc.Exit{}, err
 	}
-	if r.cmd.Watched() && !slices.Contains(r.rules.Skip, "all") {
-		r.supervise()
-		return r.watch()
-	}
-	r.console.Close(true)
-	exit, err := proc.Replace(r.terraform.Path, r.cmd.Args, r.env)
+	tf, err := in.Find(context.Background(), p.dir.Root, planVersion)
 	if err != nil {
-		err = fmt.Errorf("cannot run %s: %w", r.terraform.Path, err)
+		return proc.Exit{}, err
+	}
+	p.report.Log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("why", tf.Why))
+	if p.cmd.Watched() && !slices.Contains(rules.Skip, "all") {
+		return p.watch(tf, rules, savedPlan)
+	}
+	p.report.Console.Release(true)
+	exit, err := proc.Replace(tf.Path, p.cmd.Args, p.env.With(tf.Env...))
+	if err != nil {
+		err = fmt.Errorf("cannot run %s: %w", tf.Path, err)
 	}
 	return exit, err
 }
 
-func (r *run) newInstaller() (*installer.Installer, error) {
-	config := r.settings.Installer
-	config.Log = r.console.Log
-	if _, stderr := r.console.Files(); output.IsTerminal(stderr) {
+// watch runs a command under package recovery.
+func (p parts) watch(tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error)) (proc.Exit, error) {
+	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
+	scratch.Depot.Sweep()
+	defer scratch.Remove()
+	pipes, err := tfcli.HoldPipes(p.cmd.Flags, p.dir, scratch.Path)
+	if err != nil {
+		return proc.Exit{}, err
+	}
+	client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, pipes)
+	result, err := recovery.Watch(recovery.Job{
+		Command: p.cmd, SavedPlan: savedPlan, Rules: rules,
+		Retries: p.values.retries, Observe: p.values.observe, ClusterChange: p.settings.ClusterChange,
+		Terraform: client, Keeper: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
+		Report: p.report, Scratch: scratch,
+	})
+	return result.Exit, err
+}
+
+// connect takes over this process's signals, and returns a client that runs Terraform as a child.
+func (p parts) connect(find func(context.Context) (installer.Terraform, error), pipes *tfcli.Pipes) *tfcli.Client {
+	supervisor := proc.NewSupervisor()
+	// Plain Terraform would die of SIGPIPE, with its state unsaved.
+	p.report.OnClosedPipe(supervisor.Interrupt)
+	return tfcli.New(tfcli.Options{
+		Binary: func() (tfcli.Binary, error) {
+			tf, err := find(supervisor.Context())
+			return tfcli.Binary{Path: tf.Path, Env: tf.Env}, err
+		},
+		Dir: p.dir, Env: p.env, Variables: p.cmd.Flags.Only("var", "var-file"), Pipes: pipes,
+		Supervisor: supervisor, Console: p.report.Console, Log: p.report.Log,
+	})
+}
+
+func (p parts) refresher() credentials.Refresher {
+	r := credentials.Refresher{Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Dir: p.dir.Root}
+	if _, stderr := p.report.Console.Files(); r.Command != "" && output.IsTerminal(os.Stdin) && output.IsTerminal(stderr) {
+		r.Terminal = stderr
+	}
+	return r
+}
+
+func (p parts) installer() installer.Config {
+	config := p.settings.Installer
+	config.Log = p.report.Log
+	if _, stderr := p.report.Console.Files(); output.IsTerminal(stderr) {
 		config.Progress = stderr
 	}
 	// A program that runs `version -json` may take anything on stderr for an error.
-	if config.Progress != nil || r.console.JSON || !r.cmd.Flags.Bool("json", false) {
-		config.Notify = func(message string) { r.console.Announce("%s", message) }
+	if config.Progress != nil || p.report.Console.JSON() || !p.cmd.Flags.Bool("json", false) {
+		config.Notify = func(message string) { p.report.Announce("%s", message) }
 	}
-	return installer.New(config)
-}
-
-func (r *run) findTerraform() error {
-	in, err := r.newInstaller()
-	if err != nil {
-		return err
-	}
-	planVersion := ""
-	if plan, _ := r.savedPlan(); plan != nil { // a watched run reports the error
-		planVersion = plan.Version
-	}
-	ctx := context.Background()
-	if r.supervisor != nil {
-		ctx = r.supervisor.Context()
-	}
-	if r.terraform, err = in.Find(ctx, r.dir, planVersion); err != nil {
-		return err
-	}
-	r.env = r.env.with(r.terraform.Env...)
-	r.console.Log.Debug("chose Terraform", zap.String("path", r.terraform.Path), zap.String("why", r.terraform.Why))
-	return nil
+	return config
 }

@@ -21,16 +21,27 @@ type File struct {
 // List returns the files in dir in the order in which they are read: by name, overrides last.
 func List(dir string) ([]File, error) {
 	entries, err := os.ReadDir(dir)
-	var files, overrides []File
+	var names []string
 	for _, e := range entries {
-		name := strings.TrimSuffix(e.Name(), ".json")
-		switch ext := filepath.Ext(name); {
-		case e.IsDir(), ext != ".tf" && ext != ".tofu", name[0] == '.':
-		case strings.HasSuffix("_"+name, "_override"+ext):
-			overrides = append(overrides, File{e.Name(), true, ext == ".tofu"})
-		default:
-			files = append(files, File{e.Name(), false, ext == ".tofu"})
+		if !e.IsDir() {
+			names = append(names, e.Name())
 		}
 	}
-	return slices.Concat(files, overrides), err
+	return Among(names), err
+}
+
+// Among is [List] for the sorted names of files.
+func Among(names []string) []File {
+	var files, overrides []File
+	for _, whole := range names {
+		name := strings.TrimSuffix(whole, ".json")
+		switch ext := filepath.Ext(name); {
+		case ext != ".tf" && ext != ".tofu", name[0] == '.':
+		case strings.HasSuffix("_"+name, "_override"+ext):
+			overrides = append(overrides, File{whole, true, ext == ".tofu"})
+		default:
+			files = append(files, File{whole, false, ext == ".tofu"})
+		}
+	}
+	return slices.Concat(files, overrides)
 }

@@ -17,9 +17,10 @@ type event struct {
 		Action   rules.Action `json:"action"`
 	} `json:"hook"`
 	Change struct {
-		Resource resource `json:"resource"`
-		Previous resource `json:"previous_resource"`
-		Action   string   `json:"action"`
+		Resource  resource  `json:"resource"`
+		Previous  resource  `json:"previous_resource"`
+		Action    string    `json:"action"`
+		Importing *struct{} `json:"importing"`
 	} `json:"change"`
 	Changes counts `json:"changes"`
 
@@ -63,6 +64,8 @@ func (w *Watcher) readEvent(line []byte) *event {
 	switch e.Type {
 	case "apply_start", "apply_complete":
 		t.noteStep(e.Hook.Resource.Address, e.Hook.Action, e.Type == "apply_complete")
+	case "provision_start":
+		t.Progress.Provision(e.Hook.Resource.Address)
 	case "planned_change":
 		t.readPlannedChange(e)
 	case "planned_action_invocation", "action_start":
@@ -99,7 +102,7 @@ func (t *Transcript) skim(line []byte) bool {
 
 func (t *Transcript) readPlannedChange(e *event) {
 	t.sawWork()
-	c := rules.Change{Address: e.Change.Resource.Address, MovedFrom: e.Change.Previous.Address}
+	c := rules.Change{Address: e.Change.Resource.Address, MovedFrom: e.Change.Previous.Address, Import: e.Change.Importing != nil}
 	switch action := e.Change.Action; action {
 	case "create", "update", "replace", "delete":
 		c.Action = rules.Action(action)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -16,9 +17,9 @@ import (
 )
 
 // stream makes one JSON stream of several runs of Terraform and tfmend's own
-// messages, so that a recovered command reads as one good run. Only one
-// goroutine uses it at a time: a run's stdout, or tfmend between runs.
+// messages, so that a recovered command reads as one good run.
 type stream struct {
+	mu  sync.Mutex // held for each piece of a run's output, and each message
 	out *bufio.Writer
 
 	opened   bool     // its first line is out
@@ -39,10 +40,18 @@ func newStream(to io.Writer) *stream {
 	return &stream{out: bufio.NewWriterSize(to, 256<<10), said: map[string]bool{}, saying: map[string]bool{}}
 }
 
-// flusher flushes a stream after each piece of a run's output.
-type flusher struct{ *stream }
+// pieceWriter gives each piece of a run's output to the stream's splitter, and then flushes.
+type pieceWriter struct {
+	*stream
+	splitter *lines
+}
 
-func (f flusher) Write(data []byte) (int, error) { return len(data), f.out.Flush() }
+func (p pieceWriter) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, _ = p.splitter.Write(data) // it never fails
+	return len(data), p.out.Flush()
+}
 
 // pass takes a line of Terraform's.
 func (s *stream) pass(line []byte, e *event, hold func(rules.Diagnostic) bool) {
@@ -96,7 +105,7 @@ func (s *stream) endRun() {
 }
 
 // log adds one of tfmend's messages.
-func (s *stream) log(l level, message string) {
+func (s *stream) log(level, message string) {
 	line, _ := json.Marshal(struct { // strings always encode
 		Level     string `json:"@level"`
 		Message   string `json:"@message"`
@@ -104,7 +113,7 @@ func (s *stream) log(l level, message string) {
 		Timestamp string `json:"@timestamp"`
 		Type      string `json:"type"`
 	}{
-		[...]string{notice: "info", warning: "warn", failure: "error"}[l], message, "terraform.ui",
+		level, message, "terraform.ui",
 		// Coder parses exactly six fractional digits.
 		time.Now().Format("2006-01-02T15:04:05.000000Z07:00"), "log",
 	})
@@ -135,10 +144,12 @@ func asWarning(line []byte) []byte {
 	})
 }
 
-// Carry adds what a failed apply finished to the closing count of the next.
+// Carry adds what an earlier apply finished to the closing count of every later one.
 func (c *Console) Carry(added, changed, destroyed int) {
 	if c.stream != nil {
-		c.stream.carried = counts{Add: added, Change: changed, Remove: destroyed}
+		c.stream.carried.Add += added
+		c.stream.carried.Change += changed
+		c.stream.carried.Remove += destroyed
 	}
 }
 

@@ -43,7 +43,7 @@ func (t *Transcript) mayBeStep(line []byte) bool {
 			return false
 		}
 		line = line[colon+1:]
-		if first := line[1]; line[0] == ' ' && (first == 'C' || first == 'M' || first == 'D' || first == 'R' && t.Working.IsZero()) {
+		if first := line[1]; line[0] == ' ' && (first == 'C' || first == 'M' || first == 'D' || first == 'P' || first == 'R' && t.Working.IsZero()) {
 			return true
 		}
 	}
@@ -51,6 +51,9 @@ func (t *Transcript) mayBeStep(line []byte) bool {
 
 // readHeading reads the comment above a resource in a plan.
 func (t *Transcript) readHeading(heading string) {
+	if strings.HasPrefix(heading, "(imported from ") {
+		t.Progress.AnnounceImported()
+	}
 	address, deposed, rest := cutAddress(heading)
 	c := rules.Change{Address: address, Deposed: deposed}
 	switch words := strings.TrimSpace(rest); {
@@ -108,6 +111,9 @@ func (t *Transcript) readStep(line []byte) {
 	address, _, rest := cutAddress(string(line))
 	if len(address) == 0 || len(rest) == 0 || rest[0] != ':' {
 		return
+	}
+	if strings.HasPrefix(rest, ": Provisioning with ") {
+		t.Progress.Provision(address)
 	}
 	for _, step := range stepWords {
 		if strings.HasPrefix(rest, step.words) {

@@ -34,7 +34,7 @@ type Watcher struct {
 // Watch passes a run's output on. In a JSON stream, errors are held back for as
 // long as hold, which may be nil, says that each may yet be recovered from.
 func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
-	w, merged := &Watcher{stream: c.stream}, c.merged()
+	w, merged := &Watcher{stream: c.stream}, c.Merged()
 	if !merged {
 		w.Stderr = w.tee(c.stderr, w.scanner.Line)
 	}
@@ -60,20 +60,6 @@ func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
 	return w
 }
 
-// WatchErrors passes on only the errors of a run.
-func (c *Console) WatchErrors() *Watcher {
-	w := &Watcher{stream: c.stream, Stdout: io.Discard}
-	w.Stderr = w.tee(c.stderr, w.scanner.Line)
-	if c.stream != nil {
-		w.Stdout = w.filter(func(line []byte) {
-			if e := w.readEvent(line); e.err != nil {
-				c.stream.pass(line, e, nil)
-			}
-		}, nil)
-	}
-	return w
-}
-
 // tee writes each piece at once, since a prompt has no newline to wait for.
 func (w *Watcher) tee(to io.Writer, read func(line []byte)) io.Writer {
 	l := &lines{each: read}
@@ -85,16 +71,18 @@ func (w *Watcher) tee(to io.Writer, read func(line []byte)) io.Writer {
 func (w *Watcher) filter(each, rest func([]byte)) io.Writer {
 	l := &lines{each: each, rest: rest}
 	w.splitters = append(w.splitters, l)
-	return io.MultiWriter(l, flusher{w.stream})
+	return pieceWriter{w.stream, l}
 }
 
 // Transcript ends the watch. The run must have ended.
 func (w *Watcher) Transcript() *Transcript {
+	if w.stream != nil {
+		w.stream.mu.Lock()
+		defer w.stream.mu.Unlock()
+		defer w.stream.endRun()
+	}
 	for _, l := range w.splitters {
 		l.flush()
-	}
-	if w.stream != nil {
-		w.stream.endRun()
 	}
 	w.transcript.Errors = slices.Concat(w.transcript.Errors, w.scanner.Errors())
 	return &w.transcript

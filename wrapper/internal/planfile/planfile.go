@@ -1,6 +1,6 @@
-// Package planfile reads what `terraform show -json` leaves out of a saved plan.
-// The file is a zip of the plan as protobuf, the state it was made from, the
-// configuration and the provider locks.
+// Package planfile reads and edits saved plans. The file is a zip of the plan as
+// protobuf, the state that it starts from, the state before the plan's refresh,
+// the configuration and the provider locks. Nothing signs it.
 package planfile
 
 import (
@@ -8,10 +8,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/state"
 )
 
 // MaxSize limits a plan file, and each file inside it.
@@ -20,34 +20,17 @@ const MaxSize = 1 << 30
 // ErrOpaque is returned for a valid plan whose content is elsewhere or sealed.
 var ErrOpaque = errors.New("it is encrypted, or refers to a remote run")
 
-// Mode is the kind of plan, numbered as in the file.
-type Mode int
-
-// The modes.
-const (
-	Normal Mode = iota
-	Destroy
-	RefreshOnly
-)
-
-// Fields of the protobuf message, the same from Terraform 1.0 to 1.15. Field 16
-// is declared for -replace, but never written.
-const (
-	targetField  = 5
-	versionField = 14
-	modeField    = 17
-)
+const planMember, stateMember = "tfplan", "tfstate"
 
 // File is a saved plan.
 type File struct {
 	// Version is that of the Terraform that wrote it.
 	Version string
-	Mode    Mode
-	Targets []string
 	// Data is the whole file as it was when read.
 	Data []byte
 
 	archive *zip.Reader
+	backend []byte
 }
 
 // Open reads a saved plan.
@@ -61,6 +44,11 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Parse(data)
+}
+
+// Parse reads a saved plan from memory.
+func Parse(data []byte) (_ *File, err error) {
 	if bytes.HasPrefix(data, []byte(`{"`)) && (bytes.Contains(data, []byte(`"encrypted_data"`)) || bytes.Contains(data, []byte(`"remote_plan_format"`))) {
 		return nil, ErrOpaque
 	}
@@ -73,39 +61,36 @@ func Open(path string) (*File, error) {
 			return nil, fmt.Errorf("its %s is larger than the limit of %d MiB", member.Name, MaxSize>>20)
 		}
 	}
-	message, err := f.read("tfplan")
+	m, err := f.message()
 	if err != nil {
 		return nil, err
 	}
-	return f, f.readFields(message)
+	f.Version, f.backend = m.text(versionField), bytes.Clone(m.last(backendField).content)
+	return f, nil
 }
 
-func (f *File) readFields(message []byte) error {
-	for len(message) > 0 {
-		number, kind, size := protowire.ConsumeField(message)
-		if size < 0 {
-			return fmt.Errorf("its plan is damaged: %w", protowire.ParseError(size))
-		}
-		_, _, tag := protowire.ConsumeTag(message)
-		value := message[tag:size]
-		message = message[size:]
-		switch {
-		case number == targetField && kind == protowire.BytesType:
-			target, _ := protowire.ConsumeString(value)
-			f.Targets = append(f.Targets, target)
-		case number == versionField && kind == protowire.BytesType:
-			f.Version, _ = protowire.ConsumeString(value)
-		case number == modeField && kind == protowire.VarintType:
-			mode, _ := protowire.ConsumeVarint(value)
-			f.Mode = Mode(mode)
-		}
+// message is read anew each time, since it is as large as the state and most runs need it once.
+func (f *File) message() (message, error) {
+	data, err := f.read(planMember)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	return parseMessage(data)
 }
 
 // State returns the state that the plan starts from: refreshed, and with its
 // moves and imports made.
-func (f *File) State() ([]byte, error) { return f.read("tfstate") }
+func (f *File) State() (*rules.State, error) {
+	data, err := f.read(stateMember)
+	if err != nil {
+		return nil, err
+	}
+	s, err := state.Parse(data)
+	if s == nil && err == nil {
+		err = errors.New("its state is empty")
+	}
+	return s, err
+}
 
 func (f *File) read(name string) ([]byte, error) {
 	for _, member := range f.archive.File {
@@ -116,11 +101,13 @@ func (f *File) read(name string) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("its %s: %w", name, err)
 		}
-		data, err := io.ReadAll(r)
+		// The stated size is trusted only as far as deflate can compress.
+		data := bytes.NewBuffer(make([]byte, 0, min(member.UncompressedSize64, 1032*uint64(len(f.Data)))+bytes.MinRead))
+		_, err = data.ReadFrom(r)
 		if err = errors.Join(err, r.Close()); err != nil {
 			return nil, fmt.Errorf("its %s: %w", name, err)
 		}
-		return data, nil
+		return data.Bytes(), nil
 	}
 	return nil, fmt.Errorf("its %s: %w", name, os.ErrNotExist)
 }

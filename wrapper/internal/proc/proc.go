@@ -60,6 +60,9 @@ type Supervisor struct {
 
 	mu      sync.Mutex
 	running *child
+	// signals counts the interrupts so far, and waiting holds what the next one cancels.
+	signals int
+	waiting []context.CancelFunc
 }
 
 type child struct {
@@ -90,6 +93,23 @@ func (s *Supervisor) Context() context.Context { return s.ctx }
 // Interrupted reports whether there has been an interrupt.
 func (s *Supervisor) Interrupted() bool { return s.ctx.Err() != nil }
 
+// Abandoned reports whether there has been a second interrupt, after which
+// nothing more is put in order.
+func (s *Supervisor) Abandoned() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.signals > 1
+}
+
+// UntilNextInterrupt returns a context for work that may start after an interrupt.
+func (s *Supervisor) UntilNextInterrupt() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctx, cancel := context.WithCancel(context.Background())
+	s.waiting = append(s.waiting, cancel)
+	return ctx
+}
+
 // Interrupt asks the running command to stop gracefully, unless it was asked
 // already: a second request would make Terraform abandon its work.
 func (s *Supervisor) Interrupt() {
@@ -102,6 +122,11 @@ func (s *Supervisor) deliver(sig os.Signal, maybeShared bool) {
 	s.cancel()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.signals++
+	for _, cancel := range s.waiting {
+		cancel()
+	}
+	s.waiting = nil
 	// Signalling fails only if the process has just ended.
 	switch c := s.running; {
 	case c == nil:

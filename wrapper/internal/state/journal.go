@@ -24,7 +24,7 @@ type Journal struct {
 
 const journalSuffix = ".journal"
 
-func (v Vault) journalFiles(key string) []string { return v.list(key, journalSuffix) }
+func (d Depot) journalFiles(key string) []string { return d.list(key, journalSuffix) }
 
 // OpenJournal records the releases of before. It returns nil if there are none,
 // or if the state is encrypted, since the journal would not be.
@@ -35,14 +35,14 @@ func (s *Store) OpenJournal(before *rules.State) (*Journal, error) {
 	}
 	j := &Journal{Lineage: before.Lineage, Releases: releases}
 	data, _ := json.Marshal(j) // strings always encode
-	err := s.Vault.each(s.key(before), func(dir string) error {
+	err := s.Depot.each(s.key(before), func(dir string) error {
 		j.path = filepath.Join(dir, rand.Text()+journalSuffix)
 		return WritePrivate(j.path, data)
 	})
 	if err != nil {
 		return nil, err
 	}
-	defer s.Vault.prune()
+	defer s.Depot.prune()
 	// The lock says that its run is alive, and ends with the process.
 	j.lock = flock.New(j.path)
 	_, _ = j.lock.TryLock() // without it, another run may only do the same roll-back
@@ -55,7 +55,7 @@ func (s *Store) Journals(now *rules.State) []*Journal {
 		return nil
 	}
 	var journals []*Journal
-	for _, path := range s.Vault.journalFiles(s.key(now)) {
+	for _, path := range s.Depot.journalFiles(s.key(now)) {
 		j := &Journal{path: path}
 		data, err := os.ReadFile(path)
 		if err == nil && abandoned(path) && json.Unmarshal(data, j) == nil && j.Lineage == now.Lineage {

@@ -1,5 +1,6 @@
-// Package state finds a run's state, and reads and writes it safely: backed up
-// first, under the backend's lock, and only if no one else wrote in between.
+// Package state finds a run's state, and holds the mechanism for reading and
+// writing it safely: backed up first, under the backend's lock, and only if no
+// one else wrote in between. Only package repair calls the methods that write.
 package state
 
 import (
@@ -20,6 +21,8 @@ type Location struct {
 	Workspace string
 	// Path is the state file of the local backend, and otherwise empty.
 	Path string
+	// Config is the backend's settings as JSON, credentials included.
+	Config string
 }
 
 // Hosted reports whether runs execute remotely, out of tfmend's reach.
@@ -50,11 +53,8 @@ func Locate(dir, dataDir, workspace, path string) (Location, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Location{}, fmt.Errorf("%s: %w", record, err)
 	}
-	if workspace == "" {
-		selected, _ := os.ReadFile(filepath.Join(dataDir, "environment")) // absent for the default
-		workspace = cmp.Or(strings.TrimSpace(string(selected)), "default")
-	}
-	l := Location{Backend: cmp.Or(recorded.Backend.Type, "local"), Workspace: workspace}
+	workspace = Workspace(dataDir, workspace)
+	l := Location{Backend: cmp.Or(recorded.Backend.Type, "local"), Workspace: workspace, Config: string(recorded.Backend.Config)}
 	if recorded.Store != nil {
 		l.Backend = "state_store"
 	}
@@ -77,4 +77,13 @@ func Locate(dir, dataDir, workspace, path string) (Location, error) {
 		l.Path = filepath.Join(dir, l.Path)
 	}
 	return l, nil
+}
+
+// Workspace returns the workspace in use: override, which is TF_WORKSPACE, or else the selected one.
+func Workspace(dataDir, override string) string {
+	if override != "" {
+		return override
+	}
+	selected, _ := os.ReadFile(filepath.Join(dataDir, "environment")) // absent for the default
+	return cmp.Or(strings.TrimSpace(string(selected)), "default")
 }

@@ -9,9 +9,12 @@ import (
 )
 
 // Scratch is a private directory for the plans and variables of one recovery.
-// It is in the vault rather than the system's temporary directory so that, if
+// It is in the depot rather than the system's temporary directory so that, if
 // tfmend is killed, the next run finds it at no cost and removes it.
+// The directory is made when the first path is asked for.
 type Scratch struct {
+	Depot Depot
+
 	dir  string
 	lock *flock.Flock
 }
@@ -21,38 +24,45 @@ const (
 	scratchLock = "lock"
 )
 
-// NewScratch makes a scratch directory.
-func (v Vault) NewScratch() (*Scratch, error) {
-	s := &Scratch{}
-	err := v.each(scratchDir, func(parent string) (err error) {
-		s.dir, err = os.MkdirTemp(parent, "")
-		return err
-	})
-	if err != nil {
-		return nil, err
+// Path returns the path for a file of this name.
+func (s *Scratch) Path(name string) (string, error) {
+	if s.lock == nil {
+		err := s.Depot.each(scratchDir, func(parent string) (err error) {
+			s.dir, err = os.MkdirTemp(parent, "")
+			return err
+		})
+		if err != nil {
+			return "", err
+		}
+		s.lock = flock.New(filepath.Join(s.dir, scratchLock))
+		if err := s.lock.Lock(); err != nil {
+			return "", err
+		}
 	}
-	s.lock = flock.New(filepath.Join(s.dir, scratchLock))
-	return s, s.lock.Lock()
+	return filepath.Join(s.dir, name), nil
 }
 
 // File writes a file that only its owner can read. Terraform keeps that mode
 // when it writes a plan over it.
 func (s *Scratch) File(name string, data []byte) (string, error) {
-	path := filepath.Join(s.dir, name)
+	path, err := s.Path(name)
+	if err != nil {
+		return "", err
+	}
 	return path, os.WriteFile(path, data, 0o600)
 }
 
-// Remove removes the directory. What it cannot, [Vault.Sweep] will.
+// Remove removes the directory. What it cannot, [Depot.Sweep] will.
 func (s *Scratch) Remove() {
-	if s != nil {
+	if s.lock != nil {
 		_ = s.lock.Close()
 		_ = os.RemoveAll(s.dir)
 	}
 }
 
 // Sweep removes the scratch directories of runs that were killed.
-func (v Vault) Sweep() {
-	for _, dir := range v.list(scratchDir, "") {
+func (d Depot) Sweep() {
+	for _, dir := range d.list(scratchDir, "") {
 		// One with no files yet may be about to be locked by its maker.
 		files, _ := os.ReadDir(dir)
 		lock := filepath.Join(dir, scratchLock)

@@ -1,13 +1,12 @@
 package state
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"time"
+	"unsafe"
 
 	"github.com/tidwall/sjson"
 
@@ -34,13 +33,14 @@ type Terraform interface {
 type Held struct{ Err error }
 
 func (h Held) Error() string { return h.Err.Error() }
+func (h Held) Unwrap() error { return h.Err }
 
 var errOvertaken = errors.New("someone else wrote it in the meantime")
 
 // Store is one state.
 type Store struct {
 	Location
-	Vault     Vault
+	Depot     Depot
 	Terraform Terraform
 	// LockTimeout is how long to wait for the lock.
 	LockTimeout time.Duration
@@ -71,14 +71,19 @@ func (s *Store) Read() (*Snapshot, error) {
 		return nil, err
 	}
 	snap := &Snapshot{stored: data}
-	snap.State, err = rules.ParseState(data)
+	snap.State, err = Parse(data)
 	if errors.Is(err, rules.ErrEncrypted) {
 		snap.sealed = true
 		if data, err = s.Terraform.Pull(); err == nil {
-			snap.State, err = rules.ParseState(data)
+			snap.State, err = Parse(data)
 		}
 	}
 	return snap, err
+}
+
+// Parse reads a state without copying it, so data must never be changed afterwards.
+func Parse(data []byte) (*rules.State, error) {
+	return rules.ParseStateText(unsafe.String(unsafe.SliceData(data), len(data)))
 }
 
 func (s *Store) readFile() ([]byte, error) {
@@ -95,7 +100,7 @@ func (s *Store) readFile() ([]byte, error) {
 // SurelyClean reports whether a quick look proves that there is nothing to
 // mend. Only a local file allows one. Any trouble is left for Read to name.
 func (s *Store) SurelyClean() bool {
-	if s.Path == "" || len(s.Vault.journalFiles(s.key(nil))) > 0 {
+	if s.Path == "" || len(s.Depot.journalFiles(s.key(nil))) > 0 {
 		return false
 	}
 	f, err := os.Open(s.Path)
@@ -122,10 +127,10 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 	if data, err = sjson.SetBytes(data, "serial", old.Serial+1); err != nil {
 		return "", err
 	}
-	if next, err := rules.ParseState(data); err != nil || next == nil || next.Lineage != old.Lineage {
+	if next, err := Parse(data); err != nil || next == nil || next.Lineage != old.Lineage {
 		return "", errors.New("the mended state did not pass its own check")
 	}
-	if backup, err = s.Vault.backUp(s.key(old.State), kept, data); err != nil {
+	if backup, err = s.Depot.backUp(s.key(old.State), kept, data); err != nil {
 		return "", fmt.Errorf("cannot back it up: %w", err)
 	}
 	if s.Path == "" || old.sealed {
@@ -137,8 +142,18 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 		_ = os.Remove(backup) // or refused writes would push out real backups
 		return "", err
 	}
-	s.Vault.prune()
+	s.Depot.prune()
 	return backup, err
+}
+
+// ReadBack returns the state that [Store.Write] has just stored, as the backend
+// has it: a push stores another serial than it was given.
+func (s *Store) ReadBack(written *rules.State) (*Snapshot, error) {
+	now, err := s.Read()
+	if err == nil && (now.State == nil || digest(now.Bytes()) != digest(written.Bytes())) {
+		err = errOvertaken
+	}
+	return now, err
 }
 
 // push writes through Terraform, which takes the lock and refuses a serial that
@@ -169,7 +184,7 @@ func (s *Store) push(old *Snapshot, data []byte) error {
 
 // BackUp keeps a copy of a state that Terraform is about to replace with next.
 func (s *Store) BackUp(old *Snapshot, next []byte) (string, error) {
-	return s.Vault.backUp(s.key(old.State), old.stored, next)
+	return s.Depot.backUp(s.key(old.State), old.stored, next)
 }
 
 // Undo restores the backup of tfmend's last write, unless the state has changed since.
@@ -178,7 +193,7 @@ func (s *Store) Undo() (restored string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read %s: %w%s", s.Location, err, s.BackupHint())
 	}
-	backups := s.Vault.backups(s.key(now.State))
+	backups := s.Depot.backups(s.key(now.State))
 	if len(backups) == 0 {
 		return "", fmt.Errorf("there is no backup of %s", s.Location)
 	}
@@ -211,7 +226,7 @@ func (s *Store) BackupHint() string {
 		return ""
 	}
 	var last backup
-	if backups := s.Vault.backups(s.key(nil)); len(backups) > 0 {
+	if backups := s.Depot.backups(s.key(nil)); len(backups) > 0 {
 		last = backups[0]
 	}
 	if info, err := os.Stat(s.Path + ".backup"); err == nil && info.Size() > 0 && info.ModTime().After(last.made) {
@@ -223,7 +238,7 @@ func (s *Store) BackupHint() string {
 	return fmt.Sprintf("; its last backup is %s, which you can copy over it if nothing was applied since", last.path)
 }
 
-// key names the state in the vault. A file is known by its path, which still
+// key names the state in the depot. A file is known by its path, which still
 // works when it is damaged; a remote state by its lineage, which is the same
 // from every checkout.
 func (s *Store) key(content *rules.State) string {
@@ -232,15 +247,4 @@ func (s *Store) key(content *rules.State) string {
 		name = s.Workspace + "\x00" + content.Lineage
 	}
 	return Fingerprint([]byte(name))
-}
-
-// digest identifies a state's content, whatever its serial and layout: a push
-// stores another serial than it was given, and encodes the state anew.
-func digest(data []byte) string {
-	var content struct{ Lineage, Outputs, Resources any }
-	d := json.NewDecoder(bytes.NewReader(data))
-	d.UseNumber()
-	_ = d.Decode(&content) // callers have parsed it
-	canonical, _ := json.Marshal(content)
-	return Fingerprint(canonical)
 }

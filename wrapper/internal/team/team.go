@@ -26,13 +26,14 @@ import (
 const (
 	fileName = ".tfmend.hcl"
 	maxSize  = 1 << 20
-	allowed  = `allowed are skip, replace_tainted and rule "name" { match = "regexp" }`
+	allowed  = `allowed are skip, keep_tainted, replace_tainted and rule "name" { match = "regexp" }`
 )
 
 // Config is the rules in force.
 type Config struct {
 	rules.Set
-	ReplaceTainted []string
+	// KeepTainted and ReplaceTainted add to the table of resource types.
+	KeepTainted, ReplaceTainted []string
 	// Path is that of the file, or empty if there is none.
 	Path string
 }
@@ -54,6 +55,14 @@ func Load(dir, skip string) (Config, error) {
 		}
 	}
 	return c, nil
+}
+
+// Type returns what is known about a resource type, with the team's additions.
+func (c Config) Type(name string) rules.Type {
+	t, replace := rules.TypeOf(name), slices.Contains(c.ReplaceTainted, name)
+	t.Keep = slices.Contains(c.KeepTainted, name) || t.Keep
+	t.HoldsNoData = t.HoldsNoData || replace
+	return t
 }
 
 func (c Config) names() []string {
@@ -95,7 +104,7 @@ func read(path string) (Config, error) {
 		return Config{}, err
 	}
 	content, diags := body.Content(&hcl.BodySchema{
-		Attributes: []hcl.AttributeSchema{{Name: "skip"}, {Name: "replace_tainted"}},
+		Attributes: []hcl.AttributeSchema{{Name: "skip"}, {Name: "keep_tainted"}, {Name: "replace_tainted"}},
 		Blocks:     []hcl.BlockHeaderSchema{{Type: "rule", LabelNames: []string{"name"}}},
 	})
 	if diags.HasErrors() {
@@ -103,6 +112,9 @@ func read(path string) (Config, error) {
 	}
 	c := Config{Path: path}
 	if c.Skip, err = stringList(body, content.Attributes["skip"]); err != nil {
+		return c, err
+	}
+	if c.KeepTainted, err = stringList(body, content.Attributes["keep_tainted"]); err != nil {
 		return c, err
 	}
 	if c.ReplaceTainted, err = stringList(body, content.Attributes["replace_tainted"]); err != nil {

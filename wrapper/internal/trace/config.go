@@ -1,17 +1,13 @@
-// Package trace finds what a provider block takes its settings from, by
+// Package trace finds what a provider block or a resource takes its values from, by
 // following its references through locals, modules and data sources. It reads
 // the configuration itself, since a plan's JSON leaves locals out.
 package trace
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
+	"maps"
 	"path"
-	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -19,6 +15,7 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/tffiles"
 	"tfmend/wrapper/internal/hclfile"
+	"tfmend/wrapper/internal/workdir"
 )
 
 // Config is a root module and the modules that it calls.
@@ -37,35 +34,16 @@ type module struct {
 	types map[string]string
 }
 
-// Load reads the root module in dir, and those that init recorded in dataDir.
-func Load(dir, dataDir string) (*Config, error) {
-	type record struct{ Key, Dir string }
-	manifest := struct{ Modules []record }{[]record{{"", "."}}}
-	data, err := os.ReadFile(filepath.Join(dataDir, "modules", "modules.json"))
-	if err == nil {
-		err = json.Unmarshal(data, &manifest)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the list of modules: %w", err)
-	}
-	dirs := map[string]string{}
-	for _, m := range manifest.Modules {
-		if dirs[m.Key] = m.Dir; !filepath.IsAbs(m.Dir) {
-			dirs[m.Key] = filepath.Join(dir, m.Dir)
-		}
-	}
-	dirs[""] = dir
+// Load reads a configuration from its text.
+func Load(sources workdir.Sources) (*Config, error) {
 	c := &Config{modules: map[string]*module{}, settings: map[addr.Provider]block{}}
-	return c, c.load(nil, dirs)
+	return c, c.load(nil, sources)
 }
 
-// load follows the module calls, since the record keeps some that are gone.
-func (c *Config) load(calls address, dirs map[string]string) error {
+// load follows the module calls, since init's record keeps some modules that are gone.
+func (c *Config) load(calls address, sources workdir.Sources) error {
 	key := moduleKey(calls)
-	if dirs[key] == "" {
-		return fmt.Errorf("module %s is not installed", key)
-	}
-	m, err := readModule(dirs[key])
+	m, err := readModule(sources[key])
 	if err != nil {
 		return err
 	}
@@ -73,7 +51,7 @@ func (c *Config) load(calls address, dirs map[string]string) error {
 	for name, b := range m.blocks {
 		switch kind, _, _ := strings.Cut(name, "."); kind {
 		case "module":
-			err = cmp.Or(err, c.load(calls.child(name, anyKey), dirs))
+			err = cmp.Or(err, c.load(calls.child(name, anyKey), sources))
 		case "provider":
 			c.settings[c.provider(calls, name)] = b
 		}
@@ -95,19 +73,10 @@ func moduleKey(calls address) string {
 	return strings.Join(names, ".")
 }
 
-func readModule(dir string) (*module, error) {
-	files, err := tffiles.List(dir)
-	if err != nil {
-		return nil, err
-	}
+func readModule(texts map[string][]byte) (*module, error) {
 	m := &module{blocks: map[string]block{}, types: map[string]string{}}
-	for _, file := range files {
-		name := file.Name
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		if err != nil {
-			return nil, err
-		}
-		body, err := hclfile.Parse(filepath.Join(dir, name), data)
+	for _, file := range tffiles.Among(slices.Sorted(maps.Keys(texts))) {
+		body, err := hclfile.Parse(file.Name, texts[file.Name])
 		if err != nil {
 			return nil, err
 		}

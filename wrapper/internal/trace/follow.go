@@ -7,6 +7,7 @@ import (
 
 	"tfmend/internal/addr"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
@@ -16,6 +17,9 @@ type scope struct {
 	// key and forEach are those of the block's instance, for each.* and count.index.
 	key     string
 	forEach expr
+	// shared is the local or module call that the expression belongs to. It is
+	// empty inside a resource, which has its values to itself.
+	shared string
 }
 
 // follower follows values back to the resources that they come from. A path is
@@ -25,7 +29,10 @@ type follower struct {
 	*Config
 	// reach is called for each resource, data source or ephemeral resource.
 	reach func(resource address, b block, in scope, path []string)
-	seen  map[string]bool
+	// variable and call, if set, are called for each root variable and each function call.
+	variable func(name string)
+	call     func(*hclsyntax.FunctionCallExpr, scope)
+	seen     map[string]bool
 }
 
 func (c *Config) newFollower() *follower { return &follower{Config: c, seen: map[string]bool{}} }
@@ -58,6 +65,12 @@ func (f *follower) follow(e expr, in scope, path []string) {
 			}
 		}
 	default:
+		_ = hclsyntax.VisitAll(e, func(node hclsyntax.Node) hcl.Diagnostics {
+			if call, ok := node.(*hclsyntax.FunctionCallExpr); ok && f.call != nil {
+				f.call(call, in)
+			}
+			return nil
+		})
 		for _, traversal := range e.Variables() {
 			f.resolve(steps(traversal), in)
 		}
@@ -103,16 +116,19 @@ func (f *follower) resolve(words []string, in scope) {
 		return
 	}
 	f.seen[visit] = true
-	here := scope{in.calls, anyKey, b["for_each"]}
+	here := scope{calls: in.calls, key: anyKey, forEach: b["for_each"]}
 	if b.repeated() {
 		here.key, path = shift(path)
 	}
 	switch words[0] {
 	case "local":
+		here.shared = name
 		f.follow(b["value"], here, path)
 	case "var":
 		if call, caller := f.callOf(in.calls); call != nil {
 			f.follow(call[words[1]], caller, path)
+		} else if f.variable != nil {
+			f.variable(words[1])
 		}
 	case "module":
 		inside := scope{calls: in.calls.child(name, here.key), key: anyKey}
@@ -134,5 +150,5 @@ func (c *Config) callOf(calls address) (block, scope) {
 	}
 	caller, last := calls[:len(calls)-1], calls[len(calls)-1]
 	call := c.module(caller).blocks[last.name]
-	return call, scope{caller, last.key, call["for_each"]}
+	return call, scope{caller, last.key, call["for_each"], last.name}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"tfmend/internal/addr"
+	"tfmend/wrapper/internal/workdir"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -35,7 +36,11 @@ func load(t *testing.T, files map[string]string) *Config {
 			t.Fatal(err)
 		}
 	}
-	c, err := Load(root, filepath.Join(root, "data"))
+	sources, err := workdir.Dir{Root: root, Data: filepath.Join(root, "data")}.Sources()
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := Load(sources)
 	if err != nil {
 		t.Fatal(err)
 	}

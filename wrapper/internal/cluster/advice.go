@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+)
+
+// Causes returns the verdicts with each error's cause in place of the rule's general
+// advice. It also reports whether a pending change is behind them all.
+func (c *Change) Causes() (verdicts []rules.Verdict, all bool) {
+	verdicts, all = slices.Clone(c.Verdicts), true
+	known := map[string]string{}
+	for i, v := range verdicts {
+		if !v.Asks(rules.Staging) {
+			continue
+		}
+		providers := c.blamed(v)
+		key := fmt.Sprint(providers)
+		if known[key] == "" {
+			pending := c.pending(providers...)
+			if known[key] = c.cause(pending); len(pending) == 0 {
+				known[key], all = c.otherCause(providers, c.Env), false
+			}
+		}
+		verdicts[i].Advice = known[key]
+	}
+	return verdicts, all
+}
+
+func (*survey) cause(pending []rules.Change) string {
+	return "the provider's settings are unknown while planning, because they come from " + described(pending)
+}
+
+// otherCause explains a provider that has no cluster though nothing is pending.
+func (s *survey) otherCause(providers []addr.Provider, env cmdline.Env) string {
+	var set []string
+	for _, entry := range env.Only("KUBE_") {
+		if name, value, _ := strings.Cut(entry, "="); value != "" {
+			set = append(set, name)
+		}
+	}
+	var advice string
+	switch has := func(name string) bool { return slices.Contains(set, name) }; {
+	case !slices.ContainsFunc(providers, s.config.HasSettings) && !has("KUBE_HOST") && !has("KUBE_CONFIG_PATH") && !has("KUBE_CONFIG_PATHS"):
+		advice = "there is no provider block with settings; add one with host or config_path, or set KUBE_CONFIG_PATH"
+		if len(providers) == 1 {
+			advice = strings.Replace(advice, "provider block", fmt.Sprintf("provider block for %s", providers[0].Type), 1)
+		}
+		advice += " (the provider reads neither KUBECONFIG nor ~/.kube/config by itself)"
+	case has("KUBE_USER") || has("KUBE_PASSWORD"):
+		advice = "KUBE_USER and KUBE_PASSWORD ask for a password login, and beside a token the provider drops all its settings; unset them"
+	default:
+		advice = "check that the provider's host or config_path is not empty, that its context exists, and that it has only one kind of credential"
+	}
+	if len(set) > 0 {
+		advice += ". Set in the environment: " + strings.Join(words.Distinct(set), ", ")
+	}
+	return "no cluster change is behind this: " + advice
+}
+
+// described lists changes with what happens to each.
+func described(changes []rules.Change) string {
+	verbs := map[rules.Action]string{
+		rules.Create: "created", rules.Update: "updated in place", rules.Replace: "replaced", rules.Delete: "deleted", rules.Forget: "forgotten",
+	}
+	var items []string
+	for _, c := range changes {
+		items = append(items, fmt.Sprintf("%s (to be %s)", c.Address, verbs[c.Action]))
+	}
+	return words.List(items)
+}

@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/trace"
+)
+
+// clustersOf returns the instances of which one is a provider's cluster. lookups
+// are data sources that, if read again, might find the next cluster instead.
+func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.Set) {
+	origins, data := s.config.Origin(p)
+	only := func(kind func(string) bool, addresses []string) []string {
+		return slices.DeleteFunc(addresses, func(a string) bool { return !kind(a) })
+	}
+	kind := isStandIn
+	if slices.ContainsFunc(append(origins.Names(), data.Names()...), isCluster) {
+		kind = isCluster
+	}
+	if clusters = only(kind, s.stored(origins)); len(clusters) > 0 {
+		return s.withoutRelays(clusters), nil
+	}
+	// A data source may find the cluster by name, and only wait for its resource.
+	for _, i := range s.instances {
+		if (kind(i.Address) || isCluster(i.Address)) && slices.ContainsFunc(s.instances, func(lookup rules.Instance) bool {
+			return data.Has(lookup.Address) && describeOneCluster(i, lookup)
+		}) {
+			clusters = append(clusters, i.Address)
+		}
+	}
+	return only(s.behind(p).Has, words.Distinct(clusters)), data
+}
+
+// withoutRelays picks, from stand-ins that feed one another, those in which a
+// server's address first appears. If none holds one, any may be the cluster.
+func (s *survey) withoutRelays(clusters []string) []string {
+	holders := slices.DeleteFunc(slices.Clone(s.instances), func(i rules.Instance) bool {
+		return !slices.Contains(clusters, i.Address) || !isStandIn(i.Address) || len(servers(i.Attributes)) == 0
+	})
+	var first []string
+	for _, i := range holders {
+		if !slices.ContainsFunc(holders, func(j rules.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }) {
+			first = append(first, i.Address)
+		}
+	}
+	if len(first) == 0 {
+		return clusters
+	}
+	return words.Distinct(first)
+}
+
+// isGate reports whether a stand-in's replacement will have the same server, as
+// that of a step that only waits for a cluster does.
+func (s *survey) isGate(address string) bool {
+	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c rules.Change) bool {
+		return c.Address == address && sameServers(gjson.Get(attributesOf(s.instances, address), "input").Raw, c.Planned("input"))
+	})
+}
+
+func attributesOf(instances []rules.Instance, address string) string {
+	if i := slices.IndexFunc(instances, func(i rules.Instance) bool { return i.Address == address }); i >= 0 {
+		return instances[i].Attributes
+	}
+	return ""
+}
+
+// servers returns the addresses in some JSON that may be those of API servers.
+func servers(text string) []string {
+	urls := regexp.MustCompile(`https://[^\s"\\]+`).FindAllString(text, -1)
+	return words.Distinct(slices.DeleteFunc(urls, func(url string) bool { return strings.Count(url, "/") > 2 }))
+}
+
+func sameServers(a, b string) bool {
+	known := servers(a)
+	return len(known) > 0 && slices.Equal(known, servers(b))
+}
+
+// isCluster goes by the type's name, as in aws_eks_cluster or vultr_kubernetes.
+func isCluster(address string) bool {
+	words := strings.Split(addr.Type(address), "_")
+	if n := len(words); n > 1 && strings.Trim(words[n-1], "0123456789") == "v" {
+		words = words[:n-1]
+	}
+	return slices.Contains([]string{"cluster", "kubernetes", "kube", "k8s"}, words[len(words)-1])
+}
+
+// isStandIn is for a cluster that a provisioner makes.
+func isStandIn(address string) bool { return addr.Type(address) == "terraform_data" }
+
+// describeOneCluster reports whether a resource and a data source have the same
+// type and id, or hold the same server's address.
+func describeOneCluster(resource, lookup rules.Instance) bool {
+	if addr.Type(resource.Address) == addr.Type(lookup.Address) {
+		id := gjson.Get(resource.Attributes, "id").Str
+		return id != "" && id == gjson.Get(lookup.Attributes, "id").Str
+	}
+	known := servers(lookup.Attributes)
+	return slices.ContainsFunc(servers(resource.Attributes), func(url string) bool { return slices.Contains(known, url) })
+}

@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"slices"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/trace"
+)
+
+// survey is what is known of a run's clusters. Its methods do no I/O.
+type survey struct {
+	config    *trace.Config
+	instances []rules.Instance
+	// failing are the providers that reported an error. suspects adds those whose
+	// cluster changes too, but whose resources were not reached.
+	failing, suspects []addr.Provider
+	// changes is the plan of what is behind the suspects, and all that it needs.
+	changes []rules.Change
+	// companions are what goes along with a cluster, such as its node groups.
+	companions []string
+}
+
+// providers lists the provider blocks that talk to a Kubernetes API.
+func (s *survey) providers() []addr.Provider {
+	return slices.DeleteFunc(s.config.Providers(), func(p addr.Provider) bool {
+		return !rules.TalksToKubernetes(p.Type)
+	})
+}
+
+// providerOf asks the configuration first, as Terraform does.
+func (s *survey) providerOf(address string) (addr.Provider, bool) {
+	if p, ok := s.config.ProviderOf(address); ok {
+		return p, true
+	}
+	if i := slices.IndexFunc(s.instances, func(i rules.Instance) bool { return i.Address == address }); i >= 0 {
+		address = s.instances[i].Provider
+	}
+	p, _, ok := addr.ParseProvider(address)
+	return p, ok
+}
+
+// blamed returns the providers that an error may have come from. That of a
+// resource which is no longer in the configuration has no address.
+func (s *survey) blamed(v rules.Verdict) []addr.Provider {
+	if p, ok := s.providerOf(v.Address); ok {
+		return []addr.Provider{p}
+	}
+	return s.providers()
+}
+
+func (s *survey) findFailing(verdicts []rules.Verdict) {
+	for _, v := range verdicts {
+		for _, p := range s.blamed(v) {
+			if v.Asks(rules.Staging) && !slices.Contains(s.failing, p) {
+				s.failing = append(s.failing, p)
+			}
+		}
+	}
+	s.suspects = s.failing
+}
+
+func (s *survey) behind(providers ...addr.Provider) (resources trace.Set) {
+	for _, p := range providers {
+		more, _ := s.config.Behind(p)
+		resources = append(resources, more...)
+	}
+	return resources
+}
+
+// candidates returns the addresses to plan, to learn what is pending. printed is
+// the plan that the failed run got as far as printing, or nil. It is within the
+// user's -target, so any provider's changes can be taken from it.
+func (s *survey) candidates(printed *rules.Plan) []string {
+	behind := s.behind(s.failing...)
+	if printed == nil {
+		return words.Distinct(append(behind.Names(), s.stored(behind)...))
+	}
+	s.suspects = slices.Concat(s.failing, s.providers())
+	if len(changesTo(behind, printed.Changes)) == 0 {
+		return nil
+	}
+	return addressesOf(changesTo(s.behind(s.suspects...), printed.Changes))
+}
+
+// findCompanions looks for what Terraform must destroy before a cluster. -target
+// would leave it out, and a cloud may not delete a cluster that has nodes.
+func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
+	if printed == nil {
+		return
+	}
+	whole := survey{changes: printed.Changes}
+	needs := func(i rules.Instance, addresses []string) bool {
+		return slices.ContainsFunc(addresses, func(a string) bool { return slices.Contains(i.Dependencies, addr.Resource(a)) })
+	}
+	providers, clusters := s.providers(), whole.going(targets)
+	inside := func(address string) bool {
+		p, _ := s.providerOf(address)
+		return slices.Contains(providers, p)
+	}
+	for _, i := range s.instances {
+		if whole.does(i.Address, rules.Replace, rules.Delete) && needs(i, clusters) && !inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
+			s.companions = append(s.companions, i.Address)
+		}
+	}
+}
+
+// pending returns the changes that leave these providers' settings unknown.
+func (s *survey) pending(providers ...addr.Provider) []rules.Change {
+	return changesTo(s.behind(providers...), s.changes)
+}
+
+func changesTo(set trace.Set, changes []rules.Change) []rules.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c rules.Change) bool {
+		return c.Action == rules.Keep || c.Deposed != "" || !set.Has(c.Address)
+	})
+}
+
+// stored returns the instances of a set that are in the state.
+func (s *survey) stored(set trace.Set) (addresses []string) {
+	for _, i := range s.instances {
+		if set.Has(i.Address) {
+			addresses = append(addresses, i.Address)
+		}
+	}
+	return words.Distinct(addresses)
+}
+
+// does reports whether the plan takes one of these actions on an instance.
+func (s *survey) does(address string, actions ...rules.Action) bool {
+	return slices.ContainsFunc(s.changes, func(c rules.Change) bool {
+		return c.Address == address && c.Deposed == "" && slices.Contains(actions, c.Action)
+	})
+}
+
+// triggered returns what replace_triggered_by would replace along with the
+// changes. Once those are applied by themselves, Terraform no longer knows.
+func (s *survey) triggered() (addresses []string) {
+	for _, i := range s.instances {
+		if slices.ContainsFunc(s.config.Triggers(i.Address), func(t trace.Trigger) bool {
+			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c rules.Change) bool { return c.Triggers(t.Path) })
+		}) {
+			addresses = append(addresses, i.Address)
+		}
+	}
+	return addresses
+}
+
+func addressesOf(changes []rules.Change) (addresses []string) {
+	for _, c := range changes {
+		addresses = append(addresses, c.Address)
+	}
+	return words.Distinct(addresses)
+}

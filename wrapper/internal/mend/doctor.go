@@ -1,0 +1,162 @@
+package mend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tfmend/installer"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/team"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// A checkup is what doctor finds. It goes into bug reports, so nothing in it
+// may be a secret. Each part is filled in whatever became of those before it.
+type checkup struct {
+	Tfmend    buildInfo   `json:"tfmend"`
+	Terraform *binaryInfo `json:"terraform"`
+	Path      []pathEntry `json:"path"`
+	Settings  []setting   `json:"settings"`
+	TeamFile  string      `json:"team_file"`
+	Skip      []string    `json:"skip"`
+	State     string      `json:"state"`
+	// Damage is what `mend state` would mend.
+	Damage []rules.Edit `json:"damage"`
+	// Notes are worth knowing. Problems make some command fail.
+	Notes    []string `json:"notes"`
+	Problems []string `json:"problems"`
+}
+
+type pathEntry struct {
+	Path    string `json:"path"`
+	Version string `json:"version"`
+	Tfmend  bool   `json:"tfmend"`
+}
+
+func (c *checkup) note(format string, args ...any) {
+	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
+}
+
+func (c *checkup) problem(format string, args ...any) {
+	c.Problems = append(c.Problems, fmt.Sprintf(format, args...))
+}
+
+func runDoctor(s Setup, args arguments) error {
+	// An empty list is [] in JSON, where a nil one would be null.
+	c := &checkup{
+		Tfmend: s.build(), Settings: settingsIn(s.Env),
+		Path: []pathEntry{}, Skip: []string{}, Damage: []rules.Edit{}, Notes: []string{}, Problems: []string{},
+	}
+	for _, err := range s.BadSettings {
+		c.problem("%v", err)
+	}
+	if _, err := installer.New(installer.Config{Mirror: s.Installer.Mirror}); err != nil {
+		// The error quotes the value, in which any part may be the secret.
+		c.problem("TFMEND_MIRROR must be an http or https URL with no query, and with any credentials percent-encoded")
+		s.Installer.Mirror = ""
+	}
+	set := c.examineRules(s)
+	tf := c.examineTerraform(s)
+	c.Notes = append(c.Notes, rules.ProviderFaults(s.Dir.Providers())...)
+	c.examineState(s, set, tf)
+
+	if err := s.print(args, c, c.lines()...); err != nil {
+		return err
+	}
+	if len(c.Problems) > 0 {
+		return errors.New("the check found problems")
+	}
+	return nil
+}
+
+// examineRules returns the rules with none skipped, since damage is worth knowing of even where its rule is off.
+func (c *checkup) examineRules(s Setup) rules.Set {
+	config, err := team.Load(s.Dir.Root, s.Skip)
+	if err != nil {
+		c.problem("%v", err)
+	}
+	c.TeamFile, c.Skip = config.Path, append(c.Skip, config.Skip...)
+	config.Skip = nil
+	return config.Set
+}
+
+func (c *checkup) examineTerraform(s Setup) (tf installer.Terraform) {
+	in, err := installer.New(s.Installer)
+	if err == nil {
+		tf, err = in.Describe(context.Background(), s.Dir.Root)
+	}
+	switch {
+	case errors.Is(err, installer.ErrNotInstalled):
+		c.note("%v", err)
+	case err != nil:
+		c.problem("%v", err)
+	default:
+		c.Terraform = chosen(tf)
+	}
+
+	if in == nil {
+		in, _ = installer.New(installer.Config{Home: s.Installer.Home}) // any path is valid
+	}
+	for _, found := range in.OnPath() {
+		c.Path = append(c.Path, pathEntry{found.Path, found.Version, found.Self})
+	}
+	if len(c.Path) == 0 || !c.Path[0].Tfmend {
+		c.note("tfmend is not the first terraform on PATH, so scripts and other programs run without it; see `tfmend mend link -help`")
+	}
+	return tf
+}
+
+func (c *checkup) examineState(s Setup, set rules.Set, tf installer.Terraform) {
+	if s.Dir.ErroredState() != nil {
+		c.problem("%s is left from a run that could not save its state; compare it with `%s`, then push or remove it",
+			workdir.ErroredFile, s.Dir.CommandLine("state", "pull"))
+	}
+	keeper := repair.Open(s.Connect(func(context.Context) (installer.Terraform, error) {
+		if c.Terraform == nil {
+			return tf, errNoTerraform
+		}
+		return tf, nil
+	}), nil, s.Scratch)
+	if err := keeper.Err(); err != nil {
+		c.problem("cannot tell where the state is: %v", err)
+		return
+	}
+	c.State = keeper.String()
+	if keeper.Hosted() {
+		c.note("the state was not checked: runs that execute remotely are explained, but not mended")
+		return
+	}
+
+	snap, err := keeper.Read()
+	pull, pullFailed := errors.AsType[tfcli.Failure](err)
+	blank, _ := keeper.Blank()
+	switch {
+	case errors.Is(err, errNoTerraform):
+		c.note("the state was not checked: %v", errNoTerraform)
+	case pullFailed:
+		// A backend's own words may quote its address, with a token in it.
+		verdicts := set.JudgeAll(pull.Errors)
+		advice := fmt.Sprintf("run `%s` to see why", s.Dir.CommandLine("state", "pull"))
+		if i := slices.IndexFunc(verdicts, func(v rules.Verdict) bool { return v.Advice != "" }); i >= 0 {
+			advice = verdicts[i].Advice
+		}
+		c.problem("cannot read the state: %s", advice)
+	case err != nil:
+		c.problem("cannot read %v", err)
+	case blank:
+		c.problem("%s is empty, so Terraform takes it that nothing exists yet%s", keeper.Path, keeper.BackupHint())
+	case snap.State == nil:
+		c.note("there is no state yet")
+	default:
+		edits, _ := keeper.FindDamage(snap, set, nil)
+		if c.Damage = append(c.Damage, edits...); len(c.Damage) > 0 {
+			c.problem("the state is damaged; `%s` mends it", s.Dir.CommandLine("mend", "state"))
+		}
+	}
+}
+
+var errNoTerraform = errors.New("reading it takes a Terraform")

@@ -1,0 +1,118 @@
+// Package mend holds tfmend's own commands, `terraform mend NAME`.
+package mend
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"tfmend/installer"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// Setup is what the commands are given.
+type Setup struct {
+	// Version is tfmend's own.
+	Version   string
+	Dir       workdir.Dir
+	Env       cmdline.Env
+	Report    *report.Reporter
+	Installer installer.Config
+	Scratch   *state.Scratch
+	// Skip is TFMEND_SKIP, and BadSettings is what is wrong with the other settings.
+	Skip        string
+	BadSettings []error
+	// Connect takes over this process's signals, and returns a client for the Terraform that find returns.
+	Connect func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client
+}
+
+// A command is one of tfmend's own commands, `terraform mend NAME`.
+type command struct {
+	name string
+	// operand names its one argument, in brackets if that may be left out.
+	operand string
+	flags   []string
+	summary string
+	detail  string
+	run     func(Setup, arguments) error
+	// tolerant commands run even with a bad setting.
+	tolerant bool
+}
+
+// arguments is what follows a command's name.
+type arguments struct {
+	operand      string
+	json, dryRun bool
+	lockTimeout  time.Duration
+}
+
+// Run runs the command that the words after `terraform mend` name.
+func Run(words []string, s Setup) error {
+	words = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == "-no-color" })
+	if len(words) == 0 || slices.Contains([]string{"help", "-h", "-help", "--help"}, words[0]) {
+		return s.Report.Print(overview()...)
+	}
+	c, found := commandNamed(words[0])
+	if !found {
+		return fmt.Errorf("there is no command `mend %s`; choose from %s", words[0], strings.Join(commandNames(), ", "))
+	}
+	args, err := c.parse(words[1:])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		return s.Report.Print(c.help()...)
+	case err != nil:
+		return fmt.Errorf("%w\nusage: %s", err, c.usage())
+	case len(s.BadSettings) > 0 && !c.tolerant:
+		return s.BadSettings[0]
+	}
+	return c.run(s, args)
+}
+
+func (c command) flagSet(args *arguments) *flag.FlagSet {
+	set := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	for _, name := range c.flags {
+		switch name {
+		case "json":
+			set.BoolVar(&args.json, name, false, "Print JSON, one object on each line.")
+		case "dry-run":
+			set.BoolVar(&args.dryRun, name, false, "List the edits, and write nothing.")
+		case "lock-timeout":
+			set.DurationVar(&args.lockTimeout, name, 0, "Wait this long for the state lock, such as 30s.")
+		}
+	}
+	return set
+}
+
+// parse takes flags on either side of the operand.
+func (c command) parse(words []string) (args arguments, err error) {
+	set := c.flagSet(&args)
+	for err = set.Parse(words); err == nil && set.NArg() > 0; err = set.Parse(set.Args()[1:]) {
+		// An unset shell variable must not turn `state "$FILE"` into the current state.
+		if c.operand == "" || args.operand != "" || set.Arg(0) == "" {
+			return args, fmt.Errorf("unexpected argument %q", set.Arg(0))
+		}
+		args.operand = set.Arg(0)
+	}
+	if err == nil && args.operand == "" && c.operand != "" && c.operand[0] != '[' {
+		err = fmt.Errorf("%s is missing", c.operand)
+	}
+	return args, err
+}
+
+// print prints one piece of a command's data, as JSON or as lines for people.
+func (s Setup) print(args arguments, data any, lines ...string) error {
+	if args.json {
+		return s.Report.PrintJSON(data)
+	}
+	return s.Report.Print(lines...)
+}

@@ -1,0 +1,107 @@
+package mend
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"tfmend/installer"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/team"
+)
+
+func runState(s Setup, args arguments) error {
+	set, err := team.Load(s.Dir.Root, s.Skip)
+	if err != nil {
+		return err
+	}
+	keeper, err := s.keeper(args)
+	if err != nil {
+		return err
+	}
+	snap, err := keeper.Read()
+	if err != nil {
+		return fmt.Errorf("cannot read %w", err)
+	}
+	if snap.State == nil {
+		if _, err := os.Stat(keeper.Path); keeper.Path != "" && err != nil {
+			return fmt.Errorf("there is no state at %s; if the configuration has a backend, run `%s` first",
+				keeper.Path, s.Dir.CommandLine("init"))
+		}
+		return fmt.Errorf("%s is empty%s", keeper.Location, keeper.BackupHint())
+	}
+	for _, rule := range rules.MendedUnasked() {
+		if !set.On(rule) {
+			s.Report.Warn("not looking for %s, which is turned off", rule)
+		}
+	}
+
+	edits, journals := keeper.FindDamage(snap, set.Set, nil)
+	if len(edits) == 0 {
+		s.Report.Announce("found nothing to mend in %s", keeper.Location)
+		return nil
+	}
+	if !args.dryRun {
+		backup, err := keeper.Save(snap)
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", keeper.Location, err)
+		}
+		s.Report.Edits(edits, backup)
+		// The write took the lock and found the state as it was read. So the journals'
+		// runs have nothing more to store, unless it is in a file that someone may yet push.
+		for _, j := range journals {
+			if s.Dir.ErroredState() == nil {
+				j.Discard()
+			}
+		}
+	}
+	for _, e := range edits {
+		if args.dryRun || args.json {
+			if err := s.print(args, e, fmt.Sprintf("Would mend %s (%s)", e.Address, e.Rule)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func runUndo(s Setup, args arguments) error {
+	keeper, err := s.keeper(args)
+	if err != nil {
+		return err
+	}
+	backup, err := keeper.Undo()
+	if err != nil {
+		return fmt.Errorf("cannot undo: %w", err)
+	}
+	s.Report.Announce("restored %s from %s", keeper.Location, backup)
+	return nil
+}
+
+// keeper returns the keeper of the file that args name, or else of the current state.
+func (s Setup) keeper(args arguments) (*repair.Keeper, error) {
+	tf := s.Connect(func(ctx context.Context) (installer.Terraform, error) {
+		in, err := installer.New(s.Installer)
+		if err != nil {
+			return installer.Terraform{}, err
+		}
+		return in.Find(ctx, s.Dir.Root, "")
+	})
+	if args.operand != "" {
+		path := s.Dir.Path(args.operand)
+		if info, err := os.Stat(path); err != nil {
+			return nil, err
+		} else if !info.Mode().IsRegular() {
+			return nil, fmt.Errorf("%s is not a regular file; save the state in one first", path)
+		}
+		return repair.OpenFile(tf, path, args.lockTimeout, s.Scratch.Depot), nil
+	}
+	keeper := repair.Open(tf, cmdline.Flags{}.With("lock-timeout", args.lockTimeout.String()), s.Scratch)
+	if line := s.Dir.CommandLine; keeper.Hosted() {
+		return nil, fmt.Errorf("tfmend does not write to the %s backend; save `%s` in a FILE, run `%s`, then `%s`",
+			keeper.Backend, line("state", "pull"), line("mend", "state", "FILE"), line("state", "push", "FILE"))
+	}
+	return keeper, keeper.Err()
+}

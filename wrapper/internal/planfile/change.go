@@ -1,0 +1,163 @@
+package planfile
+
+import (
+	"errors"
+	"fmt"
+
+	"tfmend/internal/addr"
+	"tfmend/rules"
+)
+
+// Action is what an entry of a plan does, numbered as in the file.
+type Action uint64
+
+// The actions.
+const (
+	NoOp             Action = 0
+	Create           Action = 1
+	Read             Action = 2
+	Update           Action = 3
+	Delete           Action = 5
+	DeleteThenCreate Action = 6
+	CreateThenDelete Action = 7
+	Forget           Action = 8
+)
+
+// The fields of an entry for a resource instance, and of the change inside it.
+const (
+	deposedField  = 7
+	providerField = 8
+	changeField   = 9
+	privateField  = 10
+	forcedByField = 11 // the attributes that force a replacement
+	reasonField   = 12
+	addressField  = 13
+	previousField = 14
+
+	actionField          = 1
+	valuesField          = 2
+	sensitiveBeforeField = 3
+	sensitiveAfterField  = 4
+	importingField       = 5
+	generatedField       = 6
+	identityBeforeField  = 7
+	identityAfterField   = 8
+)
+
+// Change is a plan's entry for one object. The methods that edit it return a new one.
+type Change struct {
+	Address, Deposed string
+	// Previous is the address that the object had in the state, if it has moved.
+	Previous string
+	// Provider is the address of the provider configuration.
+	Provider  string
+	Action    Action
+	Importing bool
+
+	raw          []byte
+	entry, inner message
+}
+
+func parseChange(raw []byte) (c Change, err error) {
+	c.raw = raw
+	if c.entry, err = parseMessage(raw); err == nil {
+		c.inner, err = parseMessage(c.entry.last(changeField).content)
+	}
+	if err != nil {
+		return c, err
+	}
+	c.Address, c.Deposed, c.Provider = c.entry.text(addressField), c.entry.text(deposedField), c.entry.text(providerField)
+	c.Action, c.Importing = Action(c.inner.last(actionField).integer), c.inner.last(importingField).number != 0
+	if previous := c.entry.text(previousField); previous != c.Address {
+		c.Previous = previous
+	}
+	if addr.Type(c.Address) == "" {
+		return c, errors.New("its plan is damaged: a change has no address")
+	}
+	if _, known := plainActions[c.Action]; addr.Managed(c.Address) && (!known || len(c.inner.all(valuesField)) == 0) {
+		return c, fmt.Errorf("the change of %s is of a kind that tfmend does not know how to carry over", c.Address)
+	}
+	return c, errors.Join(
+		c.entry.checkKnown("the change of "+c.Address, deposedField, providerField, changeField, privateField,
+			forcedByField, reasonField, addressField, previousField),
+		c.inner.checkKnown("the change of "+c.Address, actionField, valuesField, sensitiveBeforeField, sensitiveAfterField,
+			importingField, generatedField, identityBeforeField, identityAfterField))
+}
+
+var plainActions = map[Action]rules.Action{
+	NoOp: rules.Keep, Create: rules.Create, Update: rules.Update, Delete: rules.Delete,
+	DeleteThenCreate: rules.Replace, CreateThenDelete: rules.Replace, Forget: rules.Forget,
+}
+
+// Plain returns the change of a managed object without its values.
+func (c Change) Plain() rules.Change {
+	return rules.Change{Address: c.Address, Deposed: c.Deposed, MovedFrom: c.Previous, Import: c.Importing, Action: plainActions[c.Action]}
+}
+
+// Values are stored as msgpack, each in field 1 of a message of its own.
+var (
+	nullValue    = wrapValue([]byte{0xc0})
+	unknownValue = wrapValue([]byte{0xd4, 0, 0})
+)
+
+func wrapValue(msgpack []byte) []byte { return message{}.with(1, msgpack).bytes() }
+
+// before is null for a create, which stores only the value after it.
+func (c Change) before() []byte {
+	if c.Action == Create {
+		return nullValue
+	}
+	return c.inner.all(valuesField)[0]
+}
+
+func (c Change) after() []byte {
+	values := c.inner.all(valuesField)
+	return values[len(values)-1]
+}
+
+// becomes returns the change with another action and other values. Why the old
+// action was chosen says nothing of the new one, so that is left out.
+func (c Change) becomes(action Action, values ...[]byte) Change {
+	c.Action, c.inner = action, c.inner.with(valuesField, values...).withInteger(actionField, uint64(action))
+	c.entry = c.entry.without(forcedByField, reasonField).with(changeField, c.inner.bytes())
+	c.raw = c.entry.bytes()
+	return c
+}
+
+// Finished returns a no-op for a change that has been made. Terraform still checks its conditions.
+func (c Change) Finished() Change { return c.becomes(NoOp, c.after()) }
+
+// Withdrawn returns a no-op for an update or replacement that is not to be made.
+func (c Change) Withdrawn() Change { return c.becomes(NoOp, c.before()) }
+
+// Replanned returns an update whose result is wholly unknown. Terraform plans such
+// an update again when it applies it, and then does nothing, updates in place, or refuses.
+func (c Change) Replanned() Change { return c.becomes(Update, c.before(), unknownValue) }
+
+// Recreated returns a create whose result is wholly unknown.
+func (c Change) Recreated() Change { return c.becomes(Create, unknownValue) }
+
+// Blanked returns the same create, update or replacement with a wholly unknown
+// result, so that its values come from the state that it is applied to.
+func (c Change) Blanked() Change {
+	if c.Action == Create {
+		return c.Recreated()
+	}
+	return c.becomes(c.Action, c.before(), unknownValue)
+}
+
+// Replacing returns a replacement, towards the change's own values, of an object given as msgpack.
+func (c Change) Replacing(object []byte, createFirst bool) Change {
+	c.inner = c.inner.without(sensitiveBeforeField, identityBeforeField)
+	if createFirst {
+		return c.becomes(CreateThenDelete, wrapValue(object), c.after())
+	}
+	return c.becomes(DeleteThenCreate, wrapValue(object), c.after())
+}
+
+// DeletingDeposed returns the second half of a replacement whose new object is made.
+func (c Change) DeletingDeposed(key string) Change {
+	c.Deposed, c.entry = key, c.entry.with(deposedField, []byte(key))
+	c.inner = c.inner.without(sensitiveAfterField, importingField, identityAfterField)
+	return c.becomes(Delete, c.before())
+}

@@ -1,0 +1,217 @@
+package planfile
+
+import (
+	"archive/zip"
+	"bytes"
+	"compress/flate"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/state"
+)
+
+// The fields of the plan, the same from Terraform 1.0 to 1.15 and in OpenTofu.
+const (
+	formatField    = 1
+	variablesField = 2
+	changesField   = 3
+	outputsField   = 4
+	targetField    = 5
+	backendField   = 13
+	versionField   = 14
+	modeField      = 17
+	erroredField   = 20
+	functionsField = 22
+	applyableField = 25
+
+	knownFormat = 3
+)
+
+// Plan is the decoded member "tfplan" of a plan file, which can be edited.
+type Plan struct {
+	Changes []Change
+
+	rest message
+}
+
+// Plan decodes the plan. It fails for one that holds anything that an edited copy
+// might get wrong: another format, deferred changes, actions, a state store, or a new field.
+func (f *File) Plan() (*Plan, error) {
+	m, err := f.message()
+	if err != nil {
+		return nil, err
+	}
+	if format := m.last(formatField).integer; format != knownFormat {
+		return nil, fmt.Errorf("it has format %d, and tfmend knows how to carry over only format %d", format, knownFormat)
+	}
+	// The unnamed ones are copied as they are: OpenTofu's excludes (6), relevant attributes (15), forced
+	// replacements (16), drift (18), checks (19), the time (21), completeness (26) and apply-time variables (28).
+	err = m.checkKnown("the plan", formatField, variablesField, changesField, outputsField, targetField, backendField,
+		versionField, modeField, erroredField, functionsField, applyableField, 6, 15, 16, 18, 19, 21, 26, 28)
+	if err != nil {
+		return nil, fmt.Errorf("%w; it may invoke actions or defer changes", err)
+	}
+	p := &Plan{rest: m.without(changesField)}
+	for _, raw := range m.all(changesField) {
+		c, err := parseChange(raw)
+		if err != nil {
+			return nil, err
+		}
+		p.Changes = append(p.Changes, c)
+	}
+	return p, nil
+}
+
+// Errored reports whether planning failed. Terraform refuses to apply such a plan.
+func (p *Plan) Errored() bool { return p.rest.last(erroredField).integer != 0 }
+
+// pairs reads a repeated field whose messages have a key in field 1 and a value in field 2.
+func (p *Plan) pairs(number protowire.Number) map[string][]byte {
+	pairs := map[string][]byte{}
+	for _, raw := range p.rest.all(number) {
+		if m, err := parseMessage(raw); err == nil {
+			pairs[m.text(1)] = m.last(2).content
+		}
+	}
+	return pairs
+}
+
+// dropPairs removes the messages of such a field for which drop is true.
+func (p *Plan) dropPairs(number protowire.Number, drop func(key string, value []byte) bool) {
+	p.rest = slices.DeleteFunc(slices.Clone(p.rest), func(f field) bool {
+		m, err := parseMessage(f.content)
+		return f.number == number && err == nil && drop(m.text(1), m.last(2).content)
+	})
+}
+
+// Variables returns the values that the plan was given, as JSON. Ephemeral ones are not stored.
+func (p *Plan) Variables() (map[string]json.RawMessage, error) {
+	values := map[string]json.RawMessage{}
+	for name, stored := range p.pairs(variablesField) {
+		text, err := decodeValue(stored, func([]byte) (cty.Type, error) { return cty.DynamicPseudoType, nil })
+		if err != nil {
+			return nil, fmt.Errorf("its value of the variable %s is damaged", name)
+		}
+		values[name] = text
+	}
+	return values, nil
+}
+
+// decodeValue turns a stored value into JSON. cty panics on some damaged input.
+func decodeValue(stored []byte, typeOf func([]byte) (cty.Type, error)) (text []byte, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("a value is damaged")
+		}
+	}()
+	m, err := parseMessage(stored)
+	if err != nil {
+		return nil, err
+	}
+	typ, err := typeOf(m.last(1).content)
+	if err != nil {
+		return nil, err
+	}
+	value, err := ctymsgpack.Unmarshal(m.last(1).content, typ)
+	if err != nil {
+		return nil, err
+	}
+	return ctyjson.SimpleJSONValue{Value: value}.MarshalJSON()
+}
+
+// SetVariable gives another value, as JSON, to a variable that the plan stores.
+func (p *Plan) SetVariable(name string, text json.RawMessage) error {
+	if _, stored := p.pairs(variablesField)[name]; !stored {
+		return nil
+	}
+	var value ctyjson.SimpleJSONValue
+	if err := value.UnmarshalJSON(text); err != nil {
+		return err
+	}
+	packed, err := ctymsgpack.Marshal(value.Value, cty.DynamicPseudoType)
+	if err != nil {
+		return err
+	}
+	p.dropPairs(variablesField, func(key string, _ []byte) bool { return key == name })
+	p.rest = append(p.rest, message{}.with(variablesField, message{}.with(1, []byte(name)).with(2, wrapValue(packed)).bytes())...)
+	return nil
+}
+
+// FunctionResults returns what calls such as file() gave while planning, as hashes
+// by a hash of the call. Terraform refuses an apply in which a call gives another.
+// OpenTofu keeps names in the same field, and they yield nothing here that can differ.
+func (p *Plan) FunctionResults() map[string][]byte { return p.pairs(functionsField) }
+
+// ForgetFunctionResults lets these calls give any result.
+func (p *Plan) ForgetFunctionResults(keys []string) {
+	p.dropPairs(functionsField, func(key string, _ []byte) bool { return slices.Contains(keys, key) })
+}
+
+// ForgetOutputs makes Terraform work out each output when it applies, and not take the planned value.
+func (p *Plan) ForgetOutputs() {
+	p.dropPairs(outputsField, func(_ string, change []byte) bool {
+		m, err := parseMessage(change)
+		return err == nil && Action(m.last(actionField).integer) != Delete
+	})
+}
+
+// TakeBackend gives the plan the backend of another, and so that one's credentials for it.
+func (p *Plan) TakeBackend(from *Plan) {
+	p.rest = p.rest.with(backendField, from.rest.all(backendField)...)
+}
+
+// Backend returns where the plan's apply writes the state. The Path is not known.
+func (f *File) Backend() (state.Location, error) {
+	m, err := parseMessage(f.backend)
+	if err != nil {
+		return state.Location{}, err
+	}
+	config, err := decodeValue(m.last(2).content, ctymsgpack.ImpliedType)
+	if err != nil {
+		return state.Location{}, errors.New("the plan file names no backend that tfmend can read")
+	}
+	return state.Location{Backend: m.text(1), Config: string(config), Workspace: m.text(3)}, nil
+}
+
+// Rewrite returns a copy of the file that holds this plan and starts from this state.
+func (f *File) Rewrite(p *Plan, from *rules.State) ([]byte, error) {
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	for _, member := range f.archive.File {
+		var err error
+		var w io.Writer
+		if member.Name != planMember && member.Name != stateMember {
+			err = archive.Copy(member)
+		} else if w, err = archive.Create(member.Name); err == nil && member.Name == stateMember {
+			_, err = from.WriteTo(w)
+		} else if err == nil {
+			err = p.write(w)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("its %s: %w", member.Name, err)
+		}
+	}
+	err := archive.Close()
+	return out.Bytes(), err
+}
+
+func (p *Plan) write(w io.Writer) error {
+	// A plan that had nothing to do is marked as not applyable, and its edited copy may have.
+	_, err := w.Write(p.rest.withInteger(applyableField, 1).bytes())
+	for _, c := range p.Changes {
+		if err == nil {
+			_, err = w.Write(message{}.with(changesField, c.raw)[0].raw)
+		}
+	}
+	return err
+}

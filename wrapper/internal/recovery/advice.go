@@ -1,0 +1,182 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tfmend/internal/shell"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// adviser says why a recovery has stopped, and what the user can do. It changes nothing.
+type adviser struct {
+	keeper *repair.Keeper
+	rules  rules.Set
+	report *report.Reporter
+	dir    workdir.Dir
+}
+
+// stopped ends a failed attempt. left is what remains to be rescued, and why, if
+// not nil, is what kept tfmend from going on. Of errors that no rule knows it says nothing.
+func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
+	d.report.Console.Release(false)
+	verdicts := a.Verdicts
+	if a.Leftover.Any() && !left.Any() && !d.keeper.Hosted() {
+		verdicts = a.Others
+	}
+	// Once a look has worked, the causes of the attempt's errors are gone.
+	if _, looked := errors.AsType[afterLook](why); !looked {
+		d.onVerdicts(a, verdicts, left)
+	}
+	if d.rules.On(rules.StateNotSaved) && left.Any() {
+		d.onLeftover(a, left, errors.Is(why, repair.ErrForeignLock))
+	} else if d.rules.On(rules.StateNotSaved) {
+		failure, _ := errors.AsType[tfcli.Failure](why)
+		d.onHeldLock(slices.Concat(a.Errors, failure.Errors))
+	}
+	if spent, ok := errors.AsType[retriesSpent](why); ok {
+		d.report.Fail("%v", spent)
+	} else if why != nil && a.Known() {
+		d.report.Fail("not retrying: %v", why)
+	}
+}
+
+// onVerdicts gives each distinct piece of advice once.
+func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Leftover) {
+	known := sync.OnceValue(func() *rules.State {
+		if a.Before == nil && !d.keeper.Hosted() {
+			if snap, err := d.keeper.Read(); err == nil {
+				return snap.State
+			}
+		}
+		return a.Before
+	})
+	var events []report.Event
+	for i, v := range verdicts {
+		// One failure of the backend makes three errors, and the exact commands follow.
+		repeated := slices.ContainsFunc(verdicts[:i], func(w rules.Verdict) bool { return left.Any() && w.Rule == v.Rule })
+		advice := v.Explain(known)
+		// A team's rule has nothing to say but that it allows a retry.
+		if repeated || left.Unwritten && rules.Unsaved(a.Errors[i]) || advice == "" || v.Retry && !slices.Contains(rules.Names(), v.Rule) {
+			continue
+		}
+		if v.Rule != rules.Unknown {
+			advice += " (" + v.Rule + ")"
+		}
+		at := slices.IndexFunc(events, func(e report.Event) bool { return e.Text == advice })
+		if at < 0 {
+			at, events = len(events), append(events, report.Event{Level: report.Failure, Text: advice, Rule: v.Rule, Action: "explained"})
+		}
+		if v.Address != "" && !slices.Contains(events[at].Addresses, v.Address) {
+			events[at].Addresses = append(events[at].Addresses, v.Address)
+		}
+	}
+	for _, e := range events {
+		d.report.Emit(e)
+	}
+}
+
+// onLeftover prints the commands that save the state and release the lock by
+// hand. foreign is set if the lock is known not to be the attempt's.
+func (d adviser) onLeftover(a Attempt, left repair.Leftover, foreign bool) {
+	const file = workdir.ErroredFile
+	push, unlock := d.dir.CommandLine("state", "push", file), ""
+	if left.Locked && !foreign {
+		push = d.dir.CommandLine("state", "push", "-lock=false", file)
+		lock, err := d.keeper.OwnLock(a.Holder)
+		if foreign = errors.Is(err, repair.ErrForeignLock); err == nil {
+			unlock = d.dir.CommandLine("force-unlock", "-force", lock.ID)
+		} else if !foreign {
+			// With dead credentials the ID cannot be had now, so the command finds it.
+			probe := d.dir.CommandLine(strings.Fields(tfcli.LockProbe + " " + tfcli.NoResource)...)
+			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, d.dir.CommandLine("force-unlock", "-force"), probe, shell.Quote("sed", "-n", "s/^ *ID: *//p"))
+		}
+	}
+	lines := []string{"the state is still locked; with working credentials, run:"}
+	if left.Unsaved {
+		lines = []string{"this run's state is only in " + d.dir.Path(file) + "; do not apply before it is saved. " +
+			"With working credentials, run in this order:", push}
+	}
+	if left.Unwritten {
+		// Terraform claims to have written the file even if it could not create it.
+		lines[0] = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, save that as " +
+			file + "; if not, leave out the push, and import what this run created before you apply. With working credentials, run:"
+	}
+	if foreign {
+		lines[0] = "another run may hold the lock or have written; once it has ended, compare `" +
+			d.dir.CommandLine("state", "pull") + "` with " + d.dir.Path(file) + " before you run:"
+	}
+	if unlock != "" {
+		lines = append(lines, unlock)
+	}
+	if len(lines) > 1 {
+		d.report.Fail("%s", strings.Join(lines, "\n  "))
+	}
+}
+
+// onHeldLock is for a remote lock that this user took on this machine. A killed
+// run leaves one behind, as does one whose credentials expire while it loads the
+// state. Neither says so, and Terraform suggests only -lock=false.
+func (d adviser) onHeldLock(errs []rules.Diagnostic) {
+	// Beside an unsaved state, releasing the lock is not the first step.
+	if d.keeper.Err() != nil || d.keeper.Path != "" || d.dir.ErroredState() != nil {
+		return
+	}
+	for _, e := range errs {
+		if lock, found := state.ParseLock(e.Detail); found && lock.Who == state.Me() {
+			d.report.Fail("the lock was taken by this user on this machine, at %s; if that run has ended, and only then, release it:\n  %s",
+				lock.Created.Format(time.RFC3339), d.dir.CommandLine("force-unlock", "-force", lock.ID))
+		}
+	}
+}
+
+// onReplacements names the approved replacements that no plan would show again by itself.
+func (d adviser) onReplacements(a Attempt) {
+	var owed []string
+	for _, c := range a.approved() {
+		if steps := a.Progress.Steps(c.Address); c.Action == rules.Replace && !steps.Created && steps.Deleted == 0 {
+			owed = append(owed, c.Address)
+		}
+	}
+	if len(owed) > 0 {
+		d.report.Fail("Terraform may forget approved replacements that have not happened; keep them by planning with %s",
+			shell.Quote(cmdline.Flags{}.With("replace", owed...).Args()...))
+	}
+}
+
+// announceRetry says why an attempt is retried, in each rule's own words, and what comes next.
+func announceRetry(to *report.Reporter, a Attempt, next string) {
+	to.Announce("%s; %s", causes(to, a, "retried"), next)
+}
+
+// causes says in a few words why an attempt can be retried, and records the action under each rule.
+func causes(to *report.Reporter, a Attempt, action string) string {
+	var seen, texts []string
+	for _, v := range a.Verdicts {
+		rule := rules.Named(v.Rule)
+		// The errors of a lost backend allow no retry by themselves. One of them names the expiry.
+		if slices.Contains(seen, v.Rule) || rule.Cause == "" && !v.Retry {
+			continue
+		}
+		seen = append(seen, v.Rule)
+		text := v.Advice
+		if rule.Cause != "" {
+			text = rule.Cause + " (" + rule.Name + ")"
+		}
+		addresses := a.where(func(w rules.Verdict) bool { return w.Rule == v.Rule })
+		to.Emit(report.Event{Addresses: addresses, Rule: v.Rule, Action: action})
+		texts = append(texts, words.About(addresses, text))
+	}
+	return strings.Join(texts, "; ")
+}

@@ -1,0 +1,157 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// checker does what comes before and after the user's command in every run,
+// healthy or not. Whatever goes wrong in it, Terraform still runs.
+type checker struct {
+	mender
+	command    cmdline.Command
+	dir        workdir.Dir
+	supervisor *proc.Supervisor
+	observe    bool
+
+	// journals are those that earlier runs left.
+	journals []*state.Journal
+	// mended is set once it has edited the state, and warned once it has said that it cannot check.
+	mended, warned bool
+}
+
+// beforeAnything holds the one check that can keep Terraform from running. After
+// a kill between emptying the state and filling it, Terraform would create everything anew.
+func (c *checker) beforeAnything(mayBeBlank bool) error {
+	if c.command.Plans() {
+		switch blank, torn := c.keeper.Blank(); {
+		case torn && c.keeper.BackupHint() != "":
+			err := fmt.Errorf("%s was left empty by a run that was killed%s; or remove it to start from nothing", c.keeper.Path, c.keeper.BackupHint())
+			if !c.observe {
+				return err
+			}
+			c.report.Warn("would stop here: %v", err)
+		case blank && !mayBeBlank:
+			c.report.Warn("%s is empty, so Terraform takes it that nothing exists yet%s", c.keeper.Path, c.keeper.BackupHint())
+		}
+	}
+	if c.command.Name != "init" && c.rules.On(rules.StateNotSaved) && c.dir.ErroredState() != nil {
+		c.report.Warn("%s is left from an earlier run, and may hold changes that the backend lacks; "+
+			"tfmend never pushes it: compare it with `%s`, then push or remove it", workdir.ErroredFile, c.dir.CommandLine("state", "pull"))
+	}
+	return nil
+}
+
+// startingState mends known damage before a command. For an apply it returns the
+// state that the apply starts from and the saved plan, where they are known.
+func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rules.State, *planfile.File) {
+	if c.keeper.Hosted() {
+		return nil, nil
+	}
+	if c.command.PlanFile() == "" {
+		return c.mendKnownDamage(), nil
+	}
+	// Any write would make the plan stale, so there is nothing to mend.
+	var before *rules.State
+	plan, err := savedPlan()
+	if err == nil {
+		before, err = plan.State()
+	} else if errors.Is(err, planfile.ErrOpaque) {
+		// An encrypted plan is not resumed, but its failed updates are put back.
+		var snap *state.Snapshot
+		if snap, err = c.keeper.Read(); err == nil {
+			before = snap.State
+		}
+	}
+	if err != nil {
+		c.stepAside("the plan file "+c.command.PlanFile(), err)
+	}
+	return before, plan
+}
+
+func (c *checker) mendKnownDamage() *rules.State {
+	switch {
+	case !c.command.Plans():
+		return nil
+	case c.keeper.Err() != nil:
+		c.stepAside("the backend", c.keeper.Err())
+		return nil
+	// An apply needs the whole state anyway, to roll back to.
+	case !c.command.Applies() && (!c.rules.MendsUnasked() || c.keeper.SurelyClean()):
+		return nil
+	}
+	snap, err := c.keeper.Read()
+	if err != nil {
+		c.stepAside("the state", err)
+		return nil
+	}
+	edits, journals := c.keeper.FindDamage(snap, c.rules, nil)
+	if c.observe {
+		for _, e := range edits {
+			c.report.Emit(report.Event{Addresses: []string{e.Address}, Rule: e.Rule, Action: observed, Text: "would mend its state (" + e.Rule + ")"})
+		}
+	} else if err := c.save(snap, edits); err != nil {
+		c.report.Warn("%v", err) // the journals are still owed
+	} else {
+		c.journals, c.mended = journals, c.mended || len(edits) > 0
+	}
+	return snap.State
+}
+
+// openJournal notes what an apply may have to roll back, should tfmend be killed.
+func (c *checker) openJournal(before *rules.State) *state.Journal {
+	if !c.command.Applies() || !c.rules.On(rules.FailedUpdate) || c.observe || c.keeper.Err() != nil {
+		return nil
+	}
+	journal, err := c.keeper.OpenJournal(before)
+	if err != nil {
+		c.stepAside("for failed helm updates, should this run be killed", err)
+	}
+	return journal
+}
+
+// afterSuccess closes the journals that earlier runs left. The command held the
+// lock after those runs had let go of it. But a killed run's Terraform may still
+// have been writing when the state was first checked, so it is checked again.
+func (c *checker) afterSuccess() error {
+	if c.command.Name == "init" {
+		for _, line := range rules.ProviderFaults(c.dir.Providers()) {
+			c.report.Warn("%s", line)
+		}
+	}
+	if len(c.journals) == 0 || c.dir.ErroredState() != nil {
+		return nil
+	}
+	snap, err := c.keeper.Read()
+	if err != nil {
+		return nil // the journals stay for the next run
+	}
+	edits := repair.Replay(snap, c.journals)
+	if err := c.save(snap, edits); err != nil {
+		return err
+	}
+	for _, j := range c.journals {
+		j.Discard()
+	}
+	if len(edits) > 0 {
+		return errors.New("an earlier run stored a failed update while this one waited, so this one missed that change; run it again")
+	}
+	return nil
+}
+
+// stepAside says, once, that tfmend's own checking failed.
+func (c *checker) stepAside(what string, err error) {
+	if !c.warned && !c.supervisor.Interrupted() {
+		c.warned = true
+		c.report.Warn("cannot check %s: %v; leaving it to Terraform", what, err)
+	}
+}

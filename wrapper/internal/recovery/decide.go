@@ -1,0 +1,124 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/proc"
+)
+
+// Remedy is what is done about a failed attempt.
+type Remedy int
+
+// The remedies.
+const (
+	// Stop leaves a state from which the next plan shows all that remains, and says what to do.
+	Stop Remedy = iota
+	// Repeat runs the command again. It is for one that has changed nothing.
+	Repeat
+	// Resume applies what is left of the approved plan.
+	Resume
+	// Stage looks for a pending cluster change behind a provider that has no settings.
+	Stage
+)
+
+// Step is the decision on a failed attempt. Its parts are carried out in this order.
+type Step struct {
+	// Renew is set if the refresh command is to be run.
+	Renew bool
+	// Rescue is set if the attempt's state is to be saved and its lock released.
+	Rescue bool
+	Remedy Remedy
+	// Why is the reason for a Stop. It is nil if the errors' own advice says it all.
+	Why error
+}
+
+// Situation is what the decision depends on, besides the attempt.
+type Situation struct {
+	// Hosted is set if the command executes remotely.
+	Hosted bool
+	// Interrupted is set after one interrupt, and Abandoned after a second.
+	Interrupted, Abandoned bool
+	// CanRenew is set if there is a refresh command, and MayRescue unless that rule is off.
+	CanRenew, MayRescue bool
+	// Retries is the most that the user allows.
+	Retries int
+}
+
+// decide picks the step that follows a failed attempt.
+func decide(a Attempt, s Situation) Step {
+	if s.Hosted {
+		return Step{Why: errors.New("the run executes remotely, where tfmend cannot mend it")}
+	}
+	step := Step{Rescue: a.Leftover.Any() && s.MayRescue && !s.Abandoned}
+	step.Remedy, step.Why = remedyFor(a, s)
+	step.Renew = s.CanRenew && a.Asks(rules.Renewal) && (step.Rescue || step.Remedy == Repeat || step.Remedy == Resume)
+	return step
+}
+
+func remedyFor(a Attempt, s Situation) (Remedy, error) {
+	forbidding := slices.IndexFunc(a.Others, func(v rules.Verdict) bool { return !v.Retry })
+	added, changed, destroyed := a.Progress.Finished()
+	switch {
+	case a.Interrupted || s.Interrupted:
+		return Stop, proc.ErrInterrupted
+	case a.Retry > 0 && a.Retry >= s.Retries:
+		return Stop, retriesSpent{s.Retries}
+	case a.Leftover.Any() && (!s.MayRescue || !a.backendExpired()):
+		return Stop, nil
+	case a.Retry == 0 && a.Asks(rules.Staging):
+		return Stage, nil
+	case forbidding >= 0 && slices.ContainsFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Retry || v.Asks(rules.Renewal) }):
+		return Stop, fmt.Errorf("the run has other errors too, such as %s", a.nameOther(forbidding))
+	case forbidding >= 0 || a.Exit.Code != 1 || len(a.Errors) == 0:
+		return Stop, nil
+	case s.Retries == 0:
+		return Stop, errors.New("TFMEND_RETRIES is 0")
+	case a.Retry > 0 && added+changed+destroyed == 0:
+		return Stop, errors.New("the last attempt finished no change, so another would only fail again")
+	case a.Blind:
+		return Stop, errors.New("-concise hides how far the apply got")
+	case a.Saved || a.Plan != nil || a.Progress.Began():
+		return Resume, nil
+	default:
+		return Repeat, nil
+	}
+}
+
+// backendExpired reports whether it was dead credentials that cut the attempt off from its backend.
+func (a Attempt) backendExpired() bool {
+	for i, d := range a.Errors {
+		if a.Verdicts[i].Asks(rules.Distrust) && ofLostBackend(d) {
+			return true
+		}
+	}
+	return false
+}
+
+// maxHeading is more than any of Terraform's own headings needs.
+const maxHeading = 80
+
+// nameOther names the error behind a.Others[i] by its address, and by its heading
+// up to where a quoted value or a server's answer, and so a secret, may begin.
+func (a Attempt) nameOther(i int) string {
+	d := slices.DeleteFunc(slices.Clone(a.Errors), ofLostBackend)[i]
+	heading := d.Summary[:min(strings.IndexAny(d.Summary+":", ":\"'`(={"), maxHeading)]
+	name := fmt.Sprintf("%q", strings.TrimSpace(strings.ToValidUTF8(heading, "")))
+	if d.Address != "" {
+		name += " at " + d.Address
+	}
+	return name
+}
+
+// retriesSpent is the reason for stopping after the last retry that is allowed.
+type retriesSpent struct{ limit int }
+
+func (e retriesSpent) Error() string {
+	if e.limit == 1 {
+		return "the retry did not succeed, and tfmend retries only once; TFMEND_RETRIES allows more"
+	}
+	return fmt.Sprintf("the retry did not succeed, and TFMEND_RETRIES allows only %d", e.limit)
+}

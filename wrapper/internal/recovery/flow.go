@@ -1,0 +1,235 @@
+// Package recovery runs one watched command, and recovers it if it can. A
+// finished [Attempt] is a value; [decide] picks the next step from it; and a
+// remedy carries that step out. [Watch] is the place to start reading.
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/team"
+	"tfmend/wrapper/internal/tfcli"
+)
+
+// Job is a command to watch, with the parts that it takes.
+type Job struct {
+	Command cmdline.Command
+	// SavedPlan returns the plan that the command names, or nil.
+	SavedPlan func() (*planfile.File, error)
+	Rules     team.Config
+	// Retries, Observe and ClusterChange are the settings of those names.
+	Retries       int
+	Observe       bool
+	ClusterChange string
+
+	Terraform *tfcli.Client
+	Keeper    *repair.Keeper
+	Refresher credentials.Refresher
+	Report    *report.Reporter
+	Scratch   *state.Scratch
+}
+
+// Outcome sums up a watched command.
+type Outcome string
+
+// The outcomes.
+const (
+	// Healthy means that the command succeeded and tfmend did nothing.
+	Healthy Outcome = "healthy"
+	// Mended means that it succeeded at once, after tfmend had edited the state.
+	Mended Outcome = "mended"
+	// Recovered means that it succeeded on a retry.
+	Recovered Outcome = "recovered"
+	// Stopped means that tfmend knew the failure, and did not get past it.
+	Stopped Outcome = "stopped"
+	// Failed means that no rule knew the failure.
+	Failed Outcome = "failed"
+)
+
+// Result is how a watched command ended.
+type Result struct {
+	Exit    proc.Exit
+	Outcome Outcome
+}
+
+// flow holds the steps of a recovery. Each has only the parts that it needs.
+type flow struct {
+	job     Job
+	check   *checker
+	run     runner
+	mend    mender
+	access  *access
+	advise  adviser
+	inputs  frozen
+	builder coder
+}
+
+// Watch runs the command, and recovers it if it can. An error means that tfmend
+// itself has failed the command.
+func Watch(job Job) (Result, error) {
+	tf, say := job.Terraform, job.Report
+	f := flow{job: job, builder: coder{tf.Dir, tf.Env}}
+	f.mend = mender{job.Keeper, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
+	f.check = &checker{mender: f.mend, command: job.Command, dir: tf.Dir, supervisor: tf.Supervisor, observe: job.Observe}
+	f.run = runner{tf: tf, command: job.Command, rules: job.Rules.Set, openJournal: f.check.openJournal, canRenew: job.Refresher.Command != ""}
+	f.access = &access{tf: tf, keeper: job.Keeper, refresher: job.Refresher, report: say}
+	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir}
+
+	result, err := f.watch()
+	if err != nil {
+		return Result{proc.Exit{Code: 1}, Stopped}, err
+	}
+	say.Console.Release(result.Outcome != Stopped && result.Outcome != Failed)
+	return result, nil
+}
+
+func (f flow) watch() (Result, error) {
+	if err := f.check.beforeAnything(f.builder.inBuild()); err != nil {
+		return Result{}, err
+	}
+	f.inputs = freeze(f.job.Terraform, f.job.Command)
+	first, err := f.run.attempt(f.asGiven(0))
+	if err != nil {
+		return Result{}, err
+	}
+	last := first
+	for again := true; again && last.Failed(); {
+		last, again = f.recover(last)
+	}
+	if err := f.builder.keepVariables(f.job.Command, first, last); err != nil {
+		f.job.Report.Warn("cannot keep Coder's variables, so this plan's apply may not be resumed: %v", err)
+	}
+	switch {
+	case last.Failed() && (last.Known() || first.Known()):
+		return Result{last.Exit, Stopped}, nil
+	case last.Failed():
+		return Result{last.Exit, Failed}, nil
+	}
+	if err := f.check.afterSuccess(); err != nil {
+		return Result{}, err
+	}
+	switch {
+	case first.Failed():
+		return Result{last.Exit, Recovered}, nil
+	case f.check.mended:
+		return Result{last.Exit, Mended}, nil
+	default:
+		return Result{last.Exit, Healthy}, nil
+	}
+}
+
+// asGiven prepares the user's own command, after this many retries.
+func (f flow) asGiven(retry int) launch {
+	l := launch{Call: f.job.Terraform.AsGiven(f.job.Command), Retry: retry, MayRecover: retry < f.job.Retries && !f.job.Observe}
+	l.Before, l.Plan = f.check.startingState(f.job.SavedPlan)
+	return l
+}
+
+// recover deals with a failed attempt. It returns the next one and true, or, if
+// it has stopped, the attempt that decides the exit code and false.
+func (f flow) recover(a Attempt) (Attempt, bool) {
+	supervisor := f.job.Terraform.Supervisor
+	step := decide(a, Situation{
+		Hosted: f.job.Keeper.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
+		CanRenew: f.job.Refresher.Command != "", MayRescue: f.job.Rules.On(rules.StateNotSaved), Retries: f.job.Retries,
+	})
+	if f.job.Observe {
+		f.advise.observed(a, step)
+		return a, false
+	}
+
+	// First regain access: renew the credentials, and save what could not be saved without them.
+	var left mark
+	var why error
+	if step.Renew {
+		left = f.mend.mark(a)
+		why = f.access.renew(a)
+	}
+	elsewhere := f.checkPlace(a)
+	leftover := a.Leftover
+	if step.Rescue && elsewhere == nil {
+		var err error
+		leftover, err = f.access.rescue(a)
+		why = errors.Join(why, err)
+	}
+	if elsewhere != nil || f.job.Keeper.Hosted() {
+		f.advise.stopped(a, repair.Leftover{}, cmp.Or(step.Why, why, elsewhere))
+		return a, false
+	}
+
+	// Then mend the state, whatever comes next, and carry out the remedy.
+	var next launch
+	if why = cmp.Or(why, step.Why); why == nil && step.Remedy == Resume {
+		next, why = f.resumer().resume(a, left)
+	} else if f.mend.withoutResuming(a, left, leftover); why == nil && step.Remedy == Repeat {
+		next, why = f.repeat(a)
+	} else if why == nil && step.Remedy == Stage {
+		return f.stager().changeCluster(a), false
+	}
+	if why == nil && step.Remedy != Stop {
+		second, err := f.run.attempt(next)
+		if why = err; err == nil {
+			return second, true
+		}
+	}
+	f.advise.stopped(a, leftover, why)
+	if step.Remedy == Resume || a.Retry > 0 {
+		f.advise.onReplacements(a)
+	}
+	return a, false
+}
+
+// checkPlace fails if tfmend's own calls would reach another state than the attempt did.
+func (f flow) checkPlace(a Attempt) error {
+	if a.Command == "init" || f.job.Keeper.Err() != nil {
+		return nil
+	}
+	if a.Plan == nil {
+		return f.job.Keeper.CheckPlace(f.job.Keeper.Location)
+	}
+	worked, err := a.Plan.Backend()
+	if err != nil {
+		return err
+	}
+	return f.job.Keeper.CheckPlace(worked)
+}
+
+// repeat prepares to run a command again that failed before it changed anything.
+func (f flow) repeat(a Attempt) (launch, error) {
+	if _, err := f.inputs.check(f.job.Terraform, nil); err != nil {
+		return launch{}, err
+	}
+	if err := f.mend.reported(a); err != nil {
+		return launch{}, err
+	}
+	announceRetry(f.job.Report, a, "running "+a.Command+" again")
+	select {
+	case <-time.After(a.pause()):
+	case <-f.job.Terraform.Supervisor.Context().Done():
+		return launch{}, proc.ErrInterrupted
+	}
+	return f.asGiven(a.Retry + 1), nil
+}
+
+func (f flow) resumer() resumer {
+	return resumer{
+		tf: f.job.Terraform, command: f.job.Command, savedPlan: f.job.SavedPlan, rules: f.job.Rules, retries: f.job.Retries,
+		report: f.job.Report, scratch: f.job.Scratch, mend: f.mend, inputs: f.inputs, renewed: f.access.renewed, builder: f.builder,
+	}
+}
+
+func (f flow) stager() stager {
+	return stager{
+		tf: f.job.Terraform, command: f.job.Command, mode: f.job.ClusterChange, report: f.job.Report, scratch: f.job.Scratch,
+		check: f.check, run: f.run, mend: f.mend, advise: f.advise,
+	}
+}

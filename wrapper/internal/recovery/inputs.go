@@ -1,0 +1,182 @@
+package recovery
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"tfmend/internal/words"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/hclfile"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/trace"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// frozen is what an apply's inputs were when it started. A retry that read other
+// inputs would apply what nobody approved. It is empty for any other command.
+type frozen struct {
+	// sources is nil if a saved plan holds the configuration.
+	sources workdir.Sources
+	// varFiles holds the text of the variable files, by path.
+	varFiles map[string][]byte
+	env      cmdline.Env
+}
+
+func freeze(tf *tfcli.Client, cmd cmdline.Command) (f frozen) {
+	if cmd.Applies() {
+		f.varFiles, f.env = readVarFiles(tf), tf.Env
+	}
+	if cmd.Applies() && cmd.PlanFile() == "" {
+		f.sources, _ = tf.Dir.Sources() // Terraform reports a damaged list of modules
+	}
+	return f
+}
+
+func readVarFiles(tf *tfcli.Client) map[string][]byte {
+	paths := tf.Dir.VarFiles()
+	for _, flag := range tf.Variables.Only("var-file") {
+		if !tf.Pipes.Holds(flag.Value) {
+			paths = append(paths, tf.Dir.Path(flag.Value))
+		}
+	}
+	files := map[string][]byte{}
+	for _, path := range paths {
+		// Reading a pipe would take its content from Terraform.
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !tfcli.ReadsOnce(path) {
+			files[path], _ = os.ReadFile(path) // Terraform reports an unreadable one
+		}
+	}
+	return files
+}
+
+// inputs is the configuration of an apply, checked, and the credentials that have changed in its variable files.
+type inputs struct {
+	config  *trace.Config
+	renewed map[string]json.RawMessage
+}
+
+// isCredential reports whether a root variable holds a credential.
+func (in inputs) isCredential(variable string) bool {
+	return credentials.Named(variable) || slices.Contains(in.config.ProviderReads(credentials.Named, in.config.Providers()...).Variables, variable)
+}
+
+// check fails if anything but credentials has changed since the apply started, or
+// since the plan, which may be nil, was made.
+func (f frozen) check(tf *tfcli.Client, plan *planfile.File) (in inputs, err error) {
+	if f.varFiles == nil {
+		return in, nil
+	}
+	now, err := tf.Dir.Sources()
+	if err != nil {
+		return in, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	if err := f.checkConfiguration(now, tf.Dir.Providers(), plan); err != nil {
+		return in, fmt.Errorf("%w, so nothing more was applied; plan again and review", err)
+	}
+	if in.config, err = trace.Load(now); err != nil {
+		return in, fmt.Errorf("cannot read the configuration: %w", err)
+	}
+	in.renewed = map[string]json.RawMessage{}
+	files := readVarFiles(tf)
+	for _, path := range words.Distinct(slices.AppendSeq(slices.Collect(maps.Keys(files)), maps.Keys(f.varFiles))) {
+		if bytes.Equal(f.varFiles[path], files[path]) {
+			continue
+		}
+		was, is := readValues(path, f.varFiles[path]), readValues(path, files[path])
+		for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is)) {
+			switch {
+			case bytes.Equal(was[name], is[name]):
+			case is[name] != nil && in.isCredential(name):
+				in.renewed[name] = is[name]
+			case plan == nil: // a plan holds its own values
+				return in, fmt.Errorf("the var file %s has changed in more than its credentials since the command started, "+
+					"so nothing more was applied; plan again and review", path)
+			}
+		}
+	}
+	return in, nil
+}
+
+func (f frozen) checkConfiguration(now workdir.Sources, locked map[string]string, plan *planfile.File) error {
+	if plan == nil {
+		if changed := f.sources.Changed(now, sameButForCredentials); len(changed) > 0 {
+			return fmt.Errorf("the configuration file %s has changed since the command started", words.List(words.Distinct(changed)))
+		}
+		return nil
+	}
+	planned, err := plan.Sources()
+	if err != nil {
+		return fmt.Errorf("the configuration in the plan file cannot be read: %w", err)
+	}
+	if changed := planned.Changed(now, func(string, []byte, []byte) bool { return false }); len(changed) > 0 {
+		return fmt.Errorf("the configuration file %s is not as it was in the plan", words.List(words.Distinct(changed)))
+	}
+	wasLocked, err := plan.Providers()
+	if err != nil {
+		return fmt.Errorf("the provider locks in the plan file cannot be read: %w", err)
+	}
+	for _, source := range slices.AppendSeq(slices.Sorted(maps.Keys(wasLocked)), maps.Keys(locked)) {
+		if wasLocked[source] != locked[source] {
+			return fmt.Errorf("provider %s was locked at %q and is now at %q", source, wasLocked[source], locked[source])
+		}
+	}
+	return nil
+}
+
+// readValues returns the values in a variable file as JSON. A file that Terraform would reject has none.
+func readValues(path string, text []byte) map[string]json.RawMessage {
+	values := map[string]json.RawMessage{}
+	if body, err := hclfile.Parse(path, text); err == nil {
+		attrs, _ := body.JustAttributes()
+		for name, attr := range attrs {
+			if value, diags := attr.Expr.Value(nil); !diags.HasErrors() {
+				values[name], _ = ctyjson.SimpleJSONValue{Value: value}.MarshalJSON() // a constant always encodes
+			}
+		}
+	}
+	return values
+}
+
+// sameButForCredentials allows for a generated file, such as Terragrunt's, that
+// has the credentials of a provider or a backend written into it.
+func sameButForCredentials(name string, was, is []byte) bool {
+	return !strings.HasSuffix(name, ".json") && bytes.Equal(withoutCredentials(was), withoutCredentials(is))
+}
+
+func withoutCredentials(text []byte) []byte {
+	file, diags := hclsyntax.ParseConfig(text, "", hcl.InitialPos)
+	if diags.HasErrors() {
+		return text
+	}
+	// Their bytes are zeroed and then dropped, since a new token may have another length.
+	text = bytes.Clone(text)
+	for _, block := range file.Body.(*hclsyntax.Body).Blocks {
+		if block.Type != "provider" && block.Type != "terraform" {
+			continue
+		}
+		_ = hclsyntax.VisitAll(block, func(node hclsyntax.Node) hcl.Diagnostics {
+			if attr, ok := node.(*hclsyntax.Attribute); ok && credentials.Named(attr.Name) {
+				clear(attr.Expr.Range().SliceBytes(text))
+			} else if object, ok := node.(*hclsyntax.ObjectConsExpr); ok {
+				for _, item := range object.Items {
+					if credentials.Named(hcl.ExprAsKeyword(item.KeyExpr)) {
+						clear(item.ValueExpr.Range().SliceBytes(text))
+					}
+				}
+			}
+			return nil
+		})
+	}
+	return bytes.ReplaceAll(text, []byte{0}, nil)
+}

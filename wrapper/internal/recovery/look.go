@@ -1,0 +1,146 @@
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/recovery/remainder"
+	"tfmend/wrapper/internal/tfcli"
+)
+
+// sighting is the result of a look: a refresh-only plan that is never applied.
+type sighting struct {
+	plan  *planfile.Plan
+	state *rules.State
+}
+
+const (
+	// readyWithin is how long a kept object is waited for, about as long as providers wait for a create.
+	readyWithin = 30 * time.Minute
+	// The pause between two looks doubles from the first of these to the second.
+	firstPause, longestPause = time.Second, 30 * time.Second
+)
+
+// look reads the credentials behind the providers, the objects in flight, and the
+// witnesses that show whether those credentials are for the same place. base is
+// the state that the remainder will start from.
+func (r resumer) look(s standing, base *rules.State) (sighting, error) {
+	witnesses := chooseWitnesses(s)
+	read := slices.Concat(s.ledger.Unsure(s.stored.State), witnesses.addresses(), s.dataToRead(base))
+	targets := slices.Concat(read, s.otherTargets(witnesses))
+	for pause, began := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
+		seen, err := r.lookOnce(s, words.Distinct(targets), read)
+		if err != nil {
+			return seen, err
+		}
+		if err := errors.Join(witnesses.check(s, seen.state), s.checkPlaceData(base, seen.state)); err != nil {
+			return seen, afterLook{err}
+		}
+		waiting := slices.DeleteFunc(s.ledger.With(remainder.Kept), func(address string) bool {
+			object, ready := seen.state.Find(address), rules.TypeOf(addr.Type(address)).Ready
+			return object == nil || ready == nil || ready(object.Attribute("").Raw)
+		})
+		switch {
+		case len(waiting) == 0:
+			if unasked := witnesses.lacking(s); len(unasked) > 0 {
+				r.report.Announce("%s", words.About(unasked, "it has no object yet that could show whether the credentials are for the same place; going on"))
+			}
+			return seen, nil
+		case time.Since(began) > readyWithin:
+			return seen, afterLook{fmt.Errorf("it is not ready after %s. %w", readyWithin, leftTainted(r.tf.Dir, waiting))}
+		case pause == firstPause:
+			r.report.Announce("%s", words.About(waiting, "created, but not ready yet; waiting for up to 30 minutes"))
+		}
+		select {
+		case <-time.After(pause):
+		case <-r.tf.Supervisor.Context().Done():
+			return seen, proc.ErrInterrupted
+		}
+	}
+}
+
+// otherTargets are what a look must target though it need not read them.
+func (s standing) otherTargets(w witnesses) []string {
+	// With no target at all, Terraform would refresh everything.
+	targets := []string{tfcli.NoResource}
+	for _, c := range s.approved {
+		// Terraform refuses a targeted plan that leaves out either end of a pending move.
+		if c.MovedFrom != "" && s.stored.Find(c.MovedFrom) != nil {
+			targets = append(targets, c.MovedFrom, c.Address)
+		}
+	}
+	// A provider that reads its token from a file does so only if it is needed for a target.
+	for p, address := range s.providersAtWork() {
+		if len(w[p]) == 0 && len(s.config.ProviderReads(credentials.Named, p).Files) > 0 {
+			targets = append(targets, address)
+		}
+	}
+	return targets
+}
+
+func (r resumer) lookOnce(s standing, targets, needed []string) (seen sighting, err error) {
+	flags := operationFlags(r.command.Flags).With("refresh-only", "true").With("target", targets...)
+	path, read, err := r.plan(s, "look.tfplan", flags)
+	// Half-way through an apply, an output or a local may fail to evaluate. That does no harm if all was read.
+	failure, failed := errors.AsType[tfcli.Failure](err)
+	if failed && (slices.ContainsFunc(needed, func(address string) bool { return !read[address] }) ||
+		slices.ContainsFunc(failure.Errors, func(d rules.Diagnostic) bool { return r.rules.Judge(d).Rule != rules.Unknown })) {
+		return seen, lookFailed(err)
+	} else if err != nil && !failed {
+		return seen, err
+	}
+	file, unread := planfile.Open(path)
+	if unread == nil {
+		seen.state, unread = file.State()
+	}
+	if unread == nil {
+		seen.plan, unread = file.Plan()
+	}
+	if unread != nil {
+		return seen, lookFailed(cmp.Or(err, unread))
+	}
+	if s.stored.State != nil && seen.state.Serial != s.stored.Serial {
+		return seen, errors.New("another run has written the state since this one failed; plan again and review")
+	}
+	return seen, nil
+}
+
+func lookFailed(err error) error {
+	return fmt.Errorf("looking at what the apply left failed, so nothing more was applied: %w", err)
+}
+
+// plan makes a plan in the scratch directory, on the approved variables and the
+// renewed ones. It also returns the addresses that the plan read.
+func (r resumer) plan(s standing, name string, flags cmdline.Flags) (path string, read map[string]bool, err error) {
+	variables, err := s.variables.forPlanning(r.tf.Variables, r.scratch)
+	if err == nil {
+		path, err = r.scratch.File(name, nil)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	call := r.call(s, r.tf.PlanCall(slices.Concat(flags, variables), path))
+	if approved, _ := r.savedPlan(); approved != nil {
+		call.Env = r.builder.asPlanned(call.Env, approved, r.renewed)
+	}
+	read, err = r.tf.Plan(call)
+	return path, read, err
+}
+
+// takeLook gives base the objects in flight and the renewed credentials, and nothing else of what the look read.
+func (s standing) takeLook(base *rules.State, seen sighting) error {
+	if err := s.ledger.TakeLook(base, s.stored.State, seen.state); err != nil {
+		return err
+	}
+	return s.checkOneValue(s.renewData(base, seen.state), nil)
+}

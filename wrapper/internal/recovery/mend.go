@@ -1,0 +1,169 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/recovery/remainder"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// mender has package repair mend the state, and announces what it did.
+type mender struct {
+	keeper *repair.Keeper
+	rules  rules.Set
+	report *report.Reporter
+	// byHand is the command with which the user can mend this state.
+	byHand string
+}
+
+func mendCommand(dir workdir.Dir, cmd cmdline.Command) string {
+	if path := cmd.Flags.Value("state"); path != "" {
+		return dir.CommandLine("mend", "state", path)
+	}
+	return dir.CommandLine("mend", "state")
+}
+
+// save writes the edits that were made to snap.
+func (m mender) save(snap *state.Snapshot, edits []rules.Edit) error {
+	if len(edits) == 0 {
+		return nil
+	}
+	backup, err := m.keeper.Save(snap)
+	if err != nil {
+		var addresses []string
+		for _, e := range edits {
+			addresses = append(addresses, e.Address)
+		}
+		return fmt.Errorf("cannot mend the state of %s: %w; run `%s` with access to write it", words.List(words.Distinct(addresses)), err, m.byHand)
+	}
+	m.report.Edits(edits, backup)
+	return nil
+}
+
+// mark is the serial at which an attempt left the state, or nil if that is not known.
+type mark *uint64
+
+// mark is for before a wait, in which the lock is free. It reads the state only if
+// the attempt has written it and has let go of the lock.
+func (m mender) mark(a Attempt) mark {
+	if a.Progress.Began() && !a.Leftover.Any() {
+		if snap, err := m.keeper.Read(); err == nil && snap.State != nil {
+			serial := snap.Serial
+			return &serial
+		}
+	}
+	return nil
+}
+
+func overtaken(left mark, now *rules.State) bool {
+	return left != nil && (now == nil || now.Serial != *left)
+}
+
+// withoutResuming mends what an attempt did wrong to the state, when it is not resumed.
+func (m mender) withoutResuming(a Attempt, left mark, leftover repair.Leftover) {
+	damage := a.damage(nil)
+	if leftover.Unsaved || !damage.Possible() {
+		return
+	}
+	damage.Approved = a.approved()
+	failed := damage.FailedUpdates(false)
+	snap, err := m.keeper.Read()
+	if err == nil && a.Before == nil {
+		err = errors.New("the state before the apply is not known")
+	}
+	switch {
+	case err == nil && overtaken(left, snap.State):
+		err = m.settle(a, snap, damage.MendAfterOthers(snap.State, m.rules))
+	case err == nil:
+		err = m.settle(a, snap, damage.Mend(snap.State, m.rules, false))
+	case m.rules.On(rules.FailedUpdate) && (len(failed) > 0 || a.Blind):
+		err = fmt.Errorf("%s; run `%s`, and check that the next plan shows the change",
+			words.About(failed, fmt.Sprintf("the update failed, and may be stored as done: %v", err)), m.byHand)
+	default:
+		return
+	}
+	if err != nil {
+		m.report.Fail("%v", err)
+	}
+}
+
+// forResuming checks that the state is the attempt's to mend, and mends it in one
+// write. It returns the state as it is then stored, and the edits.
+func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (remainder.Stored, []rules.Edit, error) {
+	snap, err := m.keeper.Read()
+	if err != nil {
+		return remainder.Stored{}, nil, fmt.Errorf("cannot read the state: %w", err)
+	}
+	damage := a.damage(approved)
+	if err := checkOwn(a, left, approved, snap.State); err != nil {
+		return remainder.Stored{}, nil, errors.Join(err, m.settle(a, snap, damage.MendAfterOthers(snap.State, m.rules)))
+	}
+	written := snap.State != nil && (a.Plan == nil || snap.Serial != a.Before.Serial)
+	var edits []rules.Edit
+	if written {
+		edits = damage.Mend(snap.State, m.rules, true)
+	}
+	edits = append(edits, m.rules.Mend(snap.State, a.Errors)...)
+	if err = m.settle(a, snap, edits); err == nil && len(edits) > 0 {
+		if snap, err = m.keeper.ReadBack(snap.State); err != nil {
+			err = fmt.Errorf("cannot read the mended state back: %w", err)
+		}
+	}
+	if err != nil {
+		return remainder.Stored{}, nil, err
+	}
+	return remainder.Stored{State: snap.State, Written: written}, edits, nil
+}
+
+// checkOwn fails unless now is the state as the attempt left it. For a saved plan
+// that includes Terraform's own check that the plan is current, because a
+// credential error can come before it, and a remainder always passes it.
+func checkOwn(a Attempt, left mark, approved []rules.Change, now *rules.State) error {
+	if overtaken(left, now) {
+		return errors.New("another run has written the state since this one failed; plan again and review")
+	}
+	if a.Plan == nil {
+		return nil
+	}
+	current := rules.Resume{Approved: &rules.Plan{Changes: approved}, Progress: a.Progress, Before: a.Before, Now: now}
+	if err := current.CheckCurrent(a.gotToWork()); err != nil {
+		return fmt.Errorf("%w; make a new plan", err)
+	}
+	return nil
+}
+
+// settle saves the edits that follow a failed attempt. If it cannot, the
+// attempt's journal stays for the next run.
+func (m mender) settle(a Attempt, snap *state.Snapshot, edits []rules.Edit) error {
+	err := m.save(snap, edits)
+	if err == nil {
+		a.journal.Discard()
+	}
+	return err
+}
+
+// reported makes the edits that the errors of a command ask for, before it is run again.
+func (m mender) reported(a Attempt) error {
+	i := slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Mending) })
+	if i < 0 {
+		return nil
+	}
+	snap, err := m.keeper.Read()
+	if err != nil {
+		return fmt.Errorf("cannot read the state: %w", err)
+	}
+	edits, _ := m.keeper.FindDamage(snap, m.rules, a.Errors)
+	if len(edits) == 0 {
+		return fmt.Errorf("the state holds no %s to remove", strings.ReplaceAll(a.Verdicts[i].Rule, "-", " "))
+	}
+	return m.save(snap, edits)
+}

@@ -1,0 +1,41 @@
+package recovery
+
+import (
+	"tfmend/rules"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// observed is the action in the record for something that TFMEND_OBSERVE kept tfmend from doing.
+const observed = "observed"
+
+// observed says what tfmend would have done about a failed attempt, and gives the usual advice.
+func (d adviser) observed(a Attempt, step Step) {
+	d.report.Console.Release(false)
+	would := func(rule string, addresses []string, text string) {
+		d.report.Emit(report.Event{Addresses: addresses, Rule: rule, Action: observed, Text: "would " + text + " (" + rule + ")"})
+	}
+	if step.Renew {
+		d.report.Announce("would run TFMEND_REFRESH_COMMAND")
+	}
+	if step.Rescue {
+		would(rules.StateNotSaved, nil, "save any "+workdir.ErroredFile+" of this run's, and release its lock")
+	}
+	if failed := a.damage(nil).FailedUpdates(step.Remedy == Resume); len(failed) > 0 && d.rules.On(rules.FailedUpdate) && !d.keeper.Hosted() {
+		would(rules.FailedUpdate, failed, "restore its state if that holds the failed update")
+	}
+	switch step.Remedy {
+	case Resume:
+		d.report.Announce("%s; would resume the apply", causes(d.report, a, observed))
+	case Repeat:
+		d.report.Announce("%s; would run %s again", causes(d.report, a, observed), a.Command)
+	case Stage:
+		for _, v := range a.Verdicts {
+			if v.Asks(rules.Staging) {
+				would(v.Rule, a.asking(rules.Staging), "look for a cluster change behind this, to apply first")
+				break
+			}
+		}
+	}
+	d.stopped(a, a.Leftover, step.Why)
+}

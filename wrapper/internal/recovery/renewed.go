@@ -1,0 +1,218 @@
+package recovery
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/recovery/remainder"
+	"tfmend/wrapper/internal/trace"
+)
+
+// part is a part of a data source in a state.
+type part struct {
+	source *rules.Object
+	path   []string
+}
+
+// partsOf returns the parts of a state's data sources that these reads lead to.
+func partsOf(s *rules.State, reads []trace.DataRead) (parts []part) {
+	for _, source := range s.DataSources() {
+		for _, read := range reads {
+			if read.Of.Has(source.Address()) {
+				parts = append(parts, part{source, read.Path})
+			}
+		}
+	}
+	return parts
+}
+
+// locate returns the gjson path of a part in a data source's attributes. A state
+// wraps a value of dynamic type as {"value": …, "type": …}.
+func locate(attributes gjson.Result, path []string) string {
+	var steps []string
+	for _, step := range path {
+		if isWrapped(attributes) {
+			attributes, steps = attributes.Get("value"), append(steps, "value")
+		}
+		attributes, steps = attributes.Get(gjson.Escape(step)), append(steps, gjson.Escape(step))
+	}
+	return strings.Join(steps, ".")
+}
+
+func isWrapped(v gjson.Result) bool {
+	return v.IsObject() && v.Get("type").Exists() && v.Get("value").Exists() && len(v.Map()) == 2
+}
+
+// plainPart returns the value at a path in attributes, without a wrapping.
+func plainPart(attributes gjson.Result, path []string) gjson.Result {
+	if len(path) > 0 {
+		attributes = attributes.Get(locate(attributes, path))
+	}
+	if isWrapped(attributes) {
+		return attributes.Get("value")
+	}
+	return attributes
+}
+
+func sameValue(a, b gjson.Result) bool {
+	return a.Raw == b.Raw || reflect.DeepEqual(a.Value(), b.Value())
+}
+
+// differsIn reports whether the look read another value for the part.
+func (p part) differsIn(seen *rules.State) bool {
+	now := plainPart(seen.Find(p.source.Address()).Attribute(""), p.path)
+	return now.Exists() && !sameValue(plainPart(p.source.Attribute(""), p.path), now)
+}
+
+func (s standing) credentialReads() trace.Reads {
+	return s.config.ProviderReads(credentials.Named, s.config.Providers()...)
+}
+
+// placeParts returns what data sources say of the account, host or region of the providers with work left.
+func (s standing) placeParts(base *rules.State) []part {
+	atWork := s.providersAtWork()
+	parts := partsOf(base, s.config.ProviderReads(credentials.NamesPlace, slices.Collect(maps.Keys(atWork))...).Data)
+	for _, source := range base.DataSources() {
+		if p, _, _ := addr.ParseProvider(source.Provider()); atWork[p] != "" {
+			for _, attribute := range rules.TypeOf(source.Type()).Place {
+				parts = append(parts, part{source, []string{attribute}})
+			}
+		}
+	}
+	return parts
+}
+
+// dataToRead returns the data sources behind the provider blocks.
+func (s standing) dataToRead(base *rules.State) (addresses []string) {
+	for _, p := range slices.Concat(partsOf(base, s.credentialReads().Data), s.placeParts(base)) {
+		addresses = append(addresses, p.source.Address())
+	}
+	return addresses
+}
+
+// checkPlaceData fails if a data source now gives a provider another account, host or region.
+func (s standing) checkPlaceData(base, seen *rules.State) error {
+	tokens := partsOf(base, s.credentialReads().Data)
+	for _, p := range s.placeParts(base) {
+		// One text, such as a kubeconfig, may hold both the host and the token. The witnesses then decide.
+		holdsToken := slices.ContainsFunc(tokens, func(t part) bool { return t.source == p.source && trace.Overlaps(t.path, p.path) })
+		if !holdsToken && p.differsIn(seen) {
+			return elsewhere("%s gives another %s than before", p.source.Address(), cmp.Or(strings.Join(p.path, "."), "result"))
+		}
+	}
+	return nil
+}
+
+// renewData copies into base the parts of data sources that credential arguments
+// read, and returns those that changed. The rest of each keeps what the plan read.
+func (s standing) renewData(base, seen *rules.State) (renewed []part) {
+	for _, p := range partsOf(base, s.credentialReads().Data) {
+		if p.differsIn(seen) {
+			now := seen.Find(p.source.Address())
+			p.source.SetAttribute(locate(p.source.Attribute(""), p.path), now.Attribute(locate(now.Attribute(""), p.path)).Raw)
+			renewed = append(renewed, p)
+		}
+	}
+	return renewed
+}
+
+// renewPlan gives the saved plan its renewed variables, files and backend credentials.
+func (s standing) renewPlan(look *planfile.Plan) error {
+	for name, value := range s.variables.renewed {
+		if err := s.saved.SetVariable(name, value); err != nil {
+			return fmt.Errorf("cannot renew the variable %s in the plan", name)
+		}
+	}
+	s.saved.TakeBackend(look)
+
+	// A plan keeps only a hash of each call of file(), so the calls can be counted but not told apart.
+	var changed []string
+	planned := s.saved.FunctionResults()
+	for call, result := range look.FunctionResults() {
+		if was, recorded := planned[call]; recorded && !bytes.Equal(was, result) {
+			changed = append(changed, call)
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	files := words.Distinct(s.credentialReads().Files)
+	if len(changed) > len(files) {
+		return fmt.Errorf("a file that the configuration reads has changed since the plan, and it holds no credential; make a new plan")
+	}
+	s.saved.ForgetFunctionResults(changed)
+	return s.checkOneValue(nil, files)
+}
+
+// outstandingWrites returns the addresses whose arguments the remainder will evaluate.
+func (s standing) outstandingWrites() []string {
+	return s.ledger.Where(func(i remainder.Item) bool {
+		return i.Status != remainder.Finished && i.Action != rules.Delete && i.Action != rules.Forget
+	})
+}
+
+// checkOneValue fails if an outstanding change would get another value than an
+// unbroken apply gives it: one that was renewed, or one that is new in each run.
+func (s standing) checkOneValue(data []part, files []string) error {
+	outstanding := s.outstandingWrites()
+	arguments, provisioners := s.config.ResourceReads(outstanding...)
+	if what := s.renewedIn(arguments, data, files); len(what) > 0 {
+		return readsRenewed(s, outstanding, data, files, what[0])
+	}
+	// A provisioner stores nothing, and it is a live token that it wants.
+	for _, what := range s.renewedIn(provisioners, data, nil) {
+		if !credentials.Named(what) {
+			return readsRenewed(s, outstanding, data, files, what)
+		}
+	}
+	finished, ran := s.config.ResourceReads(s.ledger.Where(func(i remainder.Item) bool {
+		return i.Status == remainder.Finished && i.Action != rules.Delete && i.Action != rules.Forget
+	})...)
+	for _, name := range slices.Concat(arguments.Fleeting, provisioners.Fleeting) {
+		if slices.Contains(finished.Fleeting, name) || slices.Contains(ran.Fleeting, name) {
+			return fmt.Errorf("%s feeds both finished and outstanding changes, and would have two values; plan again and review", name)
+		}
+	}
+	return nil
+}
+
+// renewedIn names the renewed values among what is read.
+func (s standing) renewedIn(reads trace.Reads, data []part, files []string) (names []string) {
+	for _, name := range reads.Variables {
+		if _, renewed := s.variables.renewed[name]; renewed {
+			names = append(names, "var."+name)
+		}
+	}
+	for _, read := range reads.Data {
+		for _, p := range data {
+			if read.Of.Has(p.source.Address()) && trace.Overlaps(read.Path, p.path) {
+				names = append(names, strings.Join(append([]string{p.source.Address()}, p.path...), "."))
+			}
+		}
+	}
+	if slices.ContainsFunc(reads.Files, func(file string) bool { return slices.Contains(files, file) }) {
+		names = append(names, "a file")
+	}
+	return names
+}
+
+func readsRenewed(s standing, outstanding []string, data []part, files []string, what string) error {
+	readers := slices.DeleteFunc(outstanding, func(address string) bool {
+		arguments, provisioners := s.config.ResourceReads(address)
+		return !slices.Contains(append(s.renewedIn(arguments, data, files), s.renewedIn(provisioners, data, nil)...), what)
+	})
+	return errors.New(words.About(readers, "it reads a renewed value itself ("+what+"), so it would not be applied as approved; plan again and review"))
+}

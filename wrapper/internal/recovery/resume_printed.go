@@ -1,0 +1,152 @@
+package recovery
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/recovery/remainder"
+	"tfmend/wrapper/internal/tfcli"
+)
+
+// restOfPrinted cuts the remainder from a new plan, for an apply that had no saved one.
+func (r resumer) restOfPrinted(s standing) (next rest, err error) {
+	if s.stored.State == nil {
+		s.stored.State = rules.EmptyState()
+	}
+	looked := s.stored.Clone()
+	seen, err := r.look(s, looked)
+	if err != nil {
+		return next, err
+	}
+	defer func() {
+		if err != nil {
+			err = afterLook{err}
+		}
+	}()
+	if err := s.takeLook(looked, seen); err != nil {
+		return next, err
+	}
+	// A refresh would let drift into the plan. Data sources are read without one, except in a destroy.
+	flags := r.replanFlags().With("replace", s.ledger.Replacements(looked)...)
+	if !flags.Bool("destroy", false) {
+		flags = flags.With("refresh", "false")
+	}
+	path, err := r.planAgain(s, flags)
+	if err != nil {
+		return next, err
+	}
+	if next.source, err = planfile.Open(path); err == nil {
+		next.origin, err = next.source.State()
+	}
+	if err == nil {
+		next.plan, err = next.source.Plan()
+	}
+	if err != nil {
+		return next, fmt.Errorf("cannot read the new plan: %w", err)
+	}
+	next.base = remainder.PrintedBase(next.origin, s.stored.State)
+	if err := s.takeLook(next.base, seen); err != nil {
+		return next, err
+	}
+	next.plan.ForgetOutputs()
+	if next.plan.Changes, err = remainder.OfPrinted(next.plan, s.ledger, next.base); err != nil {
+		return next, notApproved(err)
+	}
+	return next, nil
+}
+
+func notApproved(err error) error {
+	return fmt.Errorf("the new plan is not the approved one, so nothing more was applied; plan again and review:\n%w", err)
+}
+
+// replanFlags are the user's flags that say what to plan, but for variables and replacements.
+func (r resumer) replanFlags() cmdline.Flags {
+	flags := slices.Concat(operationFlags(r.command.Flags), r.command.Flags.Only("destroy", "target", "target-file", "exclude", "exclude-file"))
+	if r.command.Name == "destroy" {
+		return flags.With("destroy", "true")
+	}
+	return flags
+}
+
+// planAgain makes a plan out of the user's sight, and returns its path.
+func (r resumer) planAgain(s standing, flags cmdline.Flags) (string, error) {
+	path, _, err := r.plan(s, "new.tfplan", flags)
+	if _, failed := errors.AsType[tfcli.Failure](err); failed {
+		err = fmt.Errorf("planning again failed, so nothing more was applied: %w", err)
+	}
+	return path, err
+}
+
+// resumeSealed resumes an apply whose plans OpenTofu encrypts. Such a plan cannot be
+// edited, so a new one is applied only if it holds just what is outstanding. Its
+// refresh stands in for the look. sealed is false if plans turn out not to be encrypted.
+func (r resumer) resumeSealed(s standing) (next launch, sealed bool, err error) {
+	path, err := r.planAgain(s, r.replanFlags().With("replace", s.ledger.Replacements(s.stored.State)...))
+	if err != nil {
+		return next, true, err
+	}
+	if _, err := planfile.Open(path); !errors.Is(err, planfile.ErrOpaque) {
+		return next, false, nil
+	}
+	text, err := r.tf.ShowPlan(path)
+	var plan *rules.Plan
+	if err == nil {
+		plan, err = rules.ParsePlan(bytes.NewReader(text))
+	}
+	if err == nil {
+		err = s.checkSealed(plan, text)
+	}
+	if err == nil {
+		next, err = r.approve(s, path, plan.Changes, s.stored.State)
+	}
+	if err != nil {
+		err = afterLook{err}
+	}
+	return next, true, err
+}
+
+func (s standing) checkSealed(plan *rules.Plan, text []byte) error {
+	if plan.Opaque() {
+		return errors.New("the new plan makes changes that tfmend cannot follow")
+	}
+	fates, err := s.ledger.Match(plan.Changes, s.stored.State)
+	if err != nil {
+		return notApproved(err)
+	}
+	for i, fate := range fates {
+		c := plan.Changes[i]
+		if inPlace := c.Action == rules.Keep || c.Action == rules.Update; fate != remainder.Apply && (fate != remainder.Replan || !inPlace) {
+			return fmt.Errorf("%s: the new plan would %s it, and an encrypted plan cannot be edited to leave that out; plan again and review", c.Address, c.Action)
+		}
+	}
+	if err := s.checkOneValue(nil, nil); err != nil {
+		return err
+	}
+	// Outstanding work must not take another value from a data source than the first attempt read.
+	reads, _ := s.config.ResourceReads(s.outstandingWrites()...)
+	var changed func(module gjson.Result) error
+	changed = func(module gjson.Result) (err error) {
+		for _, resource := range module.Get("resources").Array() {
+			address := resource.Get("address").Str
+			for _, read := range reads.Data {
+				if stored := s.stored.Find(address); stored != nil && read.Of.Has(address) &&
+					!sameValue(plainPart(stored.Attribute(""), read.Path), plainPart(resource.Get("values"), read.Path)) {
+					return fmt.Errorf("%s now gives another value to what remains, and an encrypted plan cannot be given the old one; plan again and review", address)
+				}
+			}
+		}
+		for _, child := range module.Get("child_modules").Array() {
+			err = cmp.Or(err, changed(child))
+		}
+		return err
+	}
+	return changed(gjson.GetBytes(text, "prior_state.values.root_module"))
+}

@@ -1,0 +1,142 @@
+package recovery
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cluster"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/trace"
+)
+
+// stager recovers a run that changes the cluster from which one of its own
+// providers is configured. Package cluster works out the stages, and this runs them.
+type stager struct {
+	tf      *tfcli.Client
+	command cmdline.Command
+	mode    string
+	report  *report.Reporter
+	scratch *state.Scratch
+	check   *checker
+	run     runner
+	mend    mender
+	advise  adviser
+}
+
+// changeCluster returns the attempt that decides the exit code.
+func (s stager) changeCluster(first Attempt) Attempt {
+	sources, err := s.tf.Dir.Sources()
+	var config *trace.Config
+	if err == nil {
+		config, err = trace.Load(sources)
+	}
+	if err != nil {
+		s.advise.stopped(first, repair.Leftover{}, fmt.Errorf("cannot read the configuration: %w", err))
+		return first
+	}
+	change, err := cluster.Investigate(cluster.Request{
+		Command: s.command, Mode: s.mode, Dir: s.tf.Dir, Env: s.tf.Env, Config: config,
+		Verdicts: first.Verdicts, Progress: first.Progress, Instances: s.instances, Plan: s.planUnseen,
+	})
+	if err != nil {
+		s.advise.stopped(first, repair.Leftover{}, err)
+		return first
+	}
+	causes, pending := change.Causes()
+	var stages []cluster.Stage
+	if pending {
+		stages, err = change.Stages()
+	}
+	if pending && err == nil && change.Obstacle() == "" {
+		rule := first.Verdicts[slices.IndexFunc(first.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Staging) })].Rule
+		s.report.Emit(report.Event{Rule: rule, Action: "staged", Text: change.Outline(stages)})
+		return s.runStages(first, change, stages)
+	}
+	s.advise.onVerdicts(first, causes, repair.Leftover{})
+	if err != nil {
+		s.report.Fail("not retrying: %v; nothing was changed", err)
+	} else if pending {
+		s.report.Fail("%s\n%s", change.Obstacle(), change.Commands(stages))
+	}
+	return first
+}
+
+func (s stager) instances() ([]rules.Instance, error) {
+	snap, err := s.mend.keeper.Read()
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the state: %w", err)
+	}
+	return snap.Instances(), nil
+}
+
+// planUnseen makes a plan in the scratch directory.
+func (s stager) planUnseen(name string, flags cmdline.Flags) (*rules.Plan, string, error) {
+	path, err := s.scratch.File(name, nil)
+	if err == nil {
+		_, err = s.tf.Plan(s.tf.PlanCall(flags, path))
+	}
+	var text []byte
+	if err == nil {
+		text, err = s.tf.ShowPlan(path)
+	}
+	if s.tf.Supervisor.Interrupted() {
+		err = proc.ErrInterrupted
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	plan, err := rules.ParsePlan(bytes.NewReader(text))
+	return plan, path, err
+}
+
+// runStages returns the last stage, or the one that failed.
+func (s stager) runStages(first Attempt, change *cluster.Change, stages []cluster.Stage) (last Attempt) {
+	for i, stage := range stages {
+		s.report.Announce("stage %d of %d: %s", i+1, len(stages), stage.What)
+		next, err := s.runStage(change, stage, last.Interrupted)
+		switch {
+		case err != nil:
+			s.report.Fail("stage %d did not start: %v", i+1, err)
+			next = first
+		case next.Failed():
+			s.mend.withoutResuming(next, nil, next.Leftover)
+			s.advise.stopped(next, next.Leftover, nil)
+		default:
+			s.report.Console.Carry(next.Progress.Finished())
+			last = next
+			continue
+		}
+		if !errors.Is(err, cluster.ErrOvertaken) {
+			s.report.Fail("stopped in stage %d of %d; the next apply goes on from there, or by hand:\n%s", i+1, len(stages), change.Commands(stages[i:]))
+		}
+		return next
+	}
+	return last
+}
+
+func (s stager) runStage(change *cluster.Change, stage cluster.Stage, interrupted bool) (Attempt, error) {
+	if interrupted || s.tf.Supervisor.Interrupted() {
+		return Attempt{}, proc.ErrInterrupted
+	}
+	l := launch{Before: s.check.mendKnownDamage(), Call: s.tf.Compose(stage.Command, stage.Flags)}
+	checked, err := change.Recheck(stage)
+	if err != nil {
+		return Attempt{}, err
+	}
+	if checked != "" {
+		variables, err := variables{declared: change.Config.Variables()}.forApplying(s.tf, s.scratch)
+		if err != nil {
+			return Attempt{}, err
+		}
+		l.Call = s.tf.Compose("apply", slices.Concat(applyFlags(s.command.Flags), variables), checked)
+	}
+	return s.run.attempt(l)
+}

@@ -1,0 +1,195 @@
+// Package verify checks a remainder before it is applied: each approved change is
+// finished or in it, and nothing else is. It shares no code with packages
+// remainder and planfile, so that a mistake in them is not repeated here.
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"tfmend/internal/addr"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/state"
+)
+
+// Evidence is what a remainder is checked against.
+type Evidence struct {
+	// Source is the plan file that the remainder was cut from.
+	Source []byte
+	// Printed is the approved plan if the apply had no saved one. Source is then a new plan.
+	Printed *rules.Plan
+	// Progress is what the failed apply reported.
+	Progress *rules.Progress
+	// Stored is the state in the backend, and Origin the one that the remainder must
+	// start from. That is the same, unless it is the state of a plan that no attempt got to.
+	Stored, Origin *rules.State
+	// Doubted are the addresses whose entry in the state tfmend has mended.
+	Doubted []string
+}
+
+type object struct{ address, deposed string }
+
+type checker struct {
+	Evidence
+	// approved holds the actions that were approved at each address, and source the entries of Source.
+	approved map[string][]rules.Action
+	source   map[object]entry
+	left     map[object]entry
+	// held holds the objects of the remainder's state.
+	held    map[object]*rules.Object
+	deposed map[string][]object
+	start   *rules.State
+}
+
+// Remainder fails unless the plan file in data does exactly what is left to do.
+func Remainder(data []byte, e Evidence) error {
+	source, err1 := readPlan(e.Source)
+	rest, err2 := readPlan(data)
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	if source.fixed != rest.fixed || !maps.Equal(source.members, rest.members) {
+		return errors.New("its configuration, mode or targets are not the plan's")
+	}
+	text, err := rest.member("tfstate")
+	if err != nil {
+		return err
+	}
+	c := checker{
+		Evidence: e, approved: map[string][]rules.Action{}, source: map[object]entry{}, left: map[object]entry{},
+		held: map[object]*rules.Object{}, deposed: map[string][]object{},
+	}
+	if c.start, err = state.Parse(text); err != nil || c.start == nil {
+		return errors.New("its state cannot be read")
+	}
+	for _, o := range c.start.Objects() {
+		here := object{o.Address(), o.Deposed()}
+		if c.held[here] = o; here.deposed != "" {
+			c.deposed[here.address] = append(c.deposed[here.address], here)
+		}
+	}
+	for _, en := range source.entries {
+		c.source[object{en.address, en.deposed}] = en
+	}
+	for _, en := range rest.entries {
+		if _, twice := c.left[object{en.address, en.deposed}]; twice {
+			return fmt.Errorf("it has two changes for %s", en.address)
+		}
+		c.left[object{en.address, en.deposed}] = en
+	}
+	changes := c.approvedChanges(source)
+	for _, a := range changes {
+		c.approved[a.Address] = append(c.approved[a.Address], a.Action)
+	}
+	for _, en := range rest.entries {
+		if !c.allows(en) {
+			return fmt.Errorf("its change of %s is not an approved, outstanding one", en.address)
+		}
+	}
+	for _, a := range changes {
+		if !c.covers(a) {
+			return fmt.Errorf("the approved change of %s is neither finished nor in it", a.Address)
+		}
+	}
+	for _, en := range source.entries {
+		if _, left := c.left[object{en.address, ""}]; en.action == read && !left && c.start.Find(en.address) == nil {
+			return fmt.Errorf("%s is neither read nor in it", en.address)
+		}
+	}
+	return c.checkState()
+}
+
+func actionOf(e entry) rules.Action {
+	return map[uint64]rules.Action{
+		noOp: rules.Keep, create: rules.Create, update: rules.Update, remove: rules.Delete,
+		removeThenCreate: rules.Replace, createThenRemove: rules.Replace, forget: rules.Forget,
+	}[e.action]
+}
+
+func (c checker) approvedChanges(source plan) (changes []rules.Change) {
+	if c.Printed != nil {
+		return c.Printed.Changes
+	}
+	for _, e := range source.entries {
+		if addr.Managed(e.address) {
+			changes = append(changes, rules.Change{Address: e.address, Deposed: e.deposed, Action: actionOf(e)})
+		}
+	}
+	return changes
+}
+
+// allows reports whether an entry of the remainder may be applied.
+func (c checker) allows(e entry) bool {
+	source, inSource := c.source[object{e.address, e.deposed}]
+	steps, action, exists := c.Progress.Steps(e.address), actionOf(e), c.held[object{e.address, e.deposed}] != nil
+	approved := func(actions ...rules.Action) bool {
+		return slices.ContainsFunc(c.approved[e.address], func(a rules.Action) bool { return slices.Contains(actions, a) })
+	}
+	// Without a saved plan no values were approved. With one, an entry is as approved, byte for byte.
+	asApproved := c.Printed != nil && inSource || source.whole == e.whole
+	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.address).Tainted() && approved(rules.Create, rules.Replace)
+	doubted := slices.Contains(c.Doubted, e.address)
+	switch {
+	case !addr.Managed(e.address):
+		return source.whole == e.whole
+	case action == rules.Keep:
+		return inSource
+	case e.deposed != "":
+		return exists && (approved(action) && asApproved || action == rules.Delete && approved(rules.Replace) && steps.Creating)
+	case action == rules.Delete || action == rules.Forget:
+		return exists && approved(action) && asApproved
+	case steps.Created || steps.Updated:
+		return false
+	case action == rules.Create:
+		return !exists && approved(rules.Create, rules.Replace) && asApproved
+	case action == rules.Replace:
+		return approved(rules.Replace) && asApproved && !halfMade || halfMade && (c.Printed != nil || source.result == e.result)
+	case action == rules.Update && c.Printed != nil:
+		return exists && (approved(rules.Update, rules.Replace) || halfMade || doubted && approved(rules.Create))
+	case action == rules.Update:
+		return exists && (halfMade || approved(rules.Update) && (steps.Updating || doubted || asApproved))
+	default:
+		return false
+	}
+}
+
+// covers reports whether an approved change is finished, or will be by the remainder.
+func (c checker) covers(a rules.Change) bool {
+	steps, here := c.Progress.Steps(a.Address), object{a.Address, a.Deposed}
+	left := c.left[here].action != noOp
+	switch a.Action {
+	case rules.Create, rules.Replace:
+		if slices.ContainsFunc(c.deposed[a.Address], func(o object) bool { return c.left[o].action == noOp }) {
+			return false
+		}
+		return left || steps.Created && c.held[here] != nil
+	case rules.Update:
+		return left || steps.Updated
+	case rules.Delete, rules.Forget:
+		// A -json run prints the delete of a deposed object under the address alone.
+		return left || c.held[here] == nil || c.Printed != nil && a.Deposed == "" && c.source[here].action != remove
+	default:
+		return true
+	}
+}
+
+// checkState fails if applying the remainder would lose or alter an object that it has no business with.
+func (c checker) checkState() error {
+	if c.Stored != nil && (c.start.Serial != c.Stored.Serial || c.start.Lineage != "" && c.start.Lineage != c.Stored.Lineage) {
+		return errors.New("it does not start from the stored state")
+	}
+	for _, o := range c.Origin.Objects() {
+		steps, now := c.Progress.Steps(o.Address()), c.held[object{o.Address(), o.Deposed()}]
+		touched := steps.Creating || steps.Updating || steps.Deleting || slices.Contains(c.Doubted, o.Address())
+		finished := o.Deposed() == "" && (steps.Created || steps.Updated)
+		if now == nil && o.Deposed() != "" && slices.Contains(c.approved[o.Address()], rules.Delete) {
+			continue // the look found it gone
+		}
+		if (!touched || finished) && (!now.SameValues(o) || now.Tainted() != o.Tainted()) {
+			return fmt.Errorf("its state does not hold %s as it is stored", o.Address())
+		}
+	}
+	return nil
+}

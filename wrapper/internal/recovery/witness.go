@@ -1,0 +1,151 @@
+package recovery
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/recovery/remainder"
+)
+
+// witnesses are existing objects, by provider configuration. If renewed
+// credentials find them as they were, they are for the same account or cluster.
+type witnesses map[addr.Provider][]*rules.Object
+
+// maxWitnesses allows for two that someone has deleted, and keeps the look short.
+const maxWitnesses = 3
+
+// providersAtWork returns the provider configurations that have work left on a server, each with one such address.
+func (s standing) providersAtWork() map[addr.Provider]string {
+	providers := map[addr.Provider]string{}
+	for _, address := range s.ledger.Outstanding() {
+		p, found := s.config.ProviderOf(address)
+		if o := s.stored.Find(address); !found && o != nil {
+			p, _, found = addr.ParseProvider(o.Provider())
+		}
+		if found && !rules.WorksLocally(p.Type) {
+			providers[p] = address
+		}
+	}
+	return providers
+}
+
+func chooseWitnesses(s standing) witnesses {
+	// A lower rank is a better witness.
+	const marked, unmarked, doomed, unfit = 0, 2, 4, 9
+	changing := map[string]remainder.Item{}
+	for _, item := range s.ledger {
+		changing[item.Address] = item
+	}
+	rank := func(o *rules.Object) (rank int) {
+		item, listed := changing[o.Address()]
+		if len(o.Marks()) == 0 {
+			rank = unmarked // a name is the same on every cluster
+		}
+		switch {
+		case o.Deposed() != "" || o.Tainted() || slices.Contains(s.doubted, o.Address()):
+			return unfit
+		case !listed:
+			return rank + marked
+		case item.Status == remainder.Finished || item.Status == remainder.Waiting && item.Action == rules.Update:
+			return rank + 1
+		case item.Status == remainder.Waiting:
+			return rank + doomed
+		default:
+			return unfit
+		}
+	}
+	type candidate struct {
+		*rules.Object
+		rank int
+	}
+	candidates, atWork := map[addr.Provider][]candidate{}, s.providersAtWork()
+	moved := map[string]bool{}
+	for _, c := range s.approved {
+		moved[c.MovedFrom] = true
+	}
+	for _, o := range s.stored.Objects() {
+		p, _, _ := addr.ParseProvider(o.Provider())
+		if best := candidates[p]; atWork[p] == "" || moved[o.Address()] || len(best) == maxWitnesses && best[maxWitnesses-1].rank == marked {
+			continue
+		}
+		if c := (candidate{o, rank(o)}); c.rank != unfit {
+			best := append(candidates[p], c)
+			slices.SortStableFunc(best, func(a, b candidate) int { return cmp.Compare(a.rank, b.rank) })
+			candidates[p] = best[:min(len(best), maxWitnesses)]
+		}
+	}
+	w := witnesses{}
+	for p, best := range candidates {
+		for _, c := range best {
+			w[p] = append(w[p], c.Object)
+		}
+	}
+	return w
+}
+
+func (w witnesses) addresses() (addresses []string) {
+	for objects := range maps.Values(w) {
+		for _, o := range objects {
+			addresses = append(addresses, o.Address())
+		}
+	}
+	return addresses
+}
+
+// lacking names the providers with work left of which nothing could be asked.
+func (w witnesses) lacking(s standing) (providers []string) {
+	unsure := s.ledger.Unsure(s.stored.State)
+	for p := range s.providersAtWork() {
+		if len(w[p]) == 0 && !slices.ContainsFunc(unsure, func(address string) bool { own, _ := s.config.ProviderOf(address); return own == p }) {
+			providers = append(providers, p.String())
+		}
+	}
+	return words.Distinct(providers)
+}
+
+// check fails if what the look saw is not the place that the failed apply worked in.
+func (w witnesses) check(s standing, seen *rules.State) error {
+	for _, objects := range w {
+		var names []string
+		found := false
+		for _, o := range objects {
+			now := seen.Find(o.Address())
+			if now != nil && otherMarks(o, now) {
+				return elsewhere("%s is another object than before", o.Address())
+			}
+			names, found = append(names, o.Address()), found || now != nil
+		}
+		if !found {
+			return elsewhere("%s cannot be found", words.List(names))
+		}
+	}
+	for _, address := range s.ledger.Unsure(s.stored.State) {
+		switch was, now := s.stored.Find(address), seen.Find(address); {
+		case was == nil || now == nil || !otherMarks(was, now):
+		case s.attempt.Progress.Steps(address).Deleted > 0 && s.attempt.Progress.Steps(address).Creating:
+			return fmt.Errorf("%s: the old object is gone, and this run made the new one without recording it; plan again and review", address)
+		default:
+			return elsewhere("%s is another object than before", address)
+		}
+	}
+	return nil
+}
+
+func otherMarks(was, now *rules.Object) bool {
+	marks := now.Marks()
+	for name, old := range was.Marks() {
+		if marks[name] != "" && marks[name] != old {
+			return true
+		}
+	}
+	return false
+}
+
+func elsewhere(format string, args ...any) error {
+	return fmt.Errorf("the credentials may now be for somewhere else, such as another account or cluster, so nothing more was applied: "+format, args...)
+}

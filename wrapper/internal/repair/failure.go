@@ -1,0 +1,78 @@
+package repair
+
+import (
+	"slices"
+
+	"tfmend/internal/addr"
+	"tfmend/rules"
+)
+
+// Damage is what a failed apply may have done wrong to the state.
+type Damage struct {
+	// Before is the state that the apply started from, or nil if that is not known.
+	Before   *rules.State
+	Progress *rules.Progress
+	// Approved are the changes that it set out to make, as far as they are known.
+	Approved []rules.Change
+	// Distrusted is set if its credentials died.
+	Distrusted bool
+	// Blind is set if it may have applied changes without reporting them.
+	Blind bool
+	// NotWhole are objects that it was given as untainted, and found fault with.
+	NotWhole []string
+}
+
+// FailedUpdates returns the updates to roll back. After a credential error, or
+// before a retry, that is all of them. Otherwise it is those that a refresh would not correct.
+func (d Damage) FailedUpdates(retrying bool) []string {
+	return slices.DeleteFunc(d.Progress.FailedUpdates(), func(address string) bool {
+		return !retrying && !d.Distrusted && !rules.TypeOf(addr.Type(address)).StoresFailedUpdate
+	})
+}
+
+// Possible reports whether the state is worth reading after an apply that is not retried.
+func (d Damage) Possible() bool {
+	return len(d.FailedUpdates(false)) > 0 || len(d.NotWhole) > 0 || d.Blind && len(d.Before.Releases()) > 0 ||
+		d.Distrusted && slices.ContainsFunc(d.Before.Objects(), func(o *rules.Object) bool { return rules.TypeOf(o.Type()).GoneOn401 })
+}
+
+// Mend edits the state that the apply left, so that the next plan shows all that remains.
+func (d Damage) Mend(now *rules.State, set rules.Set, retrying bool) (edits []rules.Edit) {
+	if now == nil || d.Before != nil && d.Before.Lineage != "" && d.Before.Lineage != now.Lineage {
+		return nil
+	}
+	if set.On(rules.FailedUpdate) && d.Blind {
+		edits = now.RollBackReleases(d.Before.Releases())
+	} else if set.On(rules.FailedUpdate) {
+		failed := d.FailedUpdates(retrying)
+		edits = append(now.RollBack(d.Before, failed), d.unimport(now, failed)...)
+	}
+	if d.Distrusted {
+		edits = append(edits, now.PutBack(d.Before, func(address string) bool {
+			return slices.ContainsFunc(d.Approved, func(c rules.Change) bool { return c.Address == address && c.Action == rules.Forget })
+		})...)
+	}
+	return append(edits, now.TaintAgain(d.NotWhole)...)
+}
+
+// MendAfterOthers is [Damage.Mend] for a state that another run has written since.
+// That run refreshed, which corrects every type but releases, and may have upgraded a release itself.
+func (d Damage) MendAfterOthers(now *rules.State, set rules.Set) []rules.Edit {
+	failed := d.FailedUpdates(false)
+	if now == nil || d.Before == nil || d.Before.Lineage != now.Lineage || !set.On(rules.FailedUpdate) || len(failed) == 0 && !d.Blind {
+		return nil
+	}
+	return now.RollBackReleases(d.Before.Releases(), failed...)
+}
+
+// unimport removes each object that the apply imported and then failed to update.
+// There is no earlier state of it to go back to, and the next plan imports it again.
+func (d Damage) unimport(now *rules.State, failed []string) (edits []rules.Edit) {
+	for _, c := range d.Approved {
+		if o := now.Find(c.Address); c.Import && o != nil && d.Before.Find(c.Address) == nil && slices.Contains(failed, c.Address) {
+			now.Remove(o)
+			edits = append(edits, rules.Edit{Rule: rules.FailedUpdate, Address: c.Address})
+		}
+	}
+	return edits
+}

@@ -1,0 +1,148 @@
+package state
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	keptBackups = 10
+	keptFor     = 7 * 24 * time.Hour
+	// A journal is the only record of a lost change, so it outlasts a long holiday.
+	journalKeptFor = 90 * 24 * time.Hour
+
+	// A backup is named TIME_DIGEST.tfstate, where DIGEST identifies the state
+	// that replaced it. Its directory is named for the state it belongs to.
+	backupTime   = "20060102T150405.000000000Z"
+	backupSuffix = ".tfstate"
+)
+
+// Depot is where tfmend keeps files that hold state, and so secrets. It writes
+// under the first of its directories that can be written, and reads them all.
+type Depot []string
+
+const fingerprintSize = 12
+
+// Fingerprint is a short name for some content.
+func Fingerprint(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:fingerprintSize])
+}
+
+// each calls try with a subdirectory of each root in turn, until one succeeds.
+func (d Depot) each(sub string, try func(dir string) error) error {
+	errs := []error{}
+	for _, root := range d {
+		dir := filepath.Join(root, sub)
+		err := os.MkdirAll(dir, 0o700)
+		if err == nil {
+			err = try(dir)
+		}
+		if err == nil {
+			return nil
+		}
+		errs = append(errs, err)
+	}
+	return cmp.Or(errors.Join(errs...), errors.New("there is no directory for it"))
+}
+
+// list returns the paths in a subdirectory of every root whose names end in suffix.
+func (d Depot) list(sub, suffix string) []string {
+	var paths []string
+	for _, root := range d {
+		entries, _ := os.ReadDir(filepath.Join(root, sub)) // it is usually absent
+		for _, e := range entries {
+			if strings.HasSuffix(e.Name(), suffix) {
+				paths = append(paths, filepath.Join(root, sub, e.Name()))
+			}
+		}
+	}
+	return paths
+}
+
+// WritePrivate makes a file that only its owner can read, whole or not at all.
+func WritePrivate(path string, data []byte) error {
+	f, err := os.CreateTemp(filepath.Dir(path), "*"+partialSuffix)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return err
+}
+
+const partialSuffix = ".partial"
+
+type backup struct {
+	path, replacedBy string
+	made             time.Time
+}
+
+func (d Depot) backUp(key string, old, next []byte) (path string, err error) {
+	name := time.Now().UTC().Format(backupTime) + "_" + digest(next) + backupSuffix
+	err = d.each(key, func(dir string) error {
+		path = filepath.Join(dir, name)
+		return WritePrivate(path, old)
+	})
+	return path, err
+}
+
+// backups returns a state's backups, newest first.
+func (d Depot) backups(key string) []backup {
+	var found []backup
+	for _, path := range d.list(key, backupSuffix) {
+		stamp, replacedBy, _ := strings.Cut(strings.TrimSuffix(filepath.Base(path), backupSuffix), "_")
+		if made, err := time.Parse(backupTime, stamp); err == nil {
+			found = append(found, backup{path, replacedBy, made})
+		}
+	}
+	slices.SortFunc(found, func(a, b backup) int { return b.made.Compare(a.made) })
+	return found
+}
+
+// prune removes the old files of every state. It touches only names of its
+// own, as TFMEND_BACKUP_DIR may hold other things. What fails is left for next time.
+func (d Depot) prune() {
+	for _, dir := range d.list("", "") {
+		key := filepath.Base(dir)
+		if _, err := hex.DecodeString(key); err != nil || len(key) != len(Fingerprint(nil)) {
+			continue
+		}
+		for i, b := range d.backups(key) {
+			if i >= keptBackups || olderThan(b.path, keptFor) {
+				_ = os.Remove(b.path)
+			}
+		}
+		for _, path := range d.list(key, partialSuffix) {
+			if olderThan(path, time.Hour) {
+				_ = os.Remove(path)
+			}
+		}
+		// Under Coder each build has a directory of its own, and never comes back to it.
+		for _, path := range d.journalFiles(key) {
+			if olderThan(path, journalKeptFor) && abandoned(path) {
+				_ = os.Remove(path)
+			}
+		}
+		if olderThan(dir, time.Hour) {
+			_ = os.Remove(dir) // only if it is empty
+		}
+	}
+}
+
+func olderThan(path string, age time.Duration) bool {
+	info, err := os.Stat(path)
+	return err == nil && time.Since(info.ModTime()) > age
+}

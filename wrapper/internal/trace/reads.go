@@ -1,0 +1,177 @@
+package trace
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"tfmend/internal/addr"
+)
+
+// Reads is what some arguments take their values from, through locals and
+// modules. It ends at resources and data sources, whose values are stored.
+type Reads struct {
+	Data []DataRead
+	// Variables are those of the root module.
+	Variables []string
+	// Files has, for each call that reads a file, the constant parts of its path.
+	Files []string
+	// Fleeting names the ephemeral resources, and the locals and module calls
+	// that call uuid(). They have another value in each run of Terraform.
+	Fleeting []string
+}
+
+// DataRead is a part of a data source.
+type DataRead struct {
+	Of Set
+	// Path leads to the part. It is empty for the whole.
+	Path []string
+}
+
+// Overlaps reports whether one of two paths into a value lies inside the other.
+func Overlaps(a, b []string) bool {
+	n := min(len(a), len(b))
+	return slices.Equal(a[:n], b[:n])
+}
+
+// reader returns a follower that adds to r.
+func (c *Config) reader(r *Reads) *follower {
+	f := c.newFollower()
+	f.variable = func(name string) { r.Variables = append(r.Variables, name) }
+	f.call = func(call *hclsyntax.FunctionCallExpr, in scope) {
+		if len(call.Args) > 0 && (strings.HasPrefix(call.Name, "file") || call.Name == "templatefile") {
+			var path strings.Builder
+			_ = hclsyntax.VisitAll(call.Args[0], func(node hclsyntax.Node) hcl.Diagnostics {
+				if literal, ok := node.(*hclsyntax.LiteralValueExpr); ok {
+					path.WriteString(keyText(literal.Val))
+				}
+				return nil
+			})
+			r.Files = append(r.Files, path.String())
+		} else if call.Name == "uuid" && in.shared != "" {
+			r.Fleeting = append(r.Fleeting, Set{in.calls.child(in.shared, anyKey)}.Names()[0])
+		}
+	}
+	f.reach = func(a address, b block, in scope, path []string) {
+		if end := slices.Index(path, anyKey); end >= 0 {
+			path = path[:end]
+		}
+		if addr.Data(a.resource()) {
+			r.Data = append(r.Data, DataRead{Set{a}, path})
+		} else if !addr.Managed(a.resource()) {
+			r.Fleeting = append(r.Fleeting, Set{a}.Names()[0])
+			f.followInputs(b, in)
+		}
+	}
+	return f
+}
+
+// ProviderReads returns what the provider blocks read for the arguments that
+// wanted picks. It gets the names that lead to each argument, as in kubernetes, token.
+func (c *Config) ProviderReads(wanted func(path ...string) bool, providers ...addr.Provider) (r Reads) {
+	f := c.reader(&r)
+	var walk func(e expr, in scope, path []string)
+	walk = func(e expr, in scope, path []string) {
+		switch inner := e.(type) {
+		case *hclsyntax.ObjectConsExpr:
+			for _, item := range inner.Items {
+				walk(item.ValueExpr, in, append(slices.Clip(path), constant(item.KeyExpr)))
+			}
+		case *hclsyntax.TupleConsExpr:
+			for _, item := range inner.Exprs {
+				walk(item, in, path)
+			}
+		default:
+			if wanted(path...) {
+				f.follow(e, in, nil)
+			} else if len(path) == 1 && path[0] == "kubernetes" {
+				// Helm 3 takes all its connection settings as one object, which may be written elsewhere.
+				for _, name := range []string{"host", "cluster_ca_certificate", "token", "password", "client_certificate", "client_key"} {
+					if wanted("kubernetes", name) {
+						f.follow(e, in, []string{name})
+					}
+				}
+			}
+		}
+	}
+	for _, p := range providers {
+		walk(c.settings[p].object(), scope{calls: parseAddress(p.Module), key: anyKey}, nil)
+	}
+	return r
+}
+
+// blockOf returns the block of a resource instance, and its scope. It is nil if there is none.
+func (c *Config) blockOf(instance string) (block, scope) {
+	a := parseAddress(instance)
+	if len(a) == 0 {
+		return nil, scope{}
+	}
+	calls := a[:len(a)-1]
+	b := c.module(calls).blocks[a.resource()]
+	return b, scope{calls: calls, key: a[len(a)-1].key, forEach: b["for_each"]}
+}
+
+// ResourceReads returns what the arguments of resource instances read, and apart
+// from that what their provisioners read.
+func (c *Config) ResourceReads(instances ...string) (arguments, provisioners Reads) {
+	stored, run := c.reader(&arguments), c.reader(&provisioners)
+	for _, instance := range instances {
+		b, in := c.blockOf(instance)
+		b = maps.Clone(b)
+		for _, name := range []string{"provisioner", "connection"} {
+			run.follow(b[name], in, nil)
+			delete(b, name)
+		}
+		stored.followInputs(b, in)
+	}
+	return arguments, provisioners
+}
+
+// HasProvisioner reports whether a resource has a provisioner that runs when it is created.
+func (c *Config) HasProvisioner(instance string) bool {
+	b, _ := c.blockOf(instance)
+	var onCreate func(e expr) bool
+	onCreate = func(e expr) bool {
+		if several, ok := e.(*hclsyntax.TupleConsExpr); ok {
+			return slices.ContainsFunc(several.Exprs, onCreate)
+		}
+		when := field(e, "when")
+		return e != nil && (when == nil || hcl.ExprAsKeyword(unquoted(when)) != "destroy")
+	}
+	return onCreate(b["provisioner"])
+}
+
+// Variable is a root module's variable.
+type Variable struct {
+	// Default is cty.NilVal if there is none.
+	Default   cty.Value
+	Ephemeral bool
+	// Structured is set if Terraform reads its TF_VAR_ as HCL, and not as a plain string.
+	Structured bool
+}
+
+// Variables returns the root module's variables by name.
+func (c *Config) Variables() map[string]Variable {
+	variables := map[string]Variable{}
+	for key, b := range c.module(nil).blocks {
+		name, isVariable := strings.CutPrefix(key, "var.")
+		if !isVariable {
+			continue
+		}
+		v := Variable{Ephemeral: constant(b["ephemeral"]) == "true"}
+		if b["type"] != nil {
+			v.Structured = !slices.Contains([]string{"string", "number", "bool"}, hcl.ExprAsKeyword(unquoted(b["type"])))
+		}
+		if b["default"] != nil {
+			if value, diags := b["default"].Value(nil); !diags.HasErrors() {
+				v.Default = value
+			}
+		}
+		variables[name] = v
+	}
+	return variables
+}
