@@ -69,15 +69,16 @@ func TestCoderExpiryKeepsThePlansParameters(t *testing.T) {
 		files, _ := filepath.Glob(b.file(".terraform/tfmend-plan-*")) // the pattern is valid
 		return files
 	}
-	// Without the plan's variables the parameter falls back to its default.
+	// Even without the plan's variables, the parameter does not fall back to its default.
 	b := w.prepare(linkAsTerraform(t), "start")
 	b.plan().WantCode(0)
 	for _, file := range keptFiles(b) {
 		w.Remove(file)
 	}
 	k.Expire()
-	readAsCoder(t, b.finish(b.startApply())).WantCode(1).WantApplies(1).WantMessage("not the approved one")
-	wantEqual(t, "the cluster after the refusal", k.HelmValue(), "small none")
+	readAsCoder(t, b.finish(b.startApply())).WantCode(0).WantApplies(2)
+	wantEqual(t, "the value in the cluster", k.HelmValue(), "large none")
+	w.size = "huge"
 
 	w.Setenv("DAEMON_SECRET", "not-for-the-disk")
 	b = w.prepare(linkAsTerraform(t), "start")
@@ -92,7 +93,7 @@ func TestCoderExpiryKeepsThePlansParameters(t *testing.T) {
 		}
 	})
 	apply.WantApplies(2).WantMessage("helm_release.app").WantOutput("1 changed")
-	wantEqual(t, "the value in the cluster", k.HelmValue(), "large none")
+	wantEqual(t, "the value in the cluster", k.HelmValue(), "huge none")
 	wantEqual(t, "files of variables after the apply", keptFiles(b), nil)
 	w.prepare(harness.Path(t, stack.Terraform), "start").plan().WantCode(0).WantOutput("0 to change")
 }

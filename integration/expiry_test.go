@@ -330,3 +330,38 @@ resource "terraform_data" "step" {
 		wantEqual(t, "the provisioner saw the value", strings.Contains(s.Read("environment"), "hunter2"), false)
 	})
 }
+
+func TestResumeKeepsTheInputThatWasApproved(t *testing.T) {
+	inVariants(t, allVersions, func(t *testing.T, s scenario) {
+		k := s.Cluster()
+		s.Connect(k, stack.Helm)
+		s.Write("main.tf", `data "local_sensitive_file" "input" { filename = "input.txt" }`+
+			strings.Replace(harness.HelmRelease, "var.value", "data.local_sensitive_file.input.content", 1))
+		s.Write("input.txt", "old")
+		s.deploy()
+
+		s.Write("input.txt", "first-secret")
+		s.savePlan()
+		s.Write("input.txt", "second-secret")
+		k.Expire()
+		s.mend("apply", "saved").WantCode(0).WantApplies(2).
+			WantOutput("provide credentials").WantHidden("first-secret", "second-secret")
+
+		wantEqual(t, "the value in the cluster", k.HelmValue(), "first-secret")
+	})
+}
+
+func TestResumeDoesNotRepeatStepThatReleaseNeeds(t *testing.T) {
+	withEachApproval(t, bothFormats, func(t *testing.T, s scenario, approve approval) {
+		k := s.Cluster()
+		s.Connect(k, stack.Helm)
+		s.Write("main.tf", helmReleaseAfter("terraform_data.stamp")+countedStep("stamp", everyTime))
+		s.deploy()
+
+		k.ExpireAt(helmUpgrade)
+		s.mend("apply", approve(s, "-var=value=new")...).WantCode(0).WantApplies(2)
+
+		wantEqual(t, "runs of the timestamp step", s.runs("stamp"), 2)
+		wantEqual(t, "the value in the cluster", k.HelmValue(), "new")
+	})
+}

@@ -19,27 +19,6 @@ func wantUpgradeOutstanding(s scenario, k *harness.Cluster, planArgs ...string) 
 	wantEqual(s.t, "the release in the next plan", s.Pending(planArgs...)["helm_release.app"], "update")
 }
 
-func TestRefusesChangedInput(t *testing.T) {
-	inVariants(t, allVersions, func(t *testing.T, s scenario) {
-		k := s.Cluster()
-		s.Connect(k, stack.Helm)
-		s.Write("main.tf", `data "local_sensitive_file" "input" { filename = "input.txt" }`+
-			strings.Replace(harness.HelmRelease, "var.value", "data.local_sensitive_file.input.content", 1))
-		s.Write("input.txt", "old")
-		s.deploy()
-
-		s.Write("input.txt", "first-secret")
-		s.savePlan()
-		s.Write("input.txt", "second-secret")
-		k.Expire()
-		s.mend("apply", "saved").WantCode(1).WantApplies(1).
-			WantOutput("provide credentials").WantMessage("helm_release.app", "set").
-			WantHidden("first-secret", "second-secret")
-
-		wantUpgradeOutstanding(s, k)
-	})
-}
-
 func TestRefusesChangedConfiguration(t *testing.T) {
 	inVariants(t, bothFormats, func(t *testing.T, s scenario) {
 		k := s.Cluster()
@@ -61,21 +40,6 @@ resource "terraform_data" "after" {
 		s.mend("apply", "saved").WantCode(1).WantApplies(1).WantMessage("configuration")
 
 		wantEqual(t, "the new provisioner ran", s.Exists("unapproved"), false)
-		wantUpgradeOutstanding(s, k, "-var=value=new")
-	})
-}
-
-func TestRefusesToRepeatStepThatReleaseNeeds(t *testing.T) {
-	withEachApproval(t, bothFormats, func(t *testing.T, s scenario, approve approval) {
-		k := s.Cluster()
-		s.Connect(k, stack.Helm)
-		s.Write("main.tf", helmReleaseAfter("terraform_data.stamp")+countedStep("stamp", everyTime))
-		s.deploy()
-
-		k.ExpireAt(helmUpgrade)
-		s.mend("apply", approve(s, "-var=value=new")...).WantCode(1).WantApplies(1).WantMessage("terraform_data.stamp")
-
-		wantEqual(t, "runs of the timestamp step", s.runs("stamp"), 2)
 		wantUpgradeOutstanding(s, k, "-var=value=new")
 	})
 }
@@ -109,6 +73,7 @@ resource "terraform_data" "disk" { count = var.disks }
 	})
 }
 
+// The claim is never bound, so the wait for it ends as the provider's own would have.
 func TestRefusesToReplaceTaintedVolume(t *testing.T) {
 	inVariants(t, bothFormats, func(t *testing.T, s scenario) {
 		k := s.Cluster()
@@ -126,7 +91,7 @@ resource "kubernetes_persistent_volume_claim" "data" {
     }
   }
   timeouts {
-    create = "30s"
+    create = "3s"
   }
 }
 `)

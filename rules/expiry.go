@@ -7,12 +7,6 @@ var credentialExpiry = Rule{
 	Edit: "its provider called it gone while the credentials were dead; put it back in the state", Action: "put-back",
 }
 
-// Expired reports whether the error shows an expired credential, whichever rule decides it.
-func Expired(d Diagnostic) bool {
-	_, ok := normalise(d).expiredAt()
-	return ok
-}
-
 func judgeCredentialExpiry(m message, _ Set) (Verdict, bool) {
 	v, ok := m.expiredAt()
 	return Verdict{Rule: CredentialExpiry, Retry: true, Advice: v.advice()}, ok

@@ -1,11 +1,9 @@
 package rules
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 )
 
 // Edit is one change that a rule made to a [State].
@@ -37,37 +35,4 @@ func (s *State) DropNullIdentities(reported ...string) []Edit {
 		}
 	}
 	return edits
-}
-
-// Untaint accepts a service account that the attempt behind p created and
-// left tainted only because no default secret appeared. Its create then counts
-// as finished.
-func (s *State) Untaint(address string, p *Progress) (Edit, error) {
-	o := s.Find(address)
-	if !p.steps[address].Creating || !o.Tainted() {
-		return Edit{}, fmt.Errorf("%s is not an account that this run created", address)
-	}
-	o.set("status", "")
-	p.Finish(address, Create)
-	return Edit{DefaultSecret, address}, nil
-}
-
-// CopyOutputs returns the state with the named root outputs as from has them,
-// and the names of those that differed.
-func (s *State) CopyOutputs(from *State, names []string) (data []byte, changed []string) {
-	data = s.Bytes()
-	for _, name := range names {
-		path := "outputs." + gjson.Escape(name)
-		want := gjson.Get(from.text, path).Raw
-		if sameJSON(gjson.Get(s.text, path).Raw, want) {
-			continue
-		}
-		if want == "" {
-			data, _ = sjson.DeleteBytes(data, path)
-		} else {
-			data, _ = sjson.SetRawBytes(data, path, []byte(want))
-		}
-		changed = append(changed, name)
-	}
-	return data, changed
 }

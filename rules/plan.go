@@ -35,8 +35,6 @@ type Change struct {
 	values        *tfjson.Change // nil if the plan was read from Terraform's output
 }
 
-func (c Change) pending() bool { return c.Action != Keep || c.MovedFrom != "" || c.Import }
-
 // Plan is a set of changes. Reads of data sources are left out.
 type Plan struct {
 	Changes []Change

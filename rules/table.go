@@ -77,7 +77,7 @@ func Named(name string) Rule {
 	case cannotKeep.Name:
 		return cannotKeep
 	default:
-		return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule"}
+		return Rule{Name: name, Asks: Renewal}
 	}
 }
 

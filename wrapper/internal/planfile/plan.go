@@ -71,9 +71,6 @@ func (f *File) Plan() (*Plan, error) {
 	return p, nil
 }
 
-// Errored reports whether planning failed. Terraform refuses to apply such a plan.
-func (p *Plan) Errored() bool { return p.rest.last(erroredField).integer != 0 }
-
 // pairs reads a repeated field whose messages have a key in field 1 and a value in field 2.
 func (p *Plan) pairs(number protowire.Number) map[string][]byte {
 	pairs := map[string][]byte{}

@@ -25,7 +25,7 @@ type sighting struct {
 }
 
 const (
-	// readyWithin is how long a kept object is waited for, about as long as providers wait for a create.
+	// readyWithin is the longest that a kept object is waited for, about as long as providers wait for a create.
 	readyWithin = 30 * time.Minute
 	// The pause between two looks doubles from the first of these to the second.
 	firstPause, longestPause = time.Second, 30 * time.Second
@@ -50,16 +50,16 @@ func (r resumer) look(s standing, base *rules.State) (sighting, error) {
 			object, ready := seen.state.Find(address), rules.TypeOf(addr.Type(address)).Ready
 			return object == nil || ready == nil || ready(object.Attribute("").Raw)
 		})
-		switch {
+		switch limit := waitLimit(base, waiting); {
 		case len(waiting) == 0:
 			if unasked := witnesses.lacking(s); len(unasked) > 0 {
 				r.report.Announce("%s", words.About(unasked, "it has no object yet that could show whether the credentials are for the same place; going on"))
 			}
 			return seen, nil
-		case time.Since(began) > readyWithin:
-			return seen, afterLook{fmt.Errorf("it is not ready after %s. %w", readyWithin, leftTainted(r.tf.Dir, waiting))}
+		case time.Since(began) > limit:
+			return seen, afterLook{fmt.Errorf("it is not ready after %s. %w", limit, leftTainted(r.tf.Dir, waiting))}
 		case pause == firstPause:
-			r.report.Announce("%s", words.About(waiting, "created, but not ready yet; waiting for up to 30 minutes"))
+			r.report.Announce("%s", words.About(waiting, "created, but not ready yet; waiting for up to "+limit.String()))
 		}
 		select {
 		case <-time.After(pause):
@@ -67,6 +67,17 @@ func (r resumer) look(s standing, base *rules.State) (sighting, error) {
 			return seen, proc.ErrInterrupted
 		}
 	}
+}
+
+// waitLimit is how long to wait for objects to be ready: as long as their creates would have.
+func waitLimit(s *rules.State, addresses []string) time.Duration {
+	limit := readyWithin
+	for _, address := range addresses {
+		if own, err := time.ParseDuration(s.Find(address).Attribute("timeouts.create").Str); err == nil {
+			limit = min(limit, own)
+		}
+	}
+	return limit
 }
 
 // otherTargets are what a look must target though it need not read them.

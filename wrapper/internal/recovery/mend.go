@@ -134,8 +134,7 @@ func checkOwn(a Attempt, left mark, approved []rules.Change, now *rules.State) e
 	if a.Plan == nil {
 		return nil
 	}
-	current := rules.Resume{Approved: &rules.Plan{Changes: approved}, Progress: a.Progress, Before: a.Before, Now: now}
-	if err := current.CheckCurrent(a.gotToWork()); err != nil {
+	if err := a.Progress.CheckCurrent(approved, a.Before, now, a.gotToWork()); err != nil {
 		return fmt.Errorf("%w; make a new plan", err)
 	}
 	return nil

@@ -200,3 +200,44 @@ func TestDifferencesHideSensitiveValuesAndKeys(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestResumeTellsWhatIsOwed(t *testing.T) {
+	const old, changed = `{"attributes": {"id": "1", "v": "old"}}`, `{"attributes": {"id": "1", "v": "new"}}`
+	r := Resume{
+		Approved: &Plan{Changes: []Change{{Address: "t.a", Action: Update}, {Address: "t.b", Action: Replace}}}, Progress: &Progress{},
+		Before: parsed(t, stateText(5, "t.a", old, "t.b", old)), Now: parsed(t, stateText(6, "t.a", changed, "t.b", old)),
+	}
+	r.Progress.Start("t.a", Update)
+	if err := r.CheckCurrent(true); err != nil {
+		t.Error(err)
+	}
+	if r.CheckCurrent(false) == nil || r.CheckOutstanding() == nil {
+		t.Error("a state that has moved on, with a failed update in it, was accepted")
+	}
+	if got := r.Replacements(); !slices.Equal(got, []string{"t.b"}) {
+		t.Errorf("the replacements are %v", got)
+	}
+	if r.NeedsRefresh(nil) || !r.NeedsRefresh([]Edit{{NullIdentity, "t.a"}}) {
+		t.Error("only the update of an object that has lost its identity needs a refresh")
+	}
+}
+
+func TestUntaintTakesOnlyWhatTheRunCreated(t *testing.T) {
+	state, progress := parsed(t, stateText(1, "t.a", `{"status": "tainted", "attributes": {}}`)), &Progress{}
+	if _, err := state.Untaint("t.a", progress); err == nil {
+		t.Error("an object from before the run was untainted")
+	}
+	progress.Start("t.a", Create)
+	if _, err := state.Untaint("t.a", progress); err != nil || state.Find("t.a").Tainted() || !progress.Steps("t.a").Created {
+		t.Errorf("the object is still tainted, or its create unfinished: %v", err)
+	}
+}
+
+func TestCopyOutputsTakesOnlyTheNamedOnes(t *testing.T) {
+	state := parsed(t, `{"version": 4, "serial": 1, "outputs": {"a": {"value": 1}, "b": {"value": 1}}}`)
+	from := parsed(t, `{"version": 4, "serial": 1, "outputs": {"a": {"value": 2}, "b": {"value": 2}}}`)
+	data, changed := state.CopyOutputs(from, []string{"a"})
+	if want := `{"version": 4, "serial": 1, "outputs": {"a": {"value": 2}, "b": {"value": 1}}}`; string(data) != want || len(changed) != 1 {
+		t.Errorf("got %s, %v", data, changed)
+	}
+}
