@@ -27,6 +27,13 @@ func (b *binary) wrapped() string {
 	return path
 }
 
+// wrapsTfmend reports whether path is setup-terraform's wrapper, and has been set
+// to run tfmend, as tfmend's own action does.
+func (in *Installer) wrapsTfmend(path string) bool {
+	return in.identify(path).wrapped() != "" &&
+		in.identify(filepath.Join(os.Getenv("TERRAFORM_CLI_PATH"), "terraform-bin")).Kind == self
+}
+
 // recordsOutput reports whether b is tenv's proxy in a GitHub job. Passing over
 // it loses nothing, because tfmend reads tenv's pins and store itself.
 func (b *binary) recordsOutput() bool {

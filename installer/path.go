@@ -25,7 +25,7 @@ func (in *Installer) OnPath() []Candidate {
 		if !b.Probed {
 			in.probe(context.Background(), b)
 		}
-		all = append(all, Candidate{Path: path, Version: b.Version, Self: b.isSelf()})
+		all = append(all, Candidate{Path: path, Version: b.Version, Self: b.isSelf() || in.wrapsTfmend(path)})
 	}
 	return all
 }
