@@ -17,13 +17,13 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
-	"github.com/hashicorp/hc-install/product"
 )
 
 // Site is a release site with a signing key of its own.
 type Site struct {
 	URL     string // for TFMEND_MIRROR
 	KeyFile string // for TFMEND_MIRROR_KEY
+	OS      string // that later releases are for; at first, this one
 
 	t      testing.TB
 	server *httptest.Server
@@ -40,7 +40,7 @@ type Site struct {
 // New starts an empty site, which stops when the test ends.
 func New(t testing.TB) *Site {
 	t.Helper()
-	s := &Site{t: t, files: map[string][]byte{}, indexes: map[string]any{}}
+	s := &Site{OS: runtime.GOOS, t: t, files: map[string][]byte{}, indexes: map[string]any{}}
 
 	var err error
 	// An RSA key would take a noticeable time to make.
@@ -91,12 +91,15 @@ func (s *Site) AddFakes(versions ...string) {
 	}
 }
 
-// Add publishes binary, real or not, as a version for this platform.
+// Add publishes binary, real or not, as a version for s.OS.
 func (s *Site) Add(version string, binary []byte) {
 	s.t.Helper()
 	var archive bytes.Buffer
 	zipped := zip.NewWriter(&archive)
-	header := &zip.FileHeader{Name: product.Terraform.BinaryName(), Method: zip.Deflate}
+	header := &zip.FileHeader{Name: "terraform", Method: zip.Deflate}
+	if s.OS == "windows" {
+		header.Name += ".exe"
+	}
 	if len(binary) > 10<<20 {
 		header.Method = zip.Store // compressing real Terraform takes seconds
 	}
@@ -112,7 +115,7 @@ func (s *Site) Add(version string, binary []byte) {
 func (s *Site) AddArchive(version string, archive []byte) {
 	s.t.Helper()
 	dir := "/terraform/" + version + "/"
-	zipName := fmt.Sprintf("terraform_%s_%s_%s.zip", version, runtime.GOOS, runtime.GOARCH)
+	zipName := fmt.Sprintf("terraform_%s_%s_%s.zip", version, s.OS, runtime.GOARCH)
 	sumsName := "terraform_" + version + "_SHA256SUMS"
 	sums := fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(archive), zipName)
 	var signature bytes.Buffer
@@ -126,7 +129,7 @@ func (s *Site) AddArchive(version string, archive []byte) {
 		"shasums":           sumsName,
 		"shasums_signature": sumsName + ".sig",
 		"builds": []map[string]string{
-			{"os": runtime.GOOS, "arch": runtime.GOARCH, "filename": zipName, "url": s.URL + dir + zipName},
+			{"os": s.OS, "arch": runtime.GOARCH, "filename": zipName, "url": s.URL + dir + zipName},
 		},
 	}
 	s.files[dir+zipName] = archive
