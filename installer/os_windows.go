@@ -1,12 +1,22 @@
 package installer
 
-import "os"
+import (
+	"io"
+	"os"
+)
 
 // tempDirVariable is the first variable that os.TempDir reads.
 const tempDirVariable = "TMP"
 
-func openQuickly(path string) (*os.File, error) {
-	return os.Open(path)
+// readConfig returns up to maxConfigSize bytes of a file, and nothing if it cannot be read.
+func readConfig(_ []byte, path string) []byte {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	content, _ := io.ReadAll(io.LimitReader(file, maxConfigSize))
+	return content
 }
 
 func exists(path string) bool {

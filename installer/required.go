@@ -3,9 +3,6 @@ package installer
 import (
 	"bytes"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -14,6 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
+
+	"tfmend/internal/tffiles"
 )
 
 const (
@@ -26,25 +25,21 @@ const (
 // nil if there is none. What cannot be read or parsed is passed over: Terraform
 // reports it better, and has to start in order to do so.
 func modulePin(dir string) *pin {
-	entries, _ := os.ReadDir(dir)
+	files, _ := tffiles.List(dir)
 	var (
 		primary, override requirement
-		content           bytes.Buffer
+		content           []byte // reused, because a module may have hundreds of files
 	)
-	for _, entry := range entries {
-		name := entry.Name()
-		stem, isConfig := strings.CutSuffix(strings.TrimSuffix(name, ".json"), ".tf")
-		// Editors' backups end in "~" or "#", so the suffix excludes them.
-		if !isConfig || strings.HasPrefix(name, ".") {
+	for _, file := range files {
+		if file.Tofu {
 			continue
 		}
-		if !readConfig(&content, filepath.Join(dir, name), entry) {
-			continue
-		}
-		found := constraintsIn(content.Bytes(), name)
+		name := file.Name
+		content = readConfig(content, filepath.Join(dir, name))
+		found := constraintsIn(content, name)
 		switch {
 		case len(found) == 0:
-		case stem == "override" || strings.HasSuffix(stem, "_override"):
+		case file.Override:
 			// Each override file replaces everything that came before it.
 			override = requirement{found, []string{name}}
 		default:
@@ -76,24 +71,6 @@ func (r requirement) pin(dir string) *pin {
 		shorten(strings.Join(texts, ", "), maxPinLength))}
 	p.constrain(r.constraints)
 	return p
-}
-
-// readConfig loads a regular file into content, which is reused because a
-// module may have hundreds.
-func readConfig(content *bytes.Buffer, path string, entry fs.DirEntry) bool {
-	if !entry.Type().IsRegular() {
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-			return false
-		}
-	}
-	file, err := openQuickly(path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	content.Reset()
-	_, err = content.ReadFrom(io.LimitReader(file, maxConfigSize))
-	return err == nil
 }
 
 func constraintsIn(src []byte, name string) version.Constraints {

@@ -3,8 +3,6 @@ package installer
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/hashicorp/hcl/v2"
@@ -31,17 +29,15 @@ func terragruntPin(dir string) *pin {
 }
 
 func readTerragrunt(path string) *pin {
-	var content bytes.Buffer
-	info, err := os.Stat(path)
-	if err != nil || !readConfig(&content, path, fs.FileInfoToDirEntry(info)) ||
-		!bytes.Contains(content.Bytes(), []byte(terragruntConstraint)) {
+	content := readConfig(nil, path)
+	if !bytes.Contains(content, []byte(terragruntConstraint)) {
 		return nil
 	}
 	var parsed *hcl.File
 	if filepath.Ext(path) == ".json" {
-		parsed, _ = hcljson.Parse(content.Bytes(), path)
+		parsed, _ = hcljson.Parse(content, path)
 	} else {
-		parsed, _ = hclsyntax.ParseConfig(content.Bytes(), path, hcl.InitialPos)
+		parsed, _ = hclsyntax.ParseConfig(content, path, hcl.InitialPos)
 	}
 	constraints := constraintsOf(parsed.Body, terragruntConstraint)
 	if constraints == nil {
