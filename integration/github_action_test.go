@@ -151,6 +151,9 @@ func TestGitHubActionTakesOnlyTheArchiveThatWasNamed(t *testing.T) {
 		wantEqual(t, "PATH", j.Getenv("PATH"), path)
 		wantEqual(t, "an input ran as a command", j.Exists("ran"), false)
 	}
+	// A later set-up without the wrapper leaves an earlier one's variable behind.
+	j.useSetup("terraform", harness.Path(t, stack.Terraform))
+	j.prependPath(filepath.Dir(harness.Path(t, stack.Terraform)))
 	j.useTfmend(url, strings.ToUpper(checksum)).WantCode(0)
 	j.run("terraform mend which").WantCode(0).WantMessage("1.13.5")
 }
