@@ -30,6 +30,7 @@ func main() {
 		RefreshTimeout: os.Getenv("TFMEND_REFRESH_TIMEOUT"),
 		Retries:        os.Getenv("TFMEND_RETRIES"),
 		Observe:        os.Getenv("TFMEND_OBSERVE"),
+		Record:         os.Getenv("TFMEND_RECORD"),
 		ClusterChange:  os.Getenv("TFMEND_CLUSTER_CHANGE"),
 		BackupDir:      os.Getenv("TFMEND_BACKUP_DIR"),
 		Skip:           os.Getenv("TFMEND_SKIP"),

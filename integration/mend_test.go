@@ -12,7 +12,7 @@ import (
 	"tfmend/internal/mirrortest"
 )
 
-var mendCommandNames = strings.Fields("doctor explain state undo which install list uninstall link version")
+var mendCommandNames = strings.Fields("doctor explain state undo report which install list uninstall link version")
 
 type printedBinary struct{ Version, Path, Why string }
 
@@ -28,7 +28,9 @@ func TestMendHelpAndUsage(t *testing.T) {
 		help := m.Tfmend("mend", name, "-help").WantCode(0).WantOutput("Usage: terraform mend " + name).WantSilence()
 		wantEqual(t, name+" takes -json", strings.Contains(help.Stdout, "-json"), name != "undo" && name != "uninstall")
 		m.Tfmend("mend", name, "-force").WantCode(1).WantMessage("-force", "usage: terraform mend "+name)
-		m.Tfmend("mend", name, "a", "b").WantCode(1).WantMessage("unexpected argument")
+		if name != "report" {
+			m.Tfmend("mend", name, "a", "b").WantCode(1).WantMessage("unexpected argument")
+		}
 	}
 	m.Tfmend("mend", "docter").WantCode(1).WantMessage("docter", "doctor, explain")
 	m.Tfmend("mend", "link").WantCode(1).WantMessage("DIR is missing")

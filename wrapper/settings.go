@@ -30,6 +30,7 @@ type Settings struct {
 	RefreshTimeout string // TFMEND_REFRESH_TIMEOUT
 	Retries        string // TFMEND_RETRIES
 	Observe        string // TFMEND_OBSERVE
+	Record         string // TFMEND_RECORD
 	ClusterChange  string // TFMEND_CLUSTER_CHANGE
 	BackupDir      string // TFMEND_BACKUP_DIR
 	Skip           string // TFMEND_SKIP

@@ -3,11 +3,13 @@
 package wrapper
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -49,24 +51,26 @@ func Run(args []string, settings Settings) int {
 	})
 	p := parts{cmd, settings, values, workdir.Find(cmd.Chdir, os.Getenv("TF_DATA_DIR")), os.Environ(), say}
 
-	var exit proc.Exit
+	began := time.Now()
+	var result recovery.Result
 	var err error
 	switch {
 	case p.env.Get("COMP_LINE") != "":
-		exit, err = mend.Complete(args, mend.Setup{Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer})
+		result.Exit, err = mend.Complete(args, mend.Setup{Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer})
 	case cmd.Name == "mend":
 		err = p.mend(bad)
 	case len(bad) > 0:
 		err = bad[0]
 	default:
-		exit, err = p.terraform()
+		result, err = p.terraform()
 	}
 	if err != nil {
 		say.Fail("%v", err)
-		return 1
+		result = recovery.Result{Exit: proc.Exit{Code: 1}, Outcome: cmp.Or(result.Outcome, recovery.Failed)}
 	}
-	exit.Reraise()
-	return exit.Code
+	p.record(began, result)
+	result.Exit.Reraise()
+	return result.Exit.Code
 }
 
 // parts is what every command starts with.
@@ -94,12 +98,12 @@ func (p parts) mend(bad []error) error {
 }
 
 // terraform runs one of Terraform's commands.
-func (p parts) terraform() (proc.Exit, error) {
+func (p parts) terraform() (recovery.Result, error) {
 	var rules team.Config
 	var err error
 	if p.cmd.Watched() {
 		if rules, err = team.Load(p.dir.Root, p.settings.Skip); err != nil {
-			return proc.Exit{}, err
+			return recovery.Result{}, err
 		}
 	}
 	savedPlan := sync.OnceValues(func() (*planfile.File, error) {
@@ -114,11 +118,11 @@ func (p parts) terraform() (proc.Exit, error) {
 	}
 	in, err := installer.New(p.installer())
 	if err != nil {
-		return proc.Exit{}, err
+		return recovery.Result{}, err
 	}
 	tf, err := in.Find(context.Background(), p.dir.Root, planVersion)
 	if err != nil {
-		return proc.Exit{}, err
+		return recovery.Result{}, err
 	}
 	p.report.Log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("why", tf.Why))
 	if p.cmd.Watched() && !slices.Contains(rules.Skip, "all") {
@@ -129,26 +133,25 @@ func (p parts) terraform() (proc.Exit, error) {
 	if err != nil {
 		err = fmt.Errorf("cannot run %s: %w", tf.Path, err)
 	}
-	return exit, err
+	return recovery.Result{Exit: exit}, err
 }
 
 // watch runs a command under package recovery.
-func (p parts) watch(tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error)) (proc.Exit, error) {
+func (p parts) watch(tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error)) (recovery.Result, error) {
 	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
 	scratch.Depot.Sweep()
 	defer scratch.Remove()
 	pipes, err := tfcli.HoldPipes(p.cmd.Flags, p.dir, scratch.Path)
 	if err != nil {
-		return proc.Exit{}, err
+		return recovery.Result{}, err
 	}
 	client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, pipes)
-	result, err := recovery.Watch(recovery.Job{
+	return recovery.Watch(recovery.Job{
 		Command: p.cmd, SavedPlan: savedPlan, Rules: rules,
 		Retries: p.values.retries, Observe: p.values.observe, ClusterChange: p.settings.ClusterChange,
 		Terraform: client, Keeper: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
 		Report: p.report, Scratch: scratch,
 	})
-	return result.Exit, err
 }
 
 // connect takes over this process's signals, and returns a client that runs Terraform as a child.

@@ -1,7 +1,7 @@
 //go:build unix
 
 // Bench prints what tfmend costs, each figure as a ratio to a baseline from the
-// same run. Arguments choose among start, state, pulls, output and compare.
+// same run. Arguments choose among start, state, pulls, report, output and compare.
 package main
 
 import (
@@ -28,7 +28,7 @@ func main() {
 	for _, part := range []struct {
 		name string
 		run  func()
-	}{{"start", startUp}, {"state", stateCheck}, {"pulls", remotePulls}, {"output", throughput}, {"compare", comparison}} {
+	}{{"start", startUp}, {"state", stateCheck}, {"pulls", remotePulls}, {"report", reportMemory}, {"output", throughput}, {"compare", comparison}} {
 		if len(os.Args) == 1 || slices.Contains(os.Args, part.name) {
 			part.run()
 		}

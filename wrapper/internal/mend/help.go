@@ -36,6 +36,12 @@ run could not. The state is backed up first and written under its lock.`,
 changed since tfmend wrote it. Running it again takes back the undo.`,
 		},
 		{
+			name: "report", operand: "FILE...", flags: json, run: runReport,
+			summary: "Sum up the runs in TFMEND_RECORD files",
+			detail: `Counts the recorded runs by outcome, by rule and by directory. A FILE of - is
+standard input. A torn line is passed over, with a warning.`,
+		},
+		{
 			name: "which", flags: json, run: runWhich,
 			summary: "Show the Terraform that this directory uses",
 			detail: `Prints its path, and on standard error why it was chosen. It downloads nothing,

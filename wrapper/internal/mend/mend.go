@@ -38,7 +38,7 @@ type Setup struct {
 // A command is one of tfmend's own commands, `terraform mend NAME`.
 type command struct {
 	name string
-	// operand names its one argument, in brackets if that may be left out.
+	// operand names its one argument, in brackets if that may be left out, with "..." if it may be repeated.
 	operand string
 	flags   []string
 	summary string
@@ -50,7 +50,9 @@ type command struct {
 
 // arguments is what follows a command's name.
 type arguments struct {
+	// operand is the last of the operands.
 	operand      string
+	operands     []string
 	json, dryRun bool
 	lockTimeout  time.Duration
 }
@@ -98,13 +100,13 @@ func (c command) parse(words []string) (args arguments, err error) {
 	set := c.flagSet(&args)
 	for err = set.Parse(words); err == nil && set.NArg() > 0; err = set.Parse(set.Args()[1:]) {
 		// An unset shell variable must not turn `state "$FILE"` into the current state.
-		if c.operand == "" || args.operand != "" || set.Arg(0) == "" {
+		if c.operand == "" || args.operand != "" && !strings.HasSuffix(c.operand, "...") || set.Arg(0) == "" {
 			return args, fmt.Errorf("unexpected argument %q", set.Arg(0))
 		}
-		args.operand = set.Arg(0)
+		args.operand, args.operands = set.Arg(0), append(args.operands, set.Arg(0))
 	}
 	if err == nil && args.operand == "" && c.operand != "" && c.operand[0] != '[' {
-		err = fmt.Errorf("%s is missing", c.operand)
+		err = fmt.Errorf("%s is missing", strings.TrimSuffix(c.operand, "..."))
 	}
 	return args, err
 }

@@ -1,0 +1,19 @@
+package wrapper
+
+import (
+	"time"
+
+	"tfmend/wrapper/internal/record"
+	"tfmend/wrapper/internal/recovery"
+)
+
+// record adds a watched command to TFMEND_RECORD. A command that was handed over has no outcome.
+func (p parts) record(began time.Time, result recovery.Result) {
+	if p.settings.Record == "" || !p.cmd.Watched() || result.Outcome == "" {
+		return
+	}
+	p.report.Record(p.settings.Record, record.Run{
+		Time: began.UTC().Truncate(time.Second), Dir: record.DirName(p.dir.Root), Command: p.cmd.Name,
+		Exit: result.Exit.Code, Seconds: float64(time.Since(began).Milliseconds()/100) / 10, Outcome: string(result.Outcome),
+	})
+}
