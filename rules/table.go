@@ -10,6 +10,7 @@ import (
 // about credentials, since their errors often quote an expired token as well.
 var table = []*Rule{
 	&nullIdentity,
+	&undecodableIdentity,
 	&stateNotSaved,
 	&helmPending,
 	&identityChanged,

@@ -1,0 +1,70 @@
+package rules
+
+import (
+	"slices"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/lazy"
+)
+
+// UndecodableIdentity is the rule for an identity that another version of its provider stored.
+const UndecodableIdentity = "undecodable-identity"
+
+var undecodableIdentity = Rule{
+	Name: UndecodableIdentity, judge: judgeUndecodableIdentity, mend: dropUndecodableIdentities, Asks: Mending,
+	Cause:  "the provider cannot decode an identity that another version stored",
+	Edit:   "its identity may be one that this version of the provider cannot decode; removed it from the state",
+	Action: "removed-identity",
+}
+
+// undecodableText captures the field that the provider's identity schema lacks.
+var undecodableText = lazy.Regexp(`failed to decode identity: unsupported attribute "(\w+)"`)
+
+func judgeUndecodableIdentity(m message, _ Set) (Verdict, bool) {
+	return Verdict{
+		Rule:  UndecodableIdentity,
+		Retry: true,
+		Advice: "another version of the provider stored identities that this one cannot decode, as after a downgrade; " +
+			"a plan through tfmend removes them from the state, and going back to that version works too",
+	}, !m.relayed && undecodableText().MatchString(m.text)
+}
+
+// dropUndecodableIdentities goes by the fields that the errors name, because they name no address. Terraform
+// did not get as far as the objects that depend on those, so the same provider's identities go from them too.
+func dropUndecodableIdentities(s *State, errs []Diagnostic) (edits []Edit) {
+	var fields []string
+	for _, d := range errs {
+		fields = append(fields, undecodableText().FindStringSubmatch(normalise(d).text)[1])
+	}
+	if len(fields) == 0 {
+		return nil
+	}
+	fields = slices.Compact(slices.Sorted(slices.Values(fields)))
+
+	// A state lists all of an object's dependencies, direct or not, and without instance keys.
+	type owned struct{ provider, resource string }
+	refused := map[owned]bool{}
+	for _, o := range s.Objects() {
+		if slices.ContainsFunc(fields, func(field string) bool { return o.get("identity." + field).Exists() }) {
+			refused[owned{providerName(o), addr.Resource(o.address)}] = true
+		}
+	}
+	for _, o := range s.Objects() {
+		provider := providerName(o)
+		affected := refused[owned{provider, addr.Resource(o.address)}]
+		for _, dependency := range o.get("dependencies").Array() {
+			affected = affected || refused[owned{provider, dependency.Str}]
+		}
+		if affected && o.get("identity").IsObject() {
+			o.set("identity", "")
+			edits = append(edits, Edit{UndecodableIdentity, o.address})
+		}
+	}
+	return edits
+}
+
+// providerName is the same for every configuration of one provider.
+func providerName(o *Object) string {
+	provider, _, _ := addr.ParseProvider(o.Provider())
+	return provider.Type
+}
