@@ -39,7 +39,8 @@ func kubernetesLaboratory(t *testing.T, experiments []*experiment) laboratory {
 		return strings.Replace(kubernetesSamples[e.name].collection, "NAMESPACE", k.Namespace, 1) + "/" + e.id
 	}
 	for _, e := range experiments {
-		k.Fail(func(r stack.Request) bool { return r.Object() == path(e) && e.refuses() }, http.StatusUnauthorized)
+		refused := func(r stack.Request) bool { return r.Object() == path(e) && e.refuses(r.Method != http.MethodGet) }
+		k.Fail(refused, http.StatusUnauthorized)
 		if ready := kubernetesSamples[e.name].ready; ready != "" && !e.stalled {
 			// This stands in for the controllers. The server takes a status apart from the rest.
 			k.After(stack.On(http.MethodPost, e.id), func() {

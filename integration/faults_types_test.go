@@ -30,6 +30,8 @@ type typeSample struct {
 	// stalls says that the server can leave the object unready. An experiment
 	// then shows whether the create waits.
 	stalls bool
+	// harmless names facts in which a kept object may differ from a whole one.
+	harmless []string
 }
 
 // An experiment is one create of a sample, in a module of its own. One run of
@@ -43,8 +45,10 @@ type experiment struct {
 	mu       sync.Mutex
 	counting bool
 	requests int
+	wrote    bool // a request for a change was let through
 
 	tainted    bool            // after the create
+	created    string          // the attributes in the state, after the create
 	action     string          // what Terraform planned once it was untainted
 	attributes string          // in the state, at the end
 	outcome    harness.Outcome // the attributes, and what the server holds
@@ -53,14 +57,16 @@ type experiment struct {
 func (e *experiment) address() string { return "module." + e.id + "." + e.name + ".it" }
 
 // refuses counts a request, and reports whether it finds the credentials ended.
-func (e *experiment) refuses() bool {
+func (e *experiment) refuses(write bool) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.counting {
 		return false
 	}
 	e.requests++
-	return e.allowed > 0 && e.requests > e.allowed
+	ended := e.allowed > 0 && e.requests > e.allowed
+	e.wrote = e.wrote || write && !ended
+	return ended
 }
 
 func (e *experiment) count(on bool) {
@@ -102,7 +108,7 @@ func (lab laboratory) run(t *testing.T, experiments []*experiment) {
 	for _, e := range experiments {
 		e.count(false)
 		instance, stored := state.Instances[e.address()]
-		e.tainted = instance.Tainted()
+		e.tainted, e.created = instance.Tainted(), attributesOf(t, instance)
 		if e.allowed == 0 && !e.stalled && (e.tainted || !stored) {
 			t.Fatalf("the unbroken create of %s failed\n%s", e.address(), created.Stderr)
 		}
@@ -117,13 +123,17 @@ func (lab laboratory) run(t *testing.T, experiments []*experiment) {
 	lab.Terraform("apply", "-auto-approve", "-refresh-only", all).WantCode(0)
 	state = lab.State()
 	for _, e := range experiments {
-		attributes, err := json.Marshal(state.Instances[e.address()].Attributes)
-		wantEqual(t, "encoding the attributes", err, nil)
-		e.action, e.attributes = pending[e.address()], string(attributes)
+		e.action, e.attributes = pending[e.address()], attributesOf(t, state.Instances[e.address()])
 		held := lab.holdings(e)
 		held["state"] = e.attributes
 		e.outcome = harness.OutcomeOf(held, func(text string) string { return lab.mask(e, text) })
 	}
+}
+
+func attributesOf(t *testing.T, instance harness.Instance) string {
+	attributes, err := json.Marshal(instance.Attributes)
+	wantEqual(t, "encoding the attributes", err, nil)
+	return string(attributes)
 }
 
 // A measurement holds the experiments on one type.
@@ -184,7 +194,7 @@ func (m *measurement) fault(e *experiment) string {
 		name, _, _ := strings.Cut(difference[len("+ "):], " = ")
 		return name
 	}
-	return strings.Join(slices.DeleteFunc(e.outcome.Differences(want), func(difference string) bool {
+	return strings.Join(slices.DeleteFunc(e.outcome.Differences(want, m.harmless...), func(difference string) bool {
 		return slices.ContainsFunc(generated, func(other string) bool { return name(other) == name(difference) })
 	}), "; ")
 }
@@ -218,12 +228,16 @@ func wantTableAgrees(t *testing.T, measurements []*measurement) {
 	for _, m := range measurements {
 		why := m.whyNotKeep()
 		t.Logf("%s, %d requests: %s", m.name, m.unbroken[0].requests, cmp.Or(why, "safe to keep"))
-		if keep := rules.TypeOf(m.name).Keep; keep != (why == "") {
-			t.Errorf("%s: the table has Keep: %t", m.name, keep)
+		listed := rules.TypeOf(m.name)
+		if listed.Keep && !slices.ContainsFunc(m.cut, func(e *experiment) bool { return e.tainted }) {
+			t.Errorf("%s: the table keeps it, with nothing to show for that", m.name)
 		}
-		// The provider loses these whatever tfmend does, as it stores nothing to keep.
 		for _, e := range m.cut {
-			if fault := m.fault(e); !e.tainted && fault != "" {
+			if keeps := listed.Keeps(e.created); e.tainted && keeps != (why == "") {
+				t.Errorf("%s, after request %d: the table keeps it: %t", m.name, e.allowed, keeps)
+			}
+			// The provider loses these whatever tfmend does, as it stores nothing to keep.
+			if fault := m.fault(e); !e.tainted && e.wrote && fault != "" {
 				t.Logf("    not tainted after request %d, yet %.300s", e.allowed, fault)
 			}
 		}

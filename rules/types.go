@@ -14,6 +14,9 @@ type Type struct {
 	// from an unbroken create, once it is untainted and planned again. A type gets
 	// this only after a test has cut its create off at every request.
 	Keep bool
+	// Unless reports, from a tainted object's attributes as JSON, that this one is
+	// an exception to Keep. It is nil if the type has no exceptions.
+	Unless func(attributes string) bool
 	// Ready reports, from the object's attributes as JSON, whether what its create
 	// was waiting for has happened. It is nil if the create waits for nothing.
 	Ready func(attributes string) bool
@@ -27,6 +30,11 @@ type Type struct {
 	GoneOn401 bool
 	// Place lists the attributes in which a data source of this type says where its provider works.
 	Place []string
+}
+
+// Keeps reports whether a tainted object with these attributes is safe to keep.
+func (t Type) Keeps(attributes string) bool {
+	return t.Keep && (t.Unless == nil || !t.Unless(attributes))
 }
 
 const helmRelease = "helm_release"

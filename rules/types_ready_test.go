@@ -12,6 +12,8 @@ func TestReadyWaitsForWhatTheCreateWould(t *testing.T) {
 		name, attributes string
 		want             bool
 	}{
+		{"aws_eks_cluster", `"status":"CREATING"`, false},
+		{"aws_eks_cluster", `"status":"ACTIVE"`, true},
 		{"kubernetes_persistent_volume_claim", `"wait_until_bound":true,"spec":[{"volume_name":""}]`, false},
 		{"kubernetes_persistent_volume_claim", `"wait_until_bound":true,"spec":[{"volume_name":"a"}]`, true},
 		{"kubernetes_persistent_volume_claim", `"wait_until_bound":false,"spec":[{"volume_name":""}]`, true},
@@ -28,6 +30,18 @@ func TestReadyWaitsForWhatTheCreateWould(t *testing.T) {
 	} {
 		if got := TypeOf(c.name).Ready("{" + c.attributes + "}"); got != c.want {
 			t.Errorf("%s with %s: ready is %t, want %t", c.name, c.attributes, got, c.want)
+		}
+	}
+}
+
+func TestParameterWithAWriteOnlyValueIsNotKept(t *testing.T) {
+	for attributes, want := range map[string]bool{
+		`{"value":"a"}`:                         true,
+		`{"value":"a","value_wo_version":null}`: true,
+		`{"value":null,"value_wo_version":1}`:   false,
+	} {
+		if got := TypeOf("aws_ssm_parameter").Keeps(attributes); got != want {
+			t.Errorf("%s: kept is %t, want %t", attributes, got, want)
 		}
 	}
 }

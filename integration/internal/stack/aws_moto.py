@@ -33,7 +33,7 @@ GENERATED = re.compile(
 # Attributes whose generated values have no shape to know them by.
 GENERATED_NAMES = re.compile(
     r"(^|_)(time|timestamp|date|at|token|ips?|mac_address|ip_address(es)?|dns(_name)?)$"
-    r"|^_?(created|last_modified|key_material|private_key|caller_reference|subnet_ip_generator)"
+    r"|^_?(tick|created|last_modified|key_material|private_key|caller_reference|subnet_ip_generator)"
 )
 
 

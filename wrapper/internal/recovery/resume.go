@@ -130,7 +130,7 @@ func (r resumer) takeStock(a Attempt, left mark) (s standing, err error) {
 	}
 	s.config = in.config
 	s.ledger = s.ledger.Dispose(func(address string) remainder.Status {
-		return disposal(a, address, r.rules.Type(addr.Type(address)), in.config.HasProvisioner(address))
+		return disposal(a, facts.Now.Find(address), r.rules.Type(addr.Type(address)), in.config.HasProvisioner(address))
 	})
 	if left := s.ledger.With(remainder.Tainted); len(left) > 0 {
 		return s, leftTainted(r.tf.Dir, left)

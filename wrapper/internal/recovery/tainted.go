@@ -22,14 +22,15 @@ import (
 // disposal decides what becomes of an object that an attempt left tainted. An empty
 // plan does not prove that a create ran to its end, so the table of types decides.
 // It returns Tainted for an object that must be left to the user.
-func disposal(a Attempt, address string, t rules.Type, hasProvisioner bool) remainder.Status {
+func disposal(a Attempt, o *rules.Object, t rules.Type, hasProvisioner bool) remainder.Status {
+	address := o.Address()
 	// Only a create that dead credentials cut off can be whole. One that failed by itself is not.
 	failedByItself := slices.Contains(a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Mending) }), address)
 	standIn := addr.Type(address) == "terraform_data" || addr.Type(address) == "null_resource"
 	switch {
 	case slices.Contains(a.asking(rules.Keeping), address) && !hasProvisioner:
 		return remainder.Kept
-	case t.Keep && a.Asks(rules.Distrust) && !failedByItself && !hasProvisioner:
+	case t.Keeps(o.Attribute("").Raw) && a.Asks(rules.Distrust) && !failedByItself && !hasProvisioner:
 		return remainder.Kept
 	case t.HoldsNoData:
 		return remainder.Remade

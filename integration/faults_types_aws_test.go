@@ -1,0 +1,77 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"archive/zip"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/stack"
+)
+
+func TestTypesOfAWS(t *testing.T) {
+	open := func(experiments []*experiment) laboratory { return awsLaboratory(t, experiments) }
+	wantTableAgrees(t, measure(t, chosen(awsSamples), open))
+}
+
+var (
+	experimentAgent = regexp.MustCompile(`experiment/(\w+)`)
+	awsAccountID    = regexp.MustCompile(`\b\d{12}\b`)
+)
+
+// awsLaboratory gives each experiment an account of its own. A module's
+// provider_meta puts its name in the User-Agent of its requests.
+func awsLaboratory(t *testing.T, experiments []*experiment) laboratory {
+	o := newOnAWS(t, "")
+	o.Write("function.zip", emptyFunction(t))
+	byID, accounts := map[string]*experiment{}, map[string]string{}
+	for _, e := range experiments {
+		byID[e.id], accounts[e.id] = e, o.aws.Moto.NewAccount()
+	}
+	o.aws.Route(func(r stack.AWSRequest) (string, bool) {
+		id := experimentAgent.FindStringSubmatch(r.Agent)
+		if id == nil {
+			// Signing in and planning a table are the reads that carry no name.
+			if r.Write {
+				t.Errorf("%s belongs to no experiment", o.aws.Describe(r))
+			}
+			return o.aws.Account, false
+		}
+		return accounts[id[1]], byID[id[1]].refuses(r.Write)
+	})
+	return laboratory{
+		Project: o.Project,
+		preamble: func(e *experiment) string {
+			return fmt.Sprintf(`terraform {
+  required_providers {
+    aws = { source = "hashicorp/aws" }
+  }
+  provider_meta "aws" {
+    user_agent = ["experiment/%s"]
+  }
+}`, e.id)
+		},
+		holdings: func(e *experiment) map[string]string {
+			held, err := o.aws.Moto.Holdings(accounts[e.id])
+			if err != nil {
+				t.Fatal(err)
+			}
+			return held
+		},
+		mask: func(e *experiment, text string) string {
+			return strings.ReplaceAll(o.aws.Mask(awsAccountID.ReplaceAllString(text, "ACCOUNT")), e.id, "NAME")
+		},
+	}
+}
+
+func emptyFunction(t *testing.T) string {
+	var archive strings.Builder
+	w := zip.NewWriter(&archive)
+	_, err := w.Create("main.py")
+	wantEqual(t, "adding to the archive", err, nil)
+	wantEqual(t, "closing the archive", w.Close(), nil)
+	return archive.String()
+}
