@@ -50,8 +50,9 @@ func (c *Client) ShowPlan(path string) ([]byte, error) {
 
 // Schemas returns the schemas of the providers.
 func (c *Client) Schemas() (*tfjson.ProviderSchemas, error) {
-	// terraform-exec drops TF_WORKSPACE and every variable, so it serves only where neither counts.
-	if c.Env.Get("TF_WORKSPACE") != "" || c.selectionMoved() || c.loadsWithVariables() {
+	// terraform-exec drops these settings and every variable, so it serves only where none counts.
+	dropped := c.Env.Get("TF_WORKSPACE") + c.Env.Get("TF_DISABLE_PLUGIN_TLS") + c.Env.Get("TF_REATTACH_PROVIDERS")
+	if dropped != "" || c.selectionMoved() || c.loadsWithVariables() {
 		var schemas tfjson.ProviderSchemas
 		text, err := c.document(c.Compose("providers schema -json", c.LoadVariables()))
 		if err == nil {
