@@ -16,6 +16,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -46,6 +47,9 @@ func main() {
 	check(server.Serve(listener))
 }
 
+// unimplemented is the gRPC status that Terraform accepts of the side channels, and of calls newer than the provider.
+const unimplemented = "12"
+
 type front struct {
 	binary, socket string
 	provider       func() *http.Transport
@@ -60,7 +64,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.exit()
 	}
 	if !strings.HasPrefix(r.URL.Path, "/tfplugin5.") {
-		w.Header().Set("Grpc-Status", "12") // unimplemented, which Terraform accepts of the side channels
+		w.Header().Set("Grpc-Status", unimplemented)
 		return
 	}
 	question, err := io.ReadAll(r.Body)
@@ -74,7 +78,11 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer, err := os.ReadFile(memo)
 	if err != nil {
 		if answer, err = f.ask(r, question); err != nil {
-			w.Header().Set("Grpc-Status", "2") // unknown
+			status := "2" // unknown
+			if errors.Is(err, errors.ErrUnsupported) {
+				status = unimplemented
+			}
+			w.Header().Set("Grpc-Status", status)
 			w.Header().Set("Grpc-Message", err.Error())
 			return
 		}
@@ -110,6 +118,9 @@ func (f *front) ask(r *http.Request, question []byte) ([]byte, error) {
 	}
 	defer reply.Body.Close()
 	answer, err := io.ReadAll(reply.Body)
+	if reply.Header.Get("Grpc-Status") == unimplemented {
+		return nil, errors.ErrUnsupported
+	}
 	if err == nil && reply.Trailer.Get("Grpc-Status") != "0" {
 		err = fmt.Errorf("the provider failed: %s%s", reply.Header.Get("Grpc-Message"), reply.Trailer.Get("Grpc-Message"))
 	}
