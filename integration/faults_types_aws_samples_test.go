@@ -187,7 +187,9 @@ var awsSamples = []typeSample{
   timeouts { create = "45s" }`},
 	{name: "aws_s3_bucket_policy", needs: needBucket, body: `
   bucket = aws_s3_bucket.a.id
-  policy = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Principal = "*", Action = "s3:*", Resource = [aws_s3_bucket.a.arn, "${aws_s3_bucket.a.arn}/*"] }] })`},
+  policy = jsonencode({ Version = "2012-10-17", Statement = [{
+    Effect = "Allow", Principal = "*", Action = "s3:*", Resource = [aws_s3_bucket.a.arn, "${aws_s3_bucket.a.arn}/*"]
+  }] })`},
 	{name: "aws_s3_bucket_public_access_block", needs: needBucket, body: `
   bucket = aws_s3_bucket.a.id
   block_public_acls = true`},
@@ -272,8 +274,12 @@ var awsSamples = []typeSample{
 const (
 	needDocuments = `
 locals {
-  trust = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "ec2.amazonaws.com" } }] })
-  policy = jsonencode({ Version = "2012-10-17", Statement = [{ Effect = "Allow", Action = "s3:GetObject", Resource = "*" }] })
+  trust = jsonencode({ Version = "2012-10-17", Statement = [{
+    Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "ec2.amazonaws.com" }
+  }] })
+  policy = jsonencode({ Version = "2012-10-17", Statement = [{
+    Effect = "Allow", Action = "s3:GetObject", Resource = "*"
+  }] })
 }`
 	needRole = needDocuments + `
 resource "aws_iam_role" "a" {
