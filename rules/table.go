@@ -78,7 +78,7 @@ func Named(name string) Rule {
 	case cannotKeep.Name:
 		return cannotKeep
 	default:
-		return Rule{Name: name, Asks: Renewal}
+		return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule " + name}
 	}
 }
 

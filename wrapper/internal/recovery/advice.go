@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -170,9 +171,9 @@ func causes(to *report.Reporter, a Attempt, action string) string {
 			continue
 		}
 		seen = append(seen, v.Rule)
-		text := v.Advice
-		if rule.Cause != "" {
-			text = rule.Cause + " (" + rule.Name + ")"
+		text := cmp.Or(rule.Cause, v.Advice)
+		if rule.Cause != "" && !strings.HasSuffix(text, rule.Name) {
+			text += " (" + rule.Name + ")"
 		}
 		addresses := a.where(func(w rules.Verdict) bool { return w.Rule == v.Rule })
 		to.Emit(report.Event{Addresses: addresses, Rule: v.Rule, Action: action})

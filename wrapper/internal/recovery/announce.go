@@ -35,7 +35,7 @@ func announceRemainder(to *report.Reporter, s standing, changes []rules.Change, 
 		case item.Status == remainder.Kept && exists:
 			event.Action, event.Text = "kept", "created before the credentials expired; keeping it"
 		case item.Status == remainder.Remade && exists:
-			event.Action, event.Text = "replaced", "its create was cut off, and its type holds no data; replacing it"
+			event.Action, event.Text = "replaced", "its create did not finish, and it holds no data; replacing it"
 		}
 		to.Emit(event)
 		// A provisioner runs before a delete and after a create. It runs again unless that step was finished.
