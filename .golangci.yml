@@ -7,10 +7,77 @@ run:
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
+    - forbidigo
     - nolintlint
     - unconvert
+  settings:
+    depguard:
+      rules:
+        installer:
+          files: ["**/installer/**"]
+          deny:
+            - { pkg: tfmend/rules, desc: it stands alone }
+            - { pkg: tfmend/wrapper, desc: it stands alone }
+        rules:
+          files: ["${base-path}/rules/**", "!$test"]
+          deny:
+            - { pkg: tfmend/installer, desc: it stands alone and does no I/O }
+            - { pkg: tfmend/wrapper, desc: it stands alone and does no I/O }
+            - { pkg: os, desc: it stands alone and does no I/O }
+            - { pkg: net/http, desc: it stands alone and does no I/O }
+        # The layers, from the top. Each rule keeps one layer out of all those below it.
+        below-mend:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/mend, desc: imports run down }
+        below-recovery:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/recovery, desc: imports run down }
+        below-cluster:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/cluster, desc: imports run down }
+        below-repair:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/repair, desc: imports run down }
+        below-credentials:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!**/internal/credentials/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/credentials, desc: imports run down }
+        below-tfcli:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!**/internal/credentials/**", "!**/internal/tfcli/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/tfcli, desc: imports run down }
+        below-report:
+          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!**/internal/credentials/**", "!**/internal/tfcli/**", "!**/internal/report/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/report, desc: imports run down }
+        silent:
+          files: ["**/internal/{repair,cluster,credentials,tfcli}/**"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/report, desc: it returns what it did }
+        verifier:
+          files: ["**/recovery/verify/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/recovery/remainder, desc: it must not share their mistakes }
+            - { pkg: tfmend/wrapper/internal/planfile, desc: it must not share their mistakes }
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(state\.Store\.(Write|Undo)|tfcli\.Client\.(Push.*|ForceUnlock))$
+          msg: only package repair writes a state
+        - pattern: ^(fmt\.Print.*|os\.Std(out|err))$
+          msg: only package report addresses the user
   exclusions:
+    rules:
+      - { linters: [forbidigo], path: (_test\.go|^integration/|^internal/mirrortest/) }
+      - { linters: [forbidigo], path: internal/(repair|state|tfcli)/, text: only package repair }
+      # These hand the process's streams to the console, the log, a child, or a tfmend that probes this one.
+      - { linters: [forbidigo], path: (^wrapper/\w+\.go|internal/proc/|installer/loop\.go), text: only package report }
     presets:
       # Errors from Close, Remove and printing, where nothing could be done.
       - std-error-handling

@@ -1,0 +1,51 @@
+package recovery
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/plantest"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// moduleWith returns a client for a new directory, and a function that writes a file in it.
+func moduleWith(t *testing.T, config string) (*tfcli.Client, func(name, text string)) {
+	dir := t.TempDir()
+	write := func(name, text string) { plantest.Must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
+	write("main.tf", config)
+	return tfcli.New(tfcli.Options{Dir: workdir.Find(dir, "")}), write
+}
+
+func TestInputsMayChangeOnlyInTheirCredentials(t *testing.T) {
+	const values, generated = "key = \"dead\"\nsize = 1\n", "provider \"other\" {\n  token = \"dead\"\n  host = \"a\"\n}\n"
+	for name, c := range map[string]struct{ file, text, want string }{
+		"line ends":            {"main.tf", strings.ReplaceAll(cloudConfig, "\n", "\r\n"), ""},
+		"a resource":           {"main.tf", strings.Replace(cloudConfig, `"plain"`, `"renamed"`, 1), "main.tf has changed"},
+		"a new file":           {"more.tf", "", "more.tf has changed"},
+		"a provider's token":   {"provider.tf", strings.Replace(generated, "dead", "a live one", 1), ""},
+		"a provider's host":    {"provider.tf", strings.Replace(generated, `"a"`, `"b"`, 1), "provider.tf has changed"},
+		"a credential's value": {"terraform.tfvars", strings.Replace(values, "dead", "live", 1), ""},
+		"another value":        {"terraform.tfvars", strings.Replace(values, "1", "2", 1), "more than its credentials"},
+		"a new var file":       {"a.auto.tfvars", "size = 2", "more than its credentials"},
+	} {
+		tf, write := moduleWith(t, cloudConfig)
+		write("terraform.tfvars", values)
+		write("provider.tf", generated)
+		f := freeze(tf, cmdline.Parse([]string{"apply"}, func(string) string { return "" }))
+		write(c.file, c.text)
+		_, err := f.check(tf, nil)
+		wantError(t, name, err, c.want)
+	}
+}
+
+func TestTheDirectoryMustBeThePlans(t *testing.T) {
+	plan := plantest.Must(planfile.Parse(plantest.File(plantest.Message(), plantest.State(1))))
+	wantError(t, "the same", frozen{}.checkConfiguration(sourcesOf("# approved\n"), nil, plan), "")
+	wantError(t, "another file", frozen{}.checkConfiguration(sourcesOf("# edited\n"), nil, plan), "not as it was")
+	wantError(t, "another lock", frozen{}.checkConfiguration(sourcesOf("# approved\n"), map[string]string{"a/b": "2"}, plan), "is now at")
+}

@@ -1,0 +1,82 @@
+package state
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// backend stands for Terraform and a remote state.
+type backend struct {
+	stored string
+	// whileWaiting is what another run does before the lock is free.
+	whileWaiting func() error
+}
+
+func (b *backend) Pull() ([]byte, error)         { return []byte(b.stored), nil }
+func (b *backend) Push(data []byte) error        { b.stored = string(data); return nil }
+func (b *backend) AwaitLock(time.Duration) error { return b.whileWaiting() }
+
+func TestAPushNeedsABackupTheLockAndAnUnchangedState(t *testing.T) {
+	first := text(1, "first")
+	for name, c := range map[string]struct {
+		theirs      string
+		lock        error
+		ours        string
+		noDepot     bool
+		want, error string
+	}{
+		"nothing in the way":  {theirs: first, want: text(2, "ours")},
+		"another's write":     {theirs: text(2, "theirs"), want: text(2, "theirs"), error: "someone else"},
+		"another's destroy":   {error: "someone else"},
+		"a held lock":         {theirs: first, lock: Held{errors.New("held")}, want: first, error: "held"},
+		"nowhere to back up":  {theirs: first, noDepot: true, want: first, error: "cannot back it up"},
+		"a wrong mended text": {theirs: first, ours: strings.Replace(first, `"l"`, `"other"`, 1), want: first, error: "its own check"},
+	} {
+		b := &backend{stored: first}
+		b.whileWaiting = func() error { b.stored = c.theirs; return c.lock }
+		s := &Store{Terraform: b, Depot: Depot{t.TempDir()}, Encrypted: func() bool { return false }}
+		if c.noDepot {
+			s.Depot = nil
+		}
+		backup, err := s.Write(must(s.Read()), []byte(cmp.Or(c.ours, text(1, "ours"))))
+		if b.stored != c.want || (err == nil) != (c.error == "") || err != nil && !strings.Contains(err.Error(), c.error) {
+			t.Errorf("%s: the backend holds %s, after %v", name, b.stored, err)
+		}
+		if err == nil && string(must(os.ReadFile(backup))) != first {
+			t.Errorf("%s: the backup is not the old state", name)
+		}
+	}
+}
+
+func TestUndoAndReadBackNoticeALaterWrite(t *testing.T) {
+	s := localStore(t)
+	must(s.Write(must(s.Read()), []byte(text(1, "ours"))))
+	ours := must(s.Read()).State
+	must(s.ReadBack(ours))
+	must(0, os.WriteFile(s.Path, []byte(text(3, "theirs")), 0o640))
+	if _, err := s.ReadBack(ours); err == nil {
+		t.Error("another's state was read back as tfmend's")
+	}
+	if _, err := s.Undo(); err == nil {
+		t.Error("the undo went through")
+	}
+	s.want(t, text(3, "theirs"))
+}
+
+func TestDigestIsTheHashOfTheDecodedState(t *testing.T) {
+	for _, resources := range []string{``, `, "resources": []`, `, "resources": [{"name": "<a>", "instances": []}, {"z": 1.10, "instances": [{"b": [1, {}], "a": "é"}, {}], "a": [2]}]`} {
+		data := `{"lineage": "l", "outputs": {"b": 1, "a": 12345678901234567890}` + resources + `}`
+		var whole struct{ Lineage, Outputs, Resources any }
+		d := json.NewDecoder(strings.NewReader(data))
+		d.UseNumber()
+		must(0, d.Decode(&whole))
+		if got, want := digest([]byte(data)), Fingerprint(must(json.Marshal(whole))); got != want {
+			t.Errorf("%s: got %s, want %s", data, got, want)
+		}
+	}
+}
