@@ -36,14 +36,17 @@ type coderEnv struct {
 }
 
 // keepVariables stores the variables after a plan, and removes them once that plan is spent.
-func (c coder) keepVariables(cmd cmdline.Command, first, last Attempt) error {
+func (c coder) keepVariables(job Job, first, last Attempt) error {
+	if job.Observe {
+		return nil
+	}
 	if first.Plan != nil && (first.gotToWork() || !last.Failed()) {
 		if path, _ := c.find(first.Plan); path != "" {
 			_ = os.Remove(path) // the next plan replaces one that stays
 		}
 	}
-	out := cmd.Flags.Value("out")
-	if cmd.Name != "plan" || out == "" || last.Failed() || !c.inBuild() {
+	out := job.Command.Flags.Value("out")
+	if job.Command.Name != "plan" || out == "" || last.Failed() || !c.inBuild() {
 		return nil
 	}
 	plan, err := os.ReadFile(c.dir.Path(out))

@@ -105,7 +105,7 @@ func (f flow) watch() (Result, error) {
 	for again := true; again && last.Failed(); {
 		last, again = f.recover(last)
 	}
-	if err := f.builder.keepVariables(f.job.Command, first, last); err != nil {
+	if err := f.builder.keepVariables(f.job, first, last); err != nil {
 		f.job.Report.Warn("cannot keep Coder's variables, so this plan's apply may not be resumed: %v", err)
 	}
 	switch {

@@ -16,7 +16,7 @@ func (d adviser) observed(a Attempt, step Step) {
 		d.report.Emit(report.Event{Addresses: addresses, Rule: rule, Action: observed, Text: "would " + text + " (" + rule + ")"})
 	}
 	if step.Renew {
-		d.report.Announce("would run TFMEND_REFRESH_COMMAND")
+		would(a.ruleAsking(rules.Renewal), nil, "run TFMEND_REFRESH_COMMAND")
 	}
 	if step.Rescue {
 		would(rules.StateNotSaved, nil, "save any "+workdir.ErroredFile+" of this run's, and release its lock")
@@ -30,12 +30,17 @@ func (d adviser) observed(a Attempt, step Step) {
 	case Repeat:
 		d.report.Announce("%s; would run %s again", causes(d.report, a, observed), a.Command)
 	case Stage:
-		for _, v := range a.Verdicts {
-			if v.Asks(rules.Staging) {
-				would(v.Rule, a.asking(rules.Staging), "look for a cluster change behind this, to apply first")
-				break
-			}
-		}
+		would(a.ruleAsking(rules.Staging), a.asking(rules.Staging), "look for a cluster change behind this, to apply first")
 	}
 	d.stopped(a, a.Leftover, step.Why)
+}
+
+// ruleAsking names the first rule that asks for one of these needs, or is "" if none does.
+func (a Attempt) ruleAsking(needs rules.Need) string {
+	for _, v := range a.Verdicts {
+		if v.Asks(needs) {
+			return v.Rule
+		}
+	}
+	return ""
 }

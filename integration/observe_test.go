@@ -1,0 +1,155 @@
+//go:build unix
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// observe runs a command under TFMEND_OBSERVE, and checks that all its effects are
+// Terraform's. A script around Terraform notes its exit code, and the files before
+// and after it. The record must name each of the rules.
+func observe(s scenario, command string, rules ...string) harness.Result {
+	t, args := s.t, strings.Fields(command)
+	t.Helper()
+	notes, list := t.TempDir(), "(cd "+s.Path("..")+" && find project home backups -type f -exec cksum {} + 2>/dev/null | sort)"
+	files := func() string { return s.Run(s.Command("sh", "-c", list)).WantCode(0).Stdout }
+	real := harness.Path(t, s.terraform)
+	s.UseTerraform(s.WriteScript(notes+"/terraform", fmt.Sprintf(`[ "$1" = %s ] || exec %s "$@"
+%[3]s >%[4]s/before; %[2]s "$@"; code=$?; %[3]s >%[4]s/after; printf $code >%[4]s/code; exit $code`, args[0], real, list, notes)))
+	defer s.UseTerraform(real)
+	s.Setenv("TFMEND_OBSERVE", "1")
+	defer s.Unsetenv("TFMEND_OBSERVE")
+	s.Setenv("TFMEND_REFRESH_COMMAND", "echo >"+notes+"/refreshed")
+	defer s.Unsetenv("TFMEND_REFRESH_COMMAND")
+	s.Remove("../runs.jsonl")
+	recorded, before := keepRecord(t, s.Project), files()
+
+	r := s.mend(args[0], args[1:]...)
+
+	wantEqual(t, "the exit code", strconv.Itoa(r.Code), s.Read(notes+"/code"))
+	wantEqual(t, "the files that Terraform found", s.Read(notes+"/before"), before)
+	wantEqual(t, "the files after Terraform had ended", files(), s.Read(notes+"/after"))
+	wantEqual(t, "the refresh command ran", s.Exists(notes+"/refreshed"), false)
+	// untaint is how tfmend asks who holds the lock. It names no resource that exists.
+	wantEqual(t, fmt.Sprint("calls that may write, in ", r.Calls), len(r.Calls)-r.Calls.Count("state pull")-r.Calls.Count("untaint"), 1)
+	events := recorded()[0].Events
+	for _, e := range events {
+		if e.Action != "observed" && e.Action != "explained" {
+			t.Errorf("the record says that tfmend acted: %v", e)
+		}
+	}
+	for _, rule := range rules {
+		if !slices.ContainsFunc(events, func(e recordedEvent) bool { return e.Rule == rule }) {
+			t.Errorf("the record lacks %s: %v\n%s", rule, events, r)
+		}
+		r.WantMessage(rule)
+	}
+	return r
+}
+
+func newObserved(t *testing.T) scenario {
+	t.Parallel()
+	return scenario{harness.New(t, stack.Terraform), variant{terraform: stack.Terraform}, t}
+}
+
+func TestObserveIdentities(t *testing.T) {
+	s := newObserved(t)
+	s.Connect(s.Cluster(), stack.Kubernetes)
+	s.Write("main.tf", harness.StuckPod)
+	s.Terraform("apply", "-auto-approve").WantCode(1)
+	observe(s, "plan", "null-identity").WantCode(1).WantOutput(identityError).
+		WantMessage("kubernetes_pod.stuck: would mend its state", "would run plan again")
+
+	s.Write("terraform.tfstate", strings.Replace(s.State().Raw, `"kind": null`, `"kind": "Other"`, 1))
+	observe(s, "plan", "identity-changed").WantCode(1).WantOutput(identityError)
+}
+
+func TestObserveHelm(t *testing.T) {
+	s := newObserved(t)
+	k := s.Cluster()
+	s.Connect(k, stack.Helm)
+	s.Write("main.tf", harness.HelmRelease)
+	s.deploy()
+
+	// The token dies once Helm has recorded the upgrade as pending.
+	k.ExpireAt(stack.Write("/configmaps"))
+	s.json = true
+	observe(s, "apply -auto-approve -var=value=new", "credential-expiry", "failed-update").WantCode(1).
+		WantMessage("would run TFMEND_REFRESH_COMMAND", "helm_release.app: would restore its state", "would resume the apply")
+
+	observe(s, "apply -auto-approve -var=value=newer", "helm-pending").WantCode(1).WantMessage("helm rollback")
+}
+
+func TestObserveUnsavedState(t *testing.T) {
+	s := newObserved(t)
+	backend := s.HTTPState()
+	s.Write("main.tf", `
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "touch ../working; until [ -e ../expired ]; do sleep 0.05; done" }
+}`)
+	s.Init()
+	go func() {
+		for t.Context().Err() == nil && !s.Exists("../working") {
+			time.Sleep(10 * time.Millisecond)
+		}
+		backend.Expire()
+		_ = os.WriteFile(s.Path("../expired"), nil, 0o644) // without it the apply times out
+	}()
+	observe(s, "apply -auto-approve", "state-not-saved", "credential-expiry").WantCode(1).WantMessage("would save", "state push")
+	wantEqual(t, "errored.tfstate is left", s.Exists("errored.tfstate"), true)
+	wantEqual(t, "the lock is held", backend.Holder() != "", true)
+	wantEqual(t, "states stored", len(backend.Versions()), 0)
+}
+
+func TestObserveDefaultSecret(t *testing.T) {
+	s := newObserved(t)
+	s.Connect(s.Cluster(), stack.OldKubernetes)
+	s.Write("main.tf", `
+resource "kubernetes_service_account" "runner" {
+  metadata {
+    name      = "runner"
+    namespace = local.namespace
+  }
+  timeouts { create = "1s" }
+}`)
+	observe(s, "apply -auto-approve", "default-secret").WantCode(1).WantMessage("kubernetes_service_account.runner", "would resume")
+	wantEqual(t, "the account is tainted", s.State().Instances["kubernetes_service_account.runner"].Tainted(), true)
+}
+
+func TestObserveClusterChange(t *testing.T) {
+	m := newMove(t, stack.Terraform, configMap("settings", `"1"`, ""))
+	m.Setenv("TFMEND_CLUSTER_CHANGE", "stage")
+	observe(m.scenario, "apply -auto-approve -var=size=2", "provider-unconfigured").WantCode(1).WantMessage("would look for a cluster change")
+	m.wantCluster(m.old, 1)
+}
+
+func TestObserveTeamRule(t *testing.T) {
+	t.Parallel()
+	s := newBusyProject(t, 2, busyRule)
+	s.terraform = stack.Terraform
+	// In a Coder build, tfmend otherwise keeps the plan's variables in a file.
+	s.Setenv("CODER_WORKSPACE_TRANSITION", "start")
+	observe(s, "plan -out=saved").WantCode(0).WantSilence()
+	observe(s, "apply saved", "busy").WantCode(1).WantMessage("terraform_data.busy", "would resume the apply")
+	wantEqual(t, "runs", s.runs("busy"), 1)
+}
+
+func TestObserveRemoteDamage(t *testing.T) {
+	s := newObserved(t)
+	backend := s.HTTPState()
+	s.Init()
+	backend.Store(damagedState(1))
+	s.Write("main.tf", `output "a" { value = 1 }`)
+	observe(s, "plan -input=false -out=saved", "null-identity").WantCode(1).WantMessage("would mend its state")
+	wantEqual(t, "the stored states", backend.Versions(), []string{damagedState(1)})
+}
