@@ -3,6 +3,7 @@
 package installer
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"syscall"
@@ -42,7 +43,7 @@ func readConfig(buffer []byte, path string) []byte {
 // uninterrupted repeats a system call for as long as a signal cuts it short.
 func uninterrupted(call func() (int, error)) (int, error) {
 	for {
-		if n, err := call(); err != syscall.EINTR {
+		if n, err := call(); !errors.Is(err, syscall.EINTR) {
 			return n, err
 		}
 	}
