@@ -135,7 +135,8 @@ func readScript(path string) (text []byte, ok bool) {
 // mentionsManager errs towards yes: a script taken for a shim still works, and
 // only has to be asked for its version more often.
 func mentionsManager(text []byte) bool {
-	for _, sign := range []string{"tfenv", "TFENV_", "TENV_", "tenv ", "asdf", "mise ", ".terraform-version", ".tool-versions"} {
+	signs := []string{"tfenv", "TFENV_", "TENV_", "tenv ", "asdf", "mise ", ".terraform-version", ".tool-versions"}
+	for _, sign := range signs {
 		if bytes.Contains(text, []byte(sign)) {
 			return true
 		}

@@ -56,9 +56,11 @@ func (in *Installer) download(ctx context.Context, v *version.Version, staging s
 	case err == nil:
 		return "", errors.New("the archive's checksum was not verified")
 	case !w.listed && t.lastStatus == http.StatusNotFound:
-		return "", fmt.Errorf("there is no such version at %s, or it has no signature there (404 Not Found)", in.mirror.url)
+		return "", fmt.Errorf("there is no such version at %s, or it has no signature there (404 Not Found)",
+			in.mirror.url)
 	case strings.Contains(err.Error(), "unable to verify checksums signature") && !t.lastIsPage:
-		return "", fmt.Errorf("%w; if the mirror signs with its own key, name that key's file in TFMEND_MIRROR_KEY", err)
+		return "", fmt.Errorf("%w; if the mirror signs with its own key, name that key's file in TFMEND_MIRROR_KEY",
+			err)
 	}
 	return "", t.explain(err)
 }
@@ -72,7 +74,8 @@ func checkUnpacked(dir string, want int64) error {
 		got = info.Size()
 	}
 	if got != want {
-		return fmt.Errorf("only %d of the binary's %d bytes could be written to %s: the disk is full, or a quota is reached", got, want, dir)
+		return fmt.Errorf("only %d of the binary's %d bytes could be written to %s: the disk is full, or a quota is reached",
+			got, want, dir)
 	}
 	return nil
 }

@@ -19,7 +19,8 @@ func (in *Installer) Find(ctx context.Context, dir, planVersion string) (Terrafo
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return Terraform{}, err
 	}
-	in.log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("version", tf.Version), zap.String("why", tf.Why))
+	in.log.Debug("chose Terraform",
+		zap.String("path", tf.Path), zap.String("version", tf.Version), zap.String("why", tf.Why))
 	return tf, nil
 }
 
@@ -90,7 +91,8 @@ func (in *Installer) named() (Terraform, error) {
 	const advice = "set it to the path of a real Terraform, or unset it"
 	path, err := exec.LookPath(in.terraform)
 	if err != nil {
-		return Terraform{}, fmt.Errorf("TFMEND_TERRAFORM: cannot run %q: %w; %s", in.terraform, errors.Unwrap(err), advice)
+		return Terraform{}, fmt.Errorf("TFMEND_TERRAFORM: cannot run %q: %w; %s",
+			in.terraform, errors.Unwrap(err), advice)
 	}
 	b := in.inspect(path)
 	if b.isSelf() {

@@ -45,5 +45,6 @@ func (in *Installer) withoutList(ctx context.Context, p *pin, dir string) (Terra
 }
 
 func notInstalled(p *pin) error {
-	return fmt.Errorf("%s, and %w; the next command installs it, as does `terraform mend install`", p.origin, ErrNotInstalled)
+	return fmt.Errorf("%s, and %w; the next command installs it, as does `terraform mend install`",
+		p.origin, ErrNotInstalled)
 }

@@ -94,7 +94,8 @@ func (m mirror) key() (string, error) {
 		return "", fmt.Errorf("TFMEND_MIRROR_KEY: %w", err)
 	}
 	if !strings.Contains(string(data), "BEGIN PGP PUBLIC KEY BLOCK") {
-		return "", fmt.Errorf("TFMEND_MIRROR_KEY: %q is not an armored PGP public key, such as `gpg --export --armor` writes", m.keyFile)
+		return "", fmt.Errorf(
+			"TFMEND_MIRROR_KEY: %q is not an armored PGP public key, such as `gpg --export --armor` writes", m.keyFile)
 	}
 	return string(data), nil
 }

@@ -83,12 +83,13 @@ func (c miseConfig) resolve(entry any) (string, error) {
 		expanded := c.expand(version)
 		// The message quotes the template, since a variable's value could be a secret.
 		if _, err := parseToolVersion(expanded, ""); err != nil {
-			return "", fmt.Errorf("tfmend cannot get a version from the template %q; set TFMEND_VERSION", shorten(version, 60))
+			return "", fmt.Errorf("tfmend cannot get a version from the template %q; set TFMEND_VERSION",
+				shorten(version, 60))
 		}
 		return expanded, nil
 	}
-	return cmp.Or(textAt(c.ToolAlias, "terraform", "versions", version), textAt(c.Alias, "terraform", "versions", version),
-		version), nil
+	return cmp.Or(textAt(c.ToolAlias, "terraform", "versions", version),
+		textAt(c.Alias, "terraform", "versions", version), version), nil
 }
 
 // expand evaluates a template that only looks up one variable, and returns ""

@@ -52,7 +52,8 @@ func readText(path string) (string, error) {
 		// Reading a pipe or a device might never end.
 		return "", fmt.Errorf("%s is not a regular file", path)
 	case info.Size() > limit:
-		return "", fmt.Errorf("%s is too large for a version file: %d bytes, and the limit is %d", path, info.Size(), limit)
+		return "", fmt.Errorf("%s is too large for a version file: %d bytes, and the limit is %d",
+			path, info.Size(), limit)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

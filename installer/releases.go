@@ -72,7 +72,8 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 
 	v := p.best(published)
 	// A prerelease is only downloaded for a pin that spells one out.
-	if v == nil || v.Prerelease() != "" && !p.prereleases && p.pattern == nil && (p.fromModule || p.constraints == nil) {
+	if v == nil ||
+		v.Prerelease() != "" && !p.prereleases && p.pattern == nil && (p.fromModule || p.constraints == nil) {
 		return nil, fmt.Errorf("%s, but no release at %s matches", p.origin, in.mirror.url)
 	}
 	keep(v, answerLifetime)

@@ -47,7 +47,8 @@ func firstInstalled(versions []string, source string, stores []store) (*pin, err
 	}
 	for _, text := range versions {
 		p, err := parseToolVersion(text, source)
-		if err == nil && p.strategy != unpinned && slices.ContainsFunc(stores, func(s store) bool { return s.best(p) != nil }) {
+		if err == nil && p.strategy != unpinned &&
+			slices.ContainsFunc(stores, func(s store) bool { return s.best(p) != nil }) {
 			p.own = stores
 			return p, nil
 		}

@@ -64,8 +64,9 @@ func (j githubJob) useTfmend(archive, checksum string) harness.Result {
 		j.t.Fatalf("%d steps, %v", len(steps), err)
 	}
 	j.Setenv("GITHUB_ACTION_PATH", repo)
+	inputs := strings.NewReplacer("${{ inputs.archive }}", archive, "${{ inputs.sha256 }}", checksum)
 	for name, value := range steps[0].Env {
-		j.Setenv(name, strings.NewReplacer("${{ inputs.archive }}", archive, "${{ inputs.sha256 }}", checksum).Replace(value))
+		j.Setenv(name, inputs.Replace(value))
 	}
 	return j.run(steps[0].Run)
 }
@@ -102,7 +103,8 @@ func TestGitHubRecipePassesActionlint(t *testing.T) {
 
 	// It reads steps only in a workflow, so the action's are put into one.
 	_, steps, _ := strings.Cut(action, "  steps:\n")
-	const asWorkflow = "on:\n workflow_call:\n  inputs: {archive: {type: string}, sha256: {type: string}}\njobs:\n a:\n  runs-on: ubuntu-latest\n  steps:\n"
+	const asWorkflow = "on:\n workflow_call:\n  inputs: {archive: {type: string}, sha256: {type: string}}\n" +
+		"jobs:\n a:\n  runs-on: ubuntu-latest\n  steps:\n"
 	lint(asWorkflow + steps).WantCode(0)
 	lint(asWorkflow + strings.Replace(steps, "inputs.archive", "inputs.typo", 1)).WantCode(1).WantOutput("typo")
 }
@@ -177,7 +179,8 @@ func TestBehindSetupTerraform(t *testing.T) {
 	setup := func() { j.useSetup("terraform", terraform) }
 	action := func() { j.useTfmend(url, checksum).WantCode(0) }
 	link := func() {
-		j.run(harness.Tfmend(t) + ` mend link "$RUNNER_TEMP/link"; echo "$RUNNER_TEMP/link" >>"$GITHUB_PATH"`).WantCode(0)
+		j.run(harness.Tfmend(t) + ` mend link "$RUNNER_TEMP/link"; echo "$RUNNER_TEMP/link" >>"$GITHUB_PATH"`).
+			WantCode(0)
 	}
 
 	for _, order := range []struct {

@@ -56,7 +56,8 @@ func serveArchive(t *testing.T, p *harness.Project) (url, checksum string) {
 	t.Helper()
 	dir := t.TempDir()
 	archive := filepath.Join(dir, "tfmend.tar.gz")
-	p.Run(p.Command("sh", "-ec", `tar -cf - -C "$0" tfmend | gzip -1 >"$1"`, filepath.Dir(harness.Tfmend(t)), archive)).WantCode(0)
+	p.Run(p.Command("sh", "-ec", `tar -cf - -C "$0" tfmend | gzip -1 >"$1"`,
+		filepath.Dir(harness.Tfmend(t)), archive)).WantCode(0)
 	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
 	t.Cleanup(server.Close)
 	return server.URL + "/tfmend.tar.gz", fmt.Sprintf("%x", sha256.Sum256([]byte(p.Read(archive))))
@@ -90,7 +91,8 @@ func TestGitLabRecipe(t *testing.T) {
 		p.Setenv("PATH", container+":"+path)
 		p.Remove(".terraform")
 		script := strings.Join(jobs["default"].Before, "\n") + "\n" + jobs[name].Script
-		return p.Run(p.Command("sh", "-ec", strings.NewReplacer("/usr/local/bin", container, "/tmp", container).Replace(script)))
+		script = strings.NewReplacer("/usr/local/bin", container, "/tmp", container).Replace(script)
+		return p.Run(p.Command("sh", "-ec", script))
 	}
 	p.Setenv("ARCHIVE_SHA256", strings.Repeat("0", 64))
 	run("plan").WantCode(1).WantOutput("FAILED")
@@ -118,7 +120,8 @@ func (s *atlantisStep) UnmarshalYAML(node *yaml.Node) error {
 func TestAtlantisRecipe(t *testing.T) {
 	t.Parallel()
 	type stage struct{ Steps []atlantisStep }
-	workflow := decodeYAML[struct{ Workflows map[string]map[string]stage }](t, ciRecipes(t, "Atlantis", "yaml")[0]).Workflows["default"]
+	type repos struct{ Workflows map[string]map[string]stage }
+	workflow := decodeYAML[repos](t, ciRecipes(t, "Atlantis", "yaml")[0]).Workflows["default"]
 
 	for name, tt := range map[string]struct {
 		program                          stack.Program
@@ -153,12 +156,14 @@ func TestAtlantisRecipe(t *testing.T) {
 					case step.Run != "":
 						p.Run(p.Command("/bin/sh", "-c", step.Run)).WantCode(0).WantSilence()
 					default:
-						p.Setenv(step.Env.Name, strings.TrimSuffix(p.Run(p.Command("/bin/sh", "-c", step.Env.Command)).WantCode(0).Stdout, "\n"))
+						value := p.Run(p.Command("/bin/sh", "-c", step.Env.Command)).WantCode(0).Stdout
+						p.Setenv(step.Env.Name, strings.TrimSuffix(value, "\n"))
 					}
 				}
 			}
 			wantEqual(t, "applies through tfmend", p.Calls().Applies(), 1)
-			p.Terraform("state", "pull").WantCode(0).WantOutput(`"`+tt.workspace+`"`, `"`+tt.version+`"`, "terraform_data")
+			p.Terraform("state", "pull").WantCode(0).WantOutput(`"`+tt.workspace+`"`,
+				`"`+tt.version+`"`, "terraform_data")
 		})
 	}
 }
@@ -182,6 +187,7 @@ func TestTerragruntRecipe(t *testing.T) {
 func TestOpenTofuRecipe(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, stack.Terraform)
-	script := strings.Replace(ciRecipes(t, "OpenTofu", "sh")[0], "/usr/local/bin/tofu", harness.Path(t, stack.OpenTofu), 1)
+	recipe := ciRecipes(t, "OpenTofu", "sh")[0]
+	script := strings.Replace(recipe, "/usr/local/bin/tofu", harness.Path(t, stack.OpenTofu), 1)
 	p.Run(p.Command("sh", "-ec", script+`"$0" version`, harness.Tfmend(t))).WantCode(0).WantOutput("OpenTofu v1.11.5")
 }

@@ -25,7 +25,8 @@ func (w wine) path(name string) string { return filepath.Join(w.dir, name) }
 
 func (w wine) environ() []string {
 	// Without Mono and Gecko turned off, a new prefix would try to download them.
-	return []string{"WINEPREFIX=" + w.path("prefix"), "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml=;winemenubuilder.exe="}
+	return []string{"WINEPREFIX=" + w.path("prefix"), "WINEDEBUG=-all",
+		"WINEDLLOVERRIDES=mscoree,mshtml=;winemenubuilder.exe="}
 }
 
 func startWine(t *testing.T) wine {

@@ -40,7 +40,8 @@ func windowsHandsOver(t *testing.T, p *windowsProject) {
 	p.tfmend("output", "-raw", "a", "b").WantCode(1).WantSilence()
 
 	plain := p.Terraform("plan", "-detailed-exitcode").WantCode(2)
-	wantEqual(t, "a watched plan", p.tfmend("plan", "-detailed-exitcode").WantCode(2).WantSilence().Stdout, plain.Stdout)
+	watched := p.tfmend("plan", "-detailed-exitcode").WantCode(2).WantSilence()
+	wantEqual(t, "a watched plan", watched.Stdout, plain.Stdout)
 }
 
 func windowsInstalls(t *testing.T, p *windowsProject) {
@@ -89,7 +90,8 @@ func windowsResumes(t *testing.T, p *windowsProject) {
 	p.Terraform("apply", "saved").WantCode(1).WantOutput("credentials")
 	p.Write("terraform.tfstate", state)
 
-	p.Setenv("TFMEND_REFRESH_COMMAND", fmt.Sprintf(`echo ran>"%s" && echo TF_VAR_unused=1`, onWindows(p.Path("refresh runs"))))
+	p.Setenv("TFMEND_REFRESH_COMMAND",
+		fmt.Sprintf(`echo ran>"%s" && echo TF_VAR_unused=1`, onWindows(p.Path("refresh runs"))))
 	p.tfmend("apply", "saved").WantCode(0).WantApplies(2).WantMessage("credentials expired")
 	wantEqual(t, "the value in the cluster", k.HelmValue(), "new")
 	wantEqual(t, "runs of the refresh command", strings.Fields(p.Read("refresh runs")), []string{"ran"})
