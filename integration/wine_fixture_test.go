@@ -47,7 +47,10 @@ func startWine(t *testing.T) wine {
 		t.Fatal(err)
 	}
 	run("wineserver", "--persistent")
-	t.Cleanup(func() { run("wineserver", "--kill") }) // this prefix's server, and no other
+	t.Cleanup(func() {
+		run("wineserver", "--kill") // this prefix's server, and no other
+		run("wineserver", "--wait") // it saves the registry as it ends
+	})
 	run("wineboot", "--init")
 
 	// Every Go program calls ProcessPrng, which Wine 8.0 has only under an older name.
