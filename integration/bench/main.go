@@ -1,7 +1,7 @@
 //go:build unix
 
 // Bench prints what tfmend costs, each figure as a ratio to a baseline from the
-// same run. Arguments choose among start, state, pulls, report, output and compare.
+// same run. Arguments choose among the parts; without any, all of them run.
 package main
 
 import (
@@ -22,15 +22,32 @@ var (
 	missed bool
 )
 
+type part struct {
+	name string
+	run  func()
+}
+
+// A child's peak memory counts this process's, so the parts that hold large states come last.
+var parts = []part{
+	{"start", startUp},
+	{"state", stateCheck},
+	{"pulls", remotePulls},
+	{"report", reportMemory},
+	{"output", throughput},
+	{"resume", resume},
+	{"resume-large", resumeLarge},
+}
+
 func main() {
+	for _, name := range os.Args[1:] {
+		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
+			bench.Fatalf("there is no benchmark called %q; scripts/bench lists them", name)
+		}
+	}
 	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	// A child's peak memory counts this process's, so the one part that grows comes last.
-	for _, part := range []struct {
-		name string
-		run  func()
-	}{{"start", startUp}, {"state", stateCheck}, {"pulls", remotePulls}, {"report", reportMemory}, {"output", throughput}, {"compare", comparison}} {
-		if len(os.Args) == 1 || slices.Contains(os.Args, part.name) {
-			part.run()
+	for _, p := range parts {
+		if len(os.Args) == 1 || slices.Contains(os.Args, p.name) {
+			p.run()
 		}
 	}
 	if missed {
@@ -76,10 +93,13 @@ func measure(rounds int, commands ...func() *exec.Cmd) []cost {
 		}
 	}
 	for i := range costs {
-		slices.Sort(times[i])
-		costs[i].time = times[i][rounds/2]
+		costs[i].time = median(times[i])
 	}
 	return costs
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 func newProject() *harness.Project {

@@ -25,19 +25,24 @@ func fill(path string, size int, head string, item func(i int) string, tail stri
 	must(0, f.Close())
 }
 
-func cleanState(p *harness.Project, size int) {
-	var data strings.Builder
-	for i := range 40 {
-		fmt.Fprintf(&data, "              \"setting_%d_key\": \"some value of an ordinary length\",\n", i)
-	}
-	head := `{
+// A state file is stateHead, its resources and stateTail.
+const (
+	stateHead = `{
   "version": 4,
   "terraform_version": "1.13.5",
   "serial": 7,
   "lineage": "0b0e7e0c-3a57-4a4e-9c0e-6d1f5a1c2b3d",
   "outputs": {},
   "resources": [`
-	fill(p.Path("terraform.tfstate"), size, head, func(i int) string {
+	stateTail = "\n  ]\n}\n"
+)
+
+func cleanState(p *harness.Project, size int) {
+	var data strings.Builder
+	for i := range 40 {
+		fmt.Fprintf(&data, "              \"setting_%d_key\": \"some value of an ordinary length\",\n", i)
+	}
+	fill(p.Path("terraform.tfstate"), size, stateHead, func(i int) string {
 		return fmt.Sprintf(`%s
     {
       "mode": "managed",
@@ -61,7 +66,7 @@ func cleanState(p *harness.Project, size int) {
         }
       ]
     }`, ","[:min(i, 1)], i, &data)
-	}, "\n  ]\n}\n")
+	}, stateTail)
 }
 
 // stateCheck times the whole of a plan whose Terraform does nothing.
