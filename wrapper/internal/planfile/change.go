@@ -94,6 +94,12 @@ func (c Change) Plain() rules.Change {
 	return rules.Change{Address: c.Address, Deposed: c.Deposed, MovedFrom: c.Previous, Import: c.Importing, Action: plainActions[c.Action]}
 }
 
+// InCheck reports whether the entry reads a data source of a check block, which every apply does anew.
+func (c Change) InCheck() bool {
+	const readBecauseCheckNested = 13
+	return c.entry.last(reasonField).integer == readBecauseCheckNested
+}
+
 // Values are stored as msgpack, each in field 1 of a message of its own.
 var (
 	nullValue    = wrapValue([]byte{0xc0})

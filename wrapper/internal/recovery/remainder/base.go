@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tfmend/internal/addr"
 	"tfmend/rules"
+	"tfmend/wrapper/internal/planfile"
 )
 
 // Stored is the state that the backend holds after a failed apply, mended.
@@ -83,7 +83,7 @@ func (l Ledger) TakeLook(base, stored, seen *rules.State) error {
 	return nil
 }
 
-// readAlready reports whether a data source that a plan defers has been read by now.
-func readAlready(address string, base *rules.State) bool {
-	return addr.Data(address) && base.Find(address) != nil
+// readAlready reports whether the entry is for a deferred read that has been made by now.
+func readAlready(entry planfile.Change, base *rules.State) bool {
+	return entry.Action == planfile.Read && !entry.InCheck() && base.Find(entry.Address) != nil
 }

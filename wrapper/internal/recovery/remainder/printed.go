@@ -120,9 +120,10 @@ func OfPrinted(next *planfile.Plan, l Ledger, base *rules.State) (rest []planfil
 	}
 	for _, entry := range next.Changes {
 		if !addr.Managed(entry.Address) {
-			if entry.Action != planfile.Read || !readAlready(entry.Address, base) {
-				rest = append(rest, entry)
+			if readAlready(entry, base) {
+				entry = entry.Finished()
 			}
+			rest = append(rest, entry)
 			continue
 		}
 		fate, action := fates[0], entry.Plain().Action

@@ -83,7 +83,7 @@ func TestRemainderOfASavedPlan(t *testing.T) {
 	}{
 		"nothing began":   {apply{plan: "create t.a; update t.b; delete t.c", before: "t.b; t.c", now: "t.b; t.c"}, "create t.a; update t.b; delete t.c"},
 		"all is finished": {apply{plan: "create t.a; update t.b; delete t.c", before: "t.b; t.c", did: "created t.a; updated t.b; deleted t.c", now: "t.a; t.b v=new"}, "keep t.a; keep t.b"},
-		"a finished read": {apply{plan: "read data.t.a; read data.t.b", now: "data.t.a"}, "read data.t.b"},
+		"a finished read": {apply{plan: "read data.t.a; read data.t.b", now: "data.t.a"}, "keep data.t.a; read data.t.b"},
 
 		"half a replacement":        {apply{plan: "replace t.a", before: "t.a", did: "deleted t.a; creating t.a"}, "replace t.a"},
 		"the old object is deposed": {apply{plan: "create-first t.a", before: "t.a", did: "created t.a; deleting t.a", now: "t.a id=2; t.a deposed=k"}, "delete t.a k; keep t.a"},

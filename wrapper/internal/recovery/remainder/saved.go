@@ -34,8 +34,8 @@ func OfSaved(entries []planfile.Change, l Ledger, planned, base *rules.State, en
 			}
 		}
 		switch {
-		case entry.Action == planfile.Read && readAlready(entry.Address, base) && planned.Find(entry.Address) == nil:
-			continue
+		case readAlready(entry, base) && planned.Find(entry.Address) == nil:
+			entry = entry.Finished()
 		case !listed:
 		case item.Action == rules.Delete || item.Action == rules.Forget:
 			if entry.Deposed == "" && object == nil || entry.Deposed != "" && !slices.Contains(deposed[entry.Address], entry.Deposed) {

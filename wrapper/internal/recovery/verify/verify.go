@@ -133,7 +133,7 @@ func (c checker) allows(e entry) bool {
 	doubted := slices.Contains(c.Doubted, e.address)
 	switch {
 	case !addr.Managed(e.address):
-		return source.whole == e.whole
+		return source.whole == e.whole || source.action == read && e.action == noOp && c.start.Find(e.address) != nil
 	case action == rules.Keep:
 		return inSource
 	case e.deposed != "":
