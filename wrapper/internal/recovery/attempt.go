@@ -27,6 +27,8 @@ type launch struct {
 	MayRecover bool
 	// Before is the state that an apply starts from, or nil if that is not known.
 	Before *rules.State
+	// Stored is the state that a remainder was made over. Unlike Before, it has the objects that the look missed.
+	Stored *rules.State
 	// Plan is the saved plan or the remainder that is applied, if there is one that can be read.
 	Plan *planfile.File
 	// Kept are the tainted objects that the remainder takes as whole.
@@ -171,8 +173,12 @@ func (a Attempt) approved() []rules.Change {
 // damage describes what the attempt may have done wrong to the state.
 func (a Attempt) damage(approved []rules.Change) repair.Damage {
 	faulted := a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Keeping) })
+	for _, d := range a.Errors {
+		faulted = append(faulted, rules.RefusedAtApply(d))
+	}
 	return repair.Damage{
-		Before: a.Before, Progress: a.Progress, Approved: approved, Distrusted: a.Asks(rules.Distrust), Blind: a.Blind,
+		Before: a.Before, Stored: a.Stored, Progress: a.Progress, Approved: approved,
+		Distrusted: a.Asks(rules.Distrust), Blind: a.Blind,
 		NotWhole: slices.DeleteFunc(faulted, func(address string) bool { return !slices.Contains(a.Kept, address) }),
 	}
 }

@@ -10,7 +10,10 @@ import (
 // Damage is what a failed apply may have done wrong to the state.
 type Damage struct {
 	// Before is the state that the apply started from, or nil if that is not known.
-	Before   *rules.State
+	Before *rules.State
+	// Stored is set for the apply of a remainder. It still has the objects that Before lacks because
+	// a look did not find them, which proves nothing if the credentials were dead then too.
+	Stored   *rules.State
 	Progress *rules.Progress
 	// Approved are the changes that it set out to make, as far as they are known.
 	Approved []rules.Change
@@ -32,8 +35,9 @@ func (d Damage) FailedUpdates(retrying bool) []string {
 
 // Possible reports whether the state is worth reading after an apply that is not retried.
 func (d Damage) Possible() bool {
+	goneOn401 := func(o *rules.Object) bool { return rules.TypeOf(o.Type()).GoneOn401 }
 	return len(d.FailedUpdates(false)) > 0 || len(d.NotWhole) > 0 || d.Blind && len(d.Before.Releases()) > 0 ||
-		d.Distrusted && slices.ContainsFunc(d.Before.Objects(), func(o *rules.Object) bool { return rules.TypeOf(o.Type()).GoneOn401 })
+		d.Distrusted && slices.ContainsFunc(slices.Concat(d.Before.Objects(), d.Stored.Objects()), goneOn401)
 }
 
 // Mend edits the state that the apply left, so that the next plan shows all that remains.
@@ -48,11 +52,15 @@ func (d Damage) Mend(now *rules.State, set rules.Set, retrying bool) (edits []ru
 		edits = append(now.RollBack(d.Before, failed), d.unimport(now, failed)...)
 	}
 	if d.Distrusted {
-		edits = append(edits, now.PutBack(d.Before, func(address string) bool {
-			return slices.ContainsFunc(d.Approved, func(c rules.Change) bool { return c.Address == address && c.Action == rules.Forget })
-		})...)
+		edits = slices.Concat(edits, now.PutBack(d.Before, d.forgets), now.PutBack(d.Stored, d.forgets))
 	}
 	return append(edits, now.TaintAgain(d.NotWhole)...)
+}
+
+func (d Damage) forgets(address string) bool {
+	return slices.ContainsFunc(d.Approved, func(c rules.Change) bool {
+		return c.Address == address && c.Action == rules.Forget
+	})
 }
 
 // MendAfterOthers is [Damage.Mend] for a state that another run has written since.
