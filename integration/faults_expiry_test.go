@@ -37,138 +37,200 @@ func (c *tally) add(outcome string) {
 	c.counts[outcome]++
 }
 
-// everyAction is a project with a saved plan that holds one change of each kind.
+// An expirySweep is one way to apply everyAction.
+type expirySweep struct {
+	remote  bool // the state is behind the same token, which a refresh command renews
+	approve approval
+}
+
+// everyAction is a project whose next apply holds one change of each kind.
 type everyAction struct {
-	scenario
-	k     *harness.Cluster
+	play
 	renew string
+	args  []string          // of the apply
 	uids  map[string]string // of the ConfigMaps before the apply
 }
 
-func newEveryAction(t *testing.T, remote bool) everyAction {
-	e := everyAction{scenario: newScenario(t), uids: map[string]string{}}
-	if remote {
+const replaceFlag = "-replace=kubernetes_config_map.replaced"
+
+func (sweep expirySweep) setUp(t *testing.T) everyAction {
+	e := everyAction{play: play{scenario: newScenario(t)}, uids: map[string]string{}}
+	if sweep.remote {
 		e.k = e.RemoteState()
+		e.Init()
 	} else {
 		e.k = e.Cluster()
 	}
 	e.Connect(e.k, stack.Kubernetes, stack.Helm)
 	kept := harness.HelmRelease + configMap("updated", "var.value", "") + configMap("replaced", `"same"`, "") +
-		strings.Replace(configMap("swapped", `"same"`, "lifecycle { create_before_destroy = true }"), `= "swapped"`, `= "swapped-${var.value}"`, 1)
+		renamedConfigMap("swapped", `"same"`, "lifecycle { create_before_destroy = true }")
 	e.Write("main.tf", kept+configMap("deleted", `"same"`, "")+configMap("moved", `"same"`, ""))
-	if remote {
-		e.Init()
-	}
 	e.deploy()
-	e.k.Create("configmaps", stack.Object{Metadata: stack.Metadata{Name: "imported"}, Data: map[string]string{"value": "same"}})
+	handMade(e.k, "imported", "same")
 	for _, name := range e.k.Names("configmaps") {
 		e.uids[name] = e.k.Get("configmaps", name).Metadata.UID
 	}
 
 	e.Write("main.tf", kept+configMap("created", `"same"`, "")+configMap("imported", `"same"`, "")+
-		strings.Replace(configMap("moved", `"same"`, ""), `"moved"`, `"arrived"`, 1)+fmt.Sprintf(`
+		e.importBlock("imported")+strings.Replace(configMap("moved", `"same"`, ""), `"moved"`, `"arrived"`, 1)+`
 moved {
   from = kubernetes_config_map.moved
   to   = kubernetes_config_map.arrived
-}
-import {
-  to = kubernetes_config_map.imported
-  id = "%s/imported"
-}
-`, e.k.Namespace))
-	e.savePlan("-var=value=new", "-replace=kubernetes_config_map.replaced")
-	if remote {
+}`)
+	e.args = sweep.approve(e.scenario, toNew, replaceFlag)
+	if sweep.remote {
 		e.renew = e.k.RenewManually()
 		e.Setenv("TFMEND_REFRESH_COMMAND", e.renew)
 	}
 	return e
 }
 
-// apply takes one resource at a time, so that each request has its turn.
-func (e everyAction) apply() harness.Result { return e.Tfmend("apply", "-parallelism=1", "saved") }
-
-func (e everyAction) describe(r stack.Request) string {
-	return r.Method + " " + strings.Replace(r.Path, e.k.Namespace, "-", 1)
-}
-
 func (e everyAction) wantApprovedResult() {
 	e.t.Helper()
-	wantEqual(e.t, "ConfigMaps", e.k.Names("configmaps"), []string{"app", "created", "imported", "moved", "replaced", "swapped-new", "updated"})
+	wantEqual(e.t, "ConfigMaps", e.k.Names("configmaps"),
+		[]string{"app", "created", "imported", "moved", "replaced", "swapped-new", "updated"})
 	wantEqual(e.t, "the release", e.k.HelmValue(), "new")
 	wantEqual(e.t, "the updated value", e.k.Value("updated"), "new")
 	for name, same := range map[string]bool{"imported": true, "moved": true, "updated": true, "replaced": false} {
 		wantEqual(e.t, name+" is the same object", e.k.Get("configmaps", name).Metadata.UID == e.uids[name], same)
 	}
-	wantEqual(e.t, "the next plan", e.Pending("-var=value=new"), nil)
+	wantEqual(e.t, "the next plan", e.Pending(toNew), nil)
 }
 
 // finishByHand does what the messages say and applies with plain Terraform,
 // which reaches the approved result only if its plan shows all that remains.
 func (e everyAction) finishByHand(failed harness.Result) (reason string) {
 	e.t.Helper()
-	e.runAsPrinted(e.renew).WantCode(0)
-	args := []string{"-var=value=new"}
-	if strings.Contains(failed.Messages(), "-replace=kubernetes_config_map.replaced") {
-		args = append(args, "-replace=kubernetes_config_map.replaced")
-	}
 	switch said := failed.Messages(); {
 	case strings.Contains(said, "helm rollback"):
-		reason = "the token died inside the helm upgrade, and left the release pending"
+		reason = "the token died inside the Helm upgrade, and left the release pending"
 		e.Setenv("KUBECONFIG", e.k.Kubeconfig())
 		e.runAsPrinted(quotedCommand(failed, "helm rollback")).WantCode(0)
 		e.Unsetenv("KUBECONFIG")
-	case strings.Contains(said, "left tainted and may hold data"):
-		reason = "a ConfigMap was created but not read back, so it is tainted, and may hold data"
-		for address, instance := range e.State().Instances {
-			if instance.Tainted() {
-				e.Terraform("untaint", address).WantCode(0)
-			}
-		}
 	case strings.Contains(said, "force-unlock"):
-		reason = "the token died as the state was loaded, and nothing proves that the lock left behind is this run's"
+		reason = "a lock was left behind, and nothing proves that it is this run's"
 		e.runAsPrinted(strings.Join(listedCommands(failed), "\n")).WantCode(0)
 	default:
 		e.t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
-	e.deploy(args...)
+	if strings.Contains(failed.Messages(), replaceFlag) || slices.Contains(e.args, replaceFlag) && !e.isReplaced() {
+		e.deploy(toNew, replaceFlag)
+	} else {
+		e.deploy(toNew)
+	}
 	return reason
 }
 
+func (e everyAction) isReplaced() bool {
+	return !slices.Contains(e.k.Names("configmaps"), "replaced") ||
+		e.k.Get("configmaps", "replaced").Metadata.UID != e.uids["replaced"]
+}
+
+// An expiryPoint is just before or just after one request. Terraform's order
+// varies, so a request is known by what it asks, and by how often it has.
+type expiryPoint struct {
+	asked string
+	nth   int
+	after bool
+}
+
+func (p expiryPoint) String() string {
+	side := map[bool]string{false: "before", true: "after"}[p.after]
+	return strings.NewReplacer(" ", "-", "/", ".").Replace(fmt.Sprint(side, " ", p.asked, " ", p.nth))
+}
+
+// parallelism gives each request its own turn in the runs that expire before
+// one. The other runs would only repeat those, so they work on all resources at once.
+func (p expiryPoint) parallelism() string {
+	if p.after {
+		return "-parallelism=10"
+	}
+	return "-parallelism=1"
+}
+
+func (p expiryPoint) set(k *harness.Cluster) (stop func()) {
+	match := stack.Nth(p.nth, func(r stack.Request) bool { return askedBy(k, r) == p.asked })
+	if p.after {
+		return k.ExpireAfter(match)
+	}
+	return k.ExpireAt(match)
+}
+
+// askedBy names a request. Helm fetches the list of each API group's resources
+// all at once, so the lists share a name.
+func askedBy(k *harness.Cluster, r stack.Request) string {
+	if r.Method == http.MethodGet && strings.HasPrefix(r.Path, "/apis/") && strings.Count(r.Path, "/") == 3 {
+		return "GET an API group"
+	}
+	return k.Describe(r)
+}
+
+func expiryPoints(k *harness.Cluster, requests []stack.Request) []expiryPoint {
+	var points []expiryPoint
+	seen := map[string]int{}
+	for _, request := range requests {
+		asked := askedBy(k, request)
+		seen[asked]++
+		points = append(points, expiryPoint{asked, seen[asked], false}, expiryPoint{asked, seen[asked], true})
+	}
+	return points
+}
+
+// expireAt runs tfmend with one expiry, checks the result, and says how it ended.
+func (e everyAction) expireAt(point expiryPoint, unbroken harness.Run, want harness.Outcome) string {
+	var disarm func()
+	at := func(k *harness.Cluster) { disarm = point.set(k) }
+	run := e.applying(at, append([]string{point.parallelism()}, e.args...)...).Mended()
+	disarm()
+	refused := len(e.k.Requests(stack.Expired))
+	e.runAsPrinted(e.renew).WantCode(0)
+	if run.Calls.Applies() > 2 {
+		e.t.Errorf("want one retry at most\n%s", run)
+	}
+
+	if run.Code == 0 {
+		run.WantSame(want)
+		if refused == 0 {
+			return "exit 0: no request was refused"
+		}
+		return "exit 0: as an unbroken apply"
+	}
+	allowed := unbroken.Landed()
+	for _, write := range run.Landed() {
+		i := slices.Index(allowed, write)
+		if i < 0 {
+			e.t.Fatalf("%s landed more often than in an unbroken apply\n%s", write, run)
+		}
+		allowed = slices.Delete(allowed, i, i+1)
+	}
+	reason := e.finishByHand(run.WantCode(1))
+	e.wantApprovedResult()
+	return "exit 1: " + reason
+}
+
 func TestExpiryAtEveryRequest(t *testing.T) {
-	for name, remote := range map[string]bool{"local": false, "remote": true} {
+	for name, sweep := range map[string]expirySweep{
+		"local-saved":         {false, bySavedPlan},
+		"local-auto-approve":  {false, byAutoApprove},
+		"remote-saved":        {true, bySavedPlan},
+		"remote-auto-approve": {true, byAutoApprove},
+	} {
 		t.Run(name, func(t *testing.T) {
-			healthy := newEveryAction(t, remote)
-			before := len(healthy.k.Requests(stack.Any))
-			healthy.apply().WantCode(0).WantSilence()
-			requests := healthy.k.Requests(stack.Any)[before:]
+			healthy := sweep.setUp(t)
+			earlier := len(healthy.k.Requests(stack.Any))
+			unbroken := healthy.applying(nil, append([]string{"-parallelism=1"}, healthy.args...)...).Plain()
+			unbroken.WantCode(0)
+			points := expiryPoints(healthy.k, healthy.k.Requests(stack.Any)[earlier:])
+			want := unbroken.Outcome()
 			healthy.wantApprovedResult()
 
-			// Terraform's order varies, so a request is known by what it asks, and how often.
-			outcomes, seen := newTally(t), map[string]int{}
-			for i, request := range requests {
-				asked := healthy.describe(request)
-				seen[asked]++
-				n := seen[asked]
-				t.Run(fmt.Sprint(i+1), func(t *testing.T) {
+			outcomes := newTally(t)
+			for _, point := range points {
+				t.Run(point.String(), func(t *testing.T) {
 					t.Parallel()
-					e := newEveryAction(t, remote)
-					e.k.ExpireAt(stack.Nth(n, func(r stack.Request) bool { return e.describe(r) == asked }))
-					result := e.apply()
-					expired := e.k.Requests(stack.Expired)
-					if len(expired) == 0 || result.Calls.Applies() > 2 {
-						t.Fatalf("want an expiry, and one retry at most\n%s", result)
-					}
-					t.Logf("%s (%d): exit %d", asked, n, result.Code)
-					if result.Code == 0 {
-						outcomes.add("exit 0")
-					} else {
-						outcomes.add("exit 1: " + e.finishByHand(result.WantCode(1)))
-					}
-					e.wantApprovedResult()
-					if result.Code == 0 {
-						creates := e.k.Requests(func(r stack.Request) bool { return !r.Expired && stack.Call(http.MethodPost, "/configmaps")(r) })
-						wantEqual(t, "ConfigMaps created, first six and then three", len(creates), 9)
-					}
+					outcome := sweep.setUp(t).expireAt(point, unbroken, want)
+					t.Log(outcome)
+					outcomes.add(outcome)
 				})
 			}
 		})

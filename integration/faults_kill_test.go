@@ -201,13 +201,19 @@ func killDuringUpgrade(t *testing.T, saved bool, sabotage func(*harness.Cluster)
 				outcome := runUntilDone(s, append(args, "-lock-timeout=2m")...)
 				killed.Wait()
 				wantEqual(t, "the value in the cluster", k.HelmValue(), value)
-				for _, path := range s.Backups() {
-					if info, err := os.Stat(path); err == nil && info.Size() > 0 && strings.Contains(path, "scratch") {
-						t.Errorf("%s was left behind", path)
-					}
-				}
+				s.wantNoScratch()
 				return outcome
 			},
+		}
+	}
+}
+
+// wantNoScratch checks that no plan or variable of a recovery has outlived it.
+func (s scenario) wantNoScratch() {
+	s.t.Helper()
+	for _, path := range s.Backups() {
+		if info, err := os.Stat(path); err == nil && info.Size() > 0 && strings.Contains(path, "scratch") {
+			s.t.Errorf("%s was left behind", path)
 		}
 	}
 }
@@ -221,6 +227,42 @@ func TestKillDuringRollBack(t *testing.T) {
 func TestKillDuringResume(t *testing.T) {
 	sweepKills(t, 40, func(t *testing.T) func() killRound {
 		return killDuringUpgrade(t, true, func(k *harness.Cluster) func() { return k.ExpireAt(helmUpgrade) })
+	})
+}
+
+// Each round makes a ConfigMap whose token expires before it is read back, so
+// that the resume untaints it, looks at it, and then updates its dependant.
+func TestKillDuringResumeOfACreate(t *testing.T) {
+	sweepKills(t, 25, func(t *testing.T) func() killRound {
+		p := newPlay(t, usual, stack.Kubernetes)
+		p.Write("main.tf", valueVariable+renamedConfigMap("made", `"same"`, "")+
+			configMap("user", "kubernetes_config_map.made.metadata[0].uid", ""))
+		p.deploy()
+		return func() killRound {
+			value := fmt.Sprint("v", p.State().Serial)
+			args, made := []string{"apply", "-auto-approve", "-var=value=" + value}, "made-"+value
+			return killRound{
+				start: func() harness.Unattended {
+					expired := make(chan struct{})
+					p.k.After(stack.Nth(1, stack.On(http.MethodPost, "configmaps/"+made)), func() {
+						p.k.Expire()
+						close(expired)
+					})
+					apply := p.StartUnattended(p.TfmendCommand(args...))
+					<-expired
+					apply.Await("Unauthorized") // by now Terraform has stored the object
+					return apply
+				},
+				recover: func(killed harness.Unattended) string {
+					outcome := runUntilDone(p.scenario, append(args, "-lock-timeout=2m")...)
+					killed.Wait()
+					wantEqual(t, "ConfigMaps", p.k.Names("configmaps"), []string{made, "user"})
+					wantEqual(t, "the uid that the dependant holds", p.k.Value("user"), p.k.Get("configmaps", made).Metadata.UID)
+					p.wantNoScratch()
+					return outcome
+				},
+			}
+		}
 	})
 }
 

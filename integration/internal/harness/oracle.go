@@ -101,6 +101,18 @@ type Run struct {
 	earlier map[string]int // writes and provisioners that were part of the set-up
 }
 
+// Landed lists the writes since the set-up, sorted, each as often as it landed.
+func (r Run) Landed() []string {
+	var writes []string
+	for name, n := range r.Trial.counts() {
+		if write, ok := strings.CutPrefix(name, "landed "); ok {
+			writes = append(writes, slices.Repeat([]string{write}, n-r.earlier[name])...)
+		}
+	}
+	slices.Sort(writes)
+	return writes
+}
+
 // WantSame checks that the run has the outcome of another, apart from facts
 // whose name contains one of except.
 func (r Run) WantSame(want Outcome, except ...string) Run {

@@ -1,0 +1,297 @@
+//go:build unix
+
+package integration
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// aroundTheGate has most of the language on both sides of one ConfigMap. When
+// the update of "gate" fails, what it depends on is finished, what depends on
+// it is waiting, and one replacement of each kind is half done.
+const aroundTheGate = valueVariable + `
+# Before the gate.
+
+resource "terraform_data" "stamp" {
+  input            = timestamp()
+  triggers_replace = "${timestamp()} ${var.value}"
+  provisioner "local-exec" { command = "echo >>stamp.runs" }
+  lifecycle {
+    postcondition {
+      condition     = self.output != ""
+      error_message = "The finished replacement has no time."
+    }
+  }
+}
+
+resource "terraform_data" "planned" {
+  input = { time = plantimestamp(), secret = sensitive(var.value) }
+  lifecycle {
+    postcondition {
+      condition     = self.output.time != ""
+      error_message = "The finished update has no time."
+    }
+  }
+}
+
+resource "terraform_data" "added" {
+  count = var.value == "new" ? 1 : 0
+  lifecycle {
+    postcondition {
+      condition     = self.id != ""
+      error_message = "The finished create has no id."
+    }
+  }
+}
+
+resource "terraform_data" "leader" {
+  for_each = toset(["a", "b"])
+  input    = each.key == "a" ? var.value : "same"
+}
+
+data "local_file" "early" {
+  filename   = "early.txt"
+  depends_on = [terraform_data.stamp]
+  lifecycle {
+    postcondition {
+      condition     = self.content == "early"
+      error_message = "The finished read is wrong."
+    }
+  }
+}
+
+module "counted" {
+  source = "./step"
+  count  = 2
+  name   = "counted${count.index}"
+  input  = var.value
+}
+
+resource "terraform_data" "made_first" {
+  triggers_replace = var.value
+  provisioner "local-exec" { command = "echo >>made_first.runs" }
+  lifecycle { create_before_destroy = true }
+}
+
+resource "kubernetes_config_map" "gate" {
+  metadata {
+    name      = "gate"
+    namespace = local.namespace
+  }
+  data = {
+    value  = var.value
+    early  = data.local_file.early.content
+    first  = terraform_data.made_first.id
+    secret = sensitive(var.value)
+  }
+  depends_on = [
+    terraform_data.planned, terraform_data.added, terraform_data.leader, module.counted, LEAVING
+  ]
+}
+
+# After the gate.
+
+data "local_file" "tag" {
+  filename = "tag.txt"
+  lifecycle {
+    postcondition {
+      condition     = self.content != ""
+      error_message = "The read that the plan made is empty."
+    }
+  }
+}
+
+data "kubernetes_config_map" "gate" {
+  metadata {
+    name      = "gate"
+    namespace = local.namespace
+  }
+  depends_on = [kubernetes_config_map.gate]
+  lifecycle {
+    postcondition {
+      condition     = self.data.value == var.value
+      error_message = "The gate was read too soon."
+    }
+  }
+}
+
+resource "kubernetes_config_map" "late" {
+  provider = kubernetes.by_variable
+  metadata {
+    name      = "late"
+    namespace = local.namespace
+  }
+  data = {
+    value   = data.kubernetes_config_map.gate.data.value
+    tag     = data.local_file.tag.content
+    stamp   = "${terraform_data.stamp.id} ${terraform_data.stamp.output}"
+    planned = plantimestamp()
+  }
+  lifecycle {
+    precondition {
+      condition     = kubernetes_config_map.gate.data.first != ""
+      error_message = "The gate is not ready."
+    }
+  }
+}
+
+resource "terraform_data" "follower" {
+  for_each   = terraform_data.leader
+  depends_on = [kubernetes_config_map.gate]
+  provisioner "local-exec" { command = "echo >>follower-${each.key}.runs" }
+  provisioner "local-exec" {
+    when    = destroy
+    command = "echo >>unfollow-${each.key}.runs"
+  }
+  lifecycle { replace_triggered_by = [terraform_data.leader[each.key]] }
+}
+
+module "keyed" {
+  source   = "./step"
+  for_each = toset(["plain", "with \"quotes\".and[dots]"])
+  name     = "keyed${length(each.key)}"
+  input    = kubernetes_config_map.gate.data.first
+}
+
+check "arrived" {
+  data "local_file" "scoped" { filename = "early.txt" }
+  assert {
+    condition     = kubernetes_config_map.late.data.value == var.value && data.local_file.scoped.content != ""
+    error_message = "The value has not arrived."
+  }
+}
+
+output "read" { value = data.kubernetes_config_map.gate.data.value }
+output "stamp" {
+  value = terraform_data.stamp.id
+  precondition {
+    condition     = terraform_data.stamp.output != ""
+    error_message = "The output has no time."
+  }
+}
+output "steps" { value = [for step in concat(module.counted, values(module.keyed)) : step.id] }
+`
+
+const stepModule = `
+variable "name" {}
+variable "input" {}
+resource "terraform_data" "step" {
+  triggers_replace = var.input
+  provisioner "local-exec" { command = "echo >>${var.name}.runs" }
+}
+output "id" { value = terraform_data.step.id }
+`
+
+// The second version of the configuration loses these. The first is destroyed
+// before the gate and the second after it.
+const leavingTheGate = `
+resource "terraform_data" "goes_early" {}
+resource "terraform_data" "goes_late" {
+  lifecycle { create_before_destroy = true }
+}
+resource "terraform_data" "forgotten" {}
+resource "terraform_data" "old_name" { input = "old" }
+`
+
+const arrivingAtTheGate = `
+resource "terraform_data" "new_name" { input = kubernetes_config_map.gate.data.value }
+moved {
+  from = terraform_data.old_name
+  to   = terraform_data.new_name
+}
+`
+
+const forgetBlock = `
+removed {
+  from = terraform_data.forgotten
+  lifecycle { destroy = false }
+}
+`
+
+// A gateCut is one way to run aroundTheGate.
+type gateCut struct {
+	variant
+	saved bool
+	at    cut
+}
+
+var (
+	beforeTheGate = justBefore(http.MethodPatch, "configmaps/gate")
+	afterTheGate  = justAfter(http.MethodPatch, "configmaps/gate")
+)
+
+// atTheDeferredRead lets the provider read its update back, which takes two requests.
+func atTheDeferredRead(k *harness.Cluster) {
+	k.After(stack.Nth(1, stack.On(http.MethodPatch, "configmaps/gate")), func() {
+		k.ExpireAt(stack.Nth(3, stack.On(http.MethodGet, "configmaps/gate")))
+	})
+}
+
+// deployed has the first version of the configuration applied.
+func (c gateCut) deployed(t *testing.T) play {
+	p := newPlay(t, c.variant, stack.Kubernetes)
+	p.tokenInVariable()
+	p.Write("alias.tf", strings.Replace(p.providerBlocks(),
+		"token = data.local_sensitive_file.token.content", "token = var.token\nalias = \"by_variable\"", 1))
+	p.Write("step/main.tf", stepModule)
+	p.Write("early.txt", "early")
+	p.Write("tag.txt", "v0")
+	p.Write("main.tf", leavingTheGate+
+		strings.Replace(aroundTheGate, "LEAVING", "terraform_data.goes_early, terraform_data.goes_late", 1))
+	p.Terraform("get").WantCode(0)
+	p.deploy()
+	return p
+}
+
+func (c gateCut) setUp(t *testing.T) harness.Trial {
+	p := c.deployed(t)
+	handMade(p.k, "imported", "old")
+	p.Write("tag.txt", "v1")
+	p.Write("main.tf", strings.Replace(aroundTheGate, "LEAVING", "", 1)+arrivingAtTheGate+
+		p.importBlock("imported")+configMap("imported", "kubernetes_config_map.gate.data.value", ""))
+	if c.terraform != stack.OldestTerraform {
+		p.Write("forget.tf", forgetBlock)
+	}
+	if !c.saved {
+		return p.applying(c.at, "-auto-approve", toNew)
+	}
+	p.Write("time.tf", `output "one_plan_time" {
+  value = kubernetes_config_map.late.data.planned == nonsensitive(sensitive(terraform_data.planned.output.time))
+}`)
+	p.savePlan(toNew)
+	// The world moves on: a source changes, and a waiting object gets a new resource version.
+	p.Write("tag.txt", "v2")
+	p.edit("late", "touched")
+	p.edit("late", "old")
+	return p.applying(c.at, "saved")
+}
+
+func (c gateCut) test(t *testing.T) {
+	if c.variant == usual && c.saved {
+		c.setUp(t).Stuck().WantOutput("Unauthorized")
+	}
+	run := harness.Oracle(func() harness.Trial { return c.setUp(t) })
+	k := playOf(t, run).k
+	run.WantApplies(2).WantMessage("approved changes are done").WantHidden(run.Trial.Getenv("TF_VAR_token"), k.Token())
+	wantEqual(t, "the deployed tag", k.Get("configmaps", "late").Data["tag"], "v1")
+	if c.json {
+		run.WantStream()
+	}
+}
+
+func TestEveryFeatureResumes(t *testing.T) {
+	inParallel(t, map[string]gateCut{
+		"saved":             {usual, true, beforeTheGate},
+		"saved-json":        {variant{stack.Terraform, true}, true, atTheDeferredRead},
+		"saved-oldest":      {variant{stack.OldestTerraform, false}, true, afterTheGate},
+		"saved-newest":      {variant{stack.NewestTerraform, true}, true, afterTheGate},
+		"saved-opentofu":    {variant{stack.OpenTofu, false}, true, beforeTheGate},
+		"auto-approve":      {usual, false, beforeTheGate},
+		"auto-approve-json": {variant{stack.NewestTerraform, true}, false, afterTheGate},
+	}, func(t *testing.T, c gateCut) { c.test(t) })
+}
