@@ -28,6 +28,7 @@ func main() {
 		},
 		RefreshCommand: os.Getenv("TFMEND_REFRESH_COMMAND"),
 		RefreshTimeout: os.Getenv("TFMEND_REFRESH_TIMEOUT"),
+		RefreshEvery:   os.Getenv("TFMEND_REFRESH_EVERY"),
 		Retries:        os.Getenv("TFMEND_RETRIES"),
 		Observe:        os.Getenv("TFMEND_OBSERVE"),
 		Record:         os.Getenv("TFMEND_RECORD"),

@@ -22,6 +22,7 @@ type printedCheckup struct {
 	Settings              []struct{ Name, Value string }
 	TeamFile              string `json:"team_file"`
 	State                 string
+	Credentials           []printedExpiry
 	Damage                []rules.Edit
 	Skip, Notes, Problems []string
 }

@@ -28,6 +28,7 @@ type Settings struct {
 
 	RefreshCommand string // TFMEND_REFRESH_COMMAND
 	RefreshTimeout string // TFMEND_REFRESH_TIMEOUT
+	RefreshEvery   string // TFMEND_REFRESH_EVERY
 	Retries        string // TFMEND_RETRIES
 	Observe        string // TFMEND_OBSERVE
 	Record         string // TFMEND_RECORD
@@ -43,8 +44,10 @@ type values struct {
 	log *zap.Logger
 	// refreshTimeout is 0 for the default.
 	refreshTimeout time.Duration
-	retries        int
-	observe        bool
+	// refreshEvery is 0 if keep-alive is off.
+	refreshEvery time.Duration
+	retries      int
+	observe      bool
 }
 
 const maxRetries = 10
@@ -65,6 +68,8 @@ func (s Settings) parse() (v values, bad []error) {
 		"TFMEND_CLUSTER_CHANGE", s.ClusterChange, "explain, stage or drain")
 	v.refreshTimeout, _ = time.ParseDuration(s.RefreshTimeout) // an error leaves it 0
 	require(s.RefreshTimeout == "" || v.refreshTimeout > 0, "TFMEND_REFRESH_TIMEOUT", s.RefreshTimeout, "a duration such as 45s or 5m")
+	v.refreshEvery, _ = time.ParseDuration(s.RefreshEvery) // an error leaves it 0
+	require(s.RefreshEvery == "" || v.refreshEvery > 0, "TFMEND_REFRESH_EVERY", s.RefreshEvery, "a duration such as 10m")
 	v.retries, err = strconv.Atoi(cmp.Or(s.Retries, "1"))
 	require(err == nil && v.retries >= 0 && v.retries <= maxRetries, "TFMEND_RETRIES", s.Retries, fmt.Sprint("a whole number from 0 to ", maxRetries))
 	v.observe, err = strconv.ParseBool(cmp.Or(s.Observe, "0"))

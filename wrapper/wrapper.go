@@ -90,7 +90,7 @@ func (p parts) mend(bad []error) error {
 	defer scratch.Remove()
 	return mend.Run(p.cmd.Rest, mend.Setup{
 		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(), Scratch: scratch,
-		Skip: p.settings.Skip, BadSettings: bad,
+		Skip: p.settings.Skip, BadSettings: bad, Refresher: p.refresher(), Observe: p.values.observe,
 		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
 			return p.connect(find, nil)
 		},
@@ -170,7 +170,9 @@ func (p parts) connect(find func(context.Context) (installer.Terraform, error), 
 }
 
 func (p parts) refresher() credentials.Refresher {
-	r := credentials.Refresher{Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Dir: p.dir.Root}
+	r := credentials.Refresher{
+		Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Every: p.values.refreshEvery, Dir: p.dir.Root,
+	}
 	if _, stderr := p.report.Console.Files(); r.Command != "" && output.IsTerminal(os.Stdin) && output.IsTerminal(stderr) {
 		r.Terminal = stderr
 	}

@@ -53,10 +53,12 @@ func (g *Gateway) Expire() {
 // issued is the directory whose files are never out of date.
 func (g *Gateway) issued() string { return filepath.Join(g.dir, "issued") }
 
-func (g *Gateway) issue() error {
+func (g *Gateway) issue() error { return g.issueAs("token-" + rand.Text()) }
+
+func (g *Gateway) issueAs(token string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.token = "token-" + rand.Text()
+	g.token = token
 	if err := g.writeCredentials(g.issued()); err != nil || g.manual {
 		return err
 	}

@@ -1,4 +1,5 @@
-// Package credentials runs the refresh command, and knows a credential by its name.
+// Package credentials runs the refresh command, keeps credentials fresh during a
+// run, reads when a token runs out, and knows a credential by its name.
 package credentials
 
 import (
@@ -8,11 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
-	"strings"
 	"time"
-
-	"github.com/mattn/go-shellwords"
 
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/proc"
@@ -31,7 +28,9 @@ type Refresher struct {
 	Command string
 	// Timeout is 0 for the default.
 	Timeout time.Duration
-	Dir     string
+	// Every is TFMEND_REFRESH_EVERY. It is 0 if keep-alive is off.
+	Every time.Duration
+	Dir   string
 	// Terminal is the user's stderr if a person is there to answer a prompt, and otherwise nil.
 	Terminal *os.File
 }
@@ -41,7 +40,7 @@ func (r Refresher) Refresh(ctx context.Context, env cmdline.Env) (cmdline.Env, e
 	text, err := r.run(ctx, env)
 	var values map[string]string
 	if err == nil {
-		values, err = parseAssignments(text)
+		values, err = parsePrinted(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("TFMEND_REFRESH_COMMAND %w", err)
@@ -79,31 +78,4 @@ func (r Refresher) run(interrupt context.Context, env cmdline.Env) (string, erro
 		return "", fmt.Errorf("printed more than the limit of %d MiB", maxRefreshOutput>>20)
 	}
 	return stdout.Kept.String(), nil
-}
-
-// parseAssignments reads KEY=value lines. A value in quotes is read as a shell
-// reads it, and any other as it stands: dotenv libraries expand a "$" in it,
-// which would spoil a password. Its errors never quote the text.
-func parseAssignments(text string) (map[string]string, error) {
-	assignment := regexp.MustCompile(`^(?:export\s+)?([A-Za-z_][\w-]*)=([^\x00]*)$`)
-	values := map[string]string{}
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-			continue
-		}
-		m := assignment.FindStringSubmatch(line)
-		if m == nil {
-			return nil, fmt.Errorf("printed something that is not KEY=value, on line %d; send its other output to stderr or /dev/null", i+1)
-		}
-		key, value := m[1], m[2]
-		if strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
-			words, err := shellwords.Parse(value)
-			if err != nil || len(words) > 1 && !strings.HasPrefix(words[1], "#") {
-				return nil, fmt.Errorf("printed a value with unbalanced quotes, on line %d", i+1)
-			}
-			value = strings.Join(words[:min(len(words), 1)], "")
-		}
-		values[key] = value
-	}
-	return values, nil
 }

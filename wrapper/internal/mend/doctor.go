@@ -24,6 +24,8 @@ type checkup struct {
 	TeamFile  string      `json:"team_file"`
 	Skip      []string    `json:"skip"`
 	State     string      `json:"state"`
+	// Credentials are those in the environment that say when they run out.
+	Credentials []expiry `json:"credentials"`
 	// Damage is what `mend state` would mend.
 	Damage []rules.Edit `json:"damage"`
 	// Notes are worth knowing. Problems make some command fail.
@@ -59,6 +61,7 @@ func runDoctor(s Setup, args arguments) error {
 		c.problem("TFMEND_MIRROR must be an http or https URL with no query, and with any credentials percent-encoded")
 		s.Installer.Mirror = ""
 	}
+	c.examineCredentials(s, args.refresh)
 	set := c.examineRules(s)
 	tf := c.examineTerraform(s)
 	c.Notes = append(c.Notes, rules.ProviderFaults(s.Dir.Providers())...)

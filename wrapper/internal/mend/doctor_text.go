@@ -67,7 +67,7 @@ func (c *checkup) lines() []string {
 	if tf := c.Terraform; tf != nil {
 		section("Terraform", tf.Path+" ("+cmp.Or(tf.Version, "version unknown")+")", tf.Why)
 	}
-	var path, settings, state []string
+	var path, settings, expiries, state []string
 	for i, entry := range c.Path {
 		what := cmp.Or(entry.Version, "a version manager or script")
 		if entry.Tfmend {
@@ -87,6 +87,11 @@ func (c *checkup) lines() []string {
 		settings = append(settings, "turned off: "+strings.Join(c.Skip, ", "))
 	}
 	section("Settings", settings...)
+
+	for _, e := range c.Credentials {
+		expiries = append(expiries, e.String())
+	}
+	section("Credentials", expiries...)
 
 	if c.State != "" {
 		state = append(state, c.State)

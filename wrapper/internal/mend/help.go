@@ -11,11 +11,12 @@ func commands() []command {
 	json := []string{"json"}
 	return []command{
 		{
-			name: "doctor", flags: json, run: runDoctor, tolerant: true,
+			name: "doctor", flags: []string{"json", "refresh"}, run: runDoctor, tolerant: true,
 			summary: "Check the set-up and the state",
-			detail: `Shows the chosen Terraform and why, the order on PATH, the settings, providers
-with known faults, and damage in the state. It downloads nothing, mends nothing
-and prints no secret. The exit code is 1 if it finds a problem.`,
+			detail: `Shows the chosen Terraform and why, the order on PATH, the settings, when the
+credentials run out, providers with known faults, and damage in the state. It
+checks the refresh command. It downloads nothing, mends nothing and prints no
+secret. The exit code is 1 if it finds a problem.`,
 		},
 		{
 			name: "explain", operand: "[FILE]", flags: json, run: runExplain,

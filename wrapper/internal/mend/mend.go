@@ -13,6 +13,7 @@ import (
 
 	"tfmend/installer"
 	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
@@ -31,6 +32,9 @@ type Setup struct {
 	// Skip is TFMEND_SKIP, and BadSettings is what is wrong with the other settings.
 	Skip        string
 	BadSettings []error
+	// Refresher holds the refresh command, which must not be run if Observe is set.
+	Refresher credentials.Refresher
+	Observe   bool
 	// Connect takes over this process's signals, and returns a client for the Terraform that find returns.
 	Connect func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client
 }
@@ -54,6 +58,7 @@ type arguments struct {
 	operand      string
 	operands     []string
 	json, dryRun bool
+	refresh      bool
 	lockTimeout  time.Duration
 }
 
@@ -88,6 +93,8 @@ func (c command) flagSet(args *arguments) *flag.FlagSet {
 			set.BoolVar(&args.json, name, false, "Print JSON, one object on each line.")
 		case "dry-run":
 			set.BoolVar(&args.dryRun, name, false, "List the edits, and write nothing.")
+		case "refresh":
+			set.BoolVar(&args.refresh, name, false, "Run TFMEND_REFRESH_COMMAND, and check what it prints.")
 		case "lock-timeout":
 			set.DurationVar(&args.lockTimeout, name, 0, "Wait this long for the state lock, such as 30s.")
 		}

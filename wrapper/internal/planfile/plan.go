@@ -103,6 +103,11 @@ func (p *Plan) Variables() (map[string]json.RawMessage, error) {
 	return values, nil
 }
 
+// Variables is [Plan.Variables], without the cost of decoding the plan.
+func (f *File) Variables() (map[string]json.RawMessage, error) {
+	return (&Plan{rest: f.variables}).Variables()
+}
+
 // decodeValue turns a stored value into JSON. cty panics on some damaged input.
 func decodeValue(stored []byte, typeOf func([]byte) (cty.Type, error)) (text []byte, err error) {
 	defer func() {

@@ -31,6 +31,8 @@ type File struct {
 
 	archive *zip.Reader
 	backend []byte
+	// variables holds those fields of the plan, which every apply looks through for a dead token.
+	variables message
 }
 
 // Open reads a saved plan.
@@ -66,6 +68,11 @@ func Parse(data []byte) (_ *File, err error) {
 		return nil, err
 	}
 	f.Version, f.backend = m.text(versionField), bytes.Clone(m.last(backendField).content)
+	for _, v := range m {
+		if v.number == variablesField {
+			f.variables = append(f.variables, field{number: v.number, content: bytes.Clone(v.content)})
+		}
+	}
 	return f, nil
 }
 

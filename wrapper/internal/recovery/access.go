@@ -15,10 +15,10 @@ import (
 
 // access regains what an attempt lost: its credentials, and its backend.
 type access struct {
-	tf        *tfcli.Client
-	keeper    *repair.Keeper
-	refresher credentials.Refresher
-	report    *report.Reporter
+	tf      *tfcli.Client
+	keeper  *repair.Keeper
+	session *credentials.Session
+	report  *report.Reporter
 	// renewed holds all that the refresh command has set so far.
 	renewed cmdline.Env
 }
@@ -29,9 +29,14 @@ func (c *access) renew(a Attempt) error {
 	c.report.Emit(report.Event{
 		Addresses: a.asking(rules.Renewal), Rule: rule.Name, Action: "renewed", Text: rule.Cause + "; running TFMEND_REFRESH_COMMAND",
 	})
+	return c.refresh()
+}
+
+// refresh is renew without the announcement.
+func (c *access) refresh() error {
 	// After an interrupt it still runs, for the rescue. The next interrupt ends it.
-	values, err := c.refresher.Refresh(c.tf.Supervisor.UntilNextInterrupt(), c.tf.Env)
-	c.renewed, c.tf.Env = c.renewed.With(values...), c.tf.Env.With(values...)
+	printed, env, err := c.session.Renew(c.tf.Supervisor.UntilNextInterrupt(), c.tf.Env)
+	c.renewed, c.tf.Env = c.renewed.With(printed...), env
 	return err
 }
 

@@ -40,8 +40,8 @@ func (c coder) keepVariables(job Job, first, last Attempt) error {
 	if job.Observe {
 		return nil
 	}
-	if first.Plan != nil && (first.gotToWork() || !last.Failed()) {
-		if path, _ := c.find(first.Plan); path != "" {
+	if saved, _ := job.SavedPlan(); saved != nil && (first.gotToWork() || !last.Failed()) {
+		if path, _ := c.find(saved); path != "" {
 			_ = os.Remove(path) // the next plan replaces one that stays
 		}
 	}

@@ -47,7 +47,7 @@ const (
 	Healthy Outcome = "healthy"
 	// Mended means that it succeeded at once, after tfmend had edited the state.
 	Mended Outcome = "mended"
-	// Recovered means that it succeeded on a retry.
+	// Recovered means that it succeeded on a retry, or with a token that was renewed beforehand.
 	Recovered Outcome = "recovered"
 	// Stopped means that tfmend knew the failure, and did not get past it.
 	Stopped Outcome = "stopped"
@@ -77,11 +77,13 @@ type flow struct {
 // itself has failed the command.
 func Watch(job Job) (Result, error) {
 	tf, say := job.Terraform, job.Report
+	session := startSession(job)
+	defer session.Stop()
 	f := flow{job: job, builder: coder{tf.Dir, tf.Env}}
 	f.mend = mender{job.Keeper, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
 	f.check = &checker{mender: f.mend, command: job.Command, dir: tf.Dir, supervisor: tf.Supervisor, observe: job.Observe}
 	f.run = runner{tf: tf, command: job.Command, rules: job.Rules.Set, openJournal: f.check.openJournal, canRenew: job.Refresher.Command != ""}
-	f.access = &access{tf: tf, keeper: job.Keeper, refresher: job.Refresher, report: say}
+	f.access = &access{tf: tf, keeper: job.Keeper, session: session, report: say}
 	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir}
 
 	result, err := f.watch()
@@ -97,7 +99,11 @@ func (f flow) watch() (Result, error) {
 		return Result{}, err
 	}
 	f.inputs = freeze(f.job.Terraform, f.job.Command)
-	first, err := f.run.attempt(f.asGiven(0))
+	start, renewed, err := f.renewAhead(f.asGiven(0))
+	if err != nil {
+		return Result{}, err
+	}
+	first, err := f.run.attempt(start)
 	if err != nil {
 		return Result{}, err
 	}
@@ -118,7 +124,7 @@ func (f flow) watch() (Result, error) {
 		return Result{}, err
 	}
 	switch {
-	case first.Failed():
+	case first.Failed() || renewed:
 		return Result{last.Exit, Recovered}, nil
 	case f.check.mended:
 		return Result{last.Exit, Mended}, nil

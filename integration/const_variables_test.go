@@ -1,0 +1,43 @@
+//go:build unix
+
+package integration
+
+import (
+	"net/http"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+func TestOwnCallsGetTheVariablesThatLoadTheConfiguration(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.NewestTerraform)
+	k := p.Cluster()
+	p.Connect(k, stack.Kubernetes)
+	p.HTTPState()
+	p.Write("blue/main.tf", `output "name" { value = "blue" }`)
+	p.Write("main.tf", `
+variable "colour" {
+  type  = string
+  const = true
+}
+
+variable "value" { default = "old" }
+
+module "app" {
+  source = "./${var.colour}"
+}
+`+configMap("app", `"${module.app.name} ${var.value}"`, ""))
+	const colour = "-var=colour=blue"
+	p.Init(colour)
+	p.Terraform("state", "pull").WantCode(1).WantOutput("colour")
+
+	healthy := p.Tfmend("apply", "-auto-approve", colour).WantCode(0).WantSilence()
+	wantEqual(t, "tfmend read the state", healthy.Calls.Count("state pull"), 1)
+
+	p.Terraform("plan", "-out=saved", colour, "-var=value=new").WantCode(0)
+	k.ExpireAt(stack.Call(http.MethodPatch, "/configmaps"))
+	p.Tfmend("apply", colour, "saved").WantCode(0).WantApplies(2)
+	wantEqual(t, "the value in the cluster", k.Value("app"), "blue new")
+}

@@ -1,0 +1,61 @@
+package credentials
+
+import (
+	"time"
+
+	"tfmend/wrapper/internal/cmdline"
+)
+
+// The variables that hold one set of AWS keys.
+const (
+	awsKeyID      = "AWS_ACCESS_KEY_ID"
+	awsSecret     = "AWS_SECRET_ACCESS_KEY"
+	awsToken      = "AWS_SESSION_TOKEN"
+	awsExpiration = "AWS_CREDENTIAL_EXPIRATION"
+)
+
+// awsKeys is one set of AWS keys. Long-term keys have no token, and expires is zero if it is not known.
+type awsKeys struct {
+	id, secret, token string
+	expires           time.Time
+}
+
+// keysIn returns the keys in an environment, and whether there are any.
+func keysIn(env cmdline.Env) (awsKeys, bool) {
+	keys := awsKeys{env.Get(awsKeyID), env.Get(awsSecret), env.Get(awsToken), AWSExpiry(env)}
+	return keys, keys.id != "" && keys.secret != ""
+}
+
+// HasAWSKeys reports whether an environment holds a set of AWS keys.
+func HasAWSKeys(env cmdline.Env) bool {
+	_, found := keysIn(env)
+	return found
+}
+
+// AWSExpiry returns AWS_CREDENTIAL_EXPIRATION, or the zero time if that is not set to a time.
+func AWSExpiry(env cmdline.Env) time.Time {
+	expires, _ := time.Parse(time.RFC3339, env.Get(awsExpiration)) // an error leaves it zero
+	return expires
+}
+
+// withoutKeys removes a set of keys, under the older names that SDKs still read too.
+func withoutKeys(env cmdline.Env) cmdline.Env {
+	return unset(env, awsKeyID, awsSecret, awsToken, awsExpiration,
+		"AWS_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_SECURITY_TOKEN")
+}
+
+func unset(env cmdline.Env, names ...string) cmdline.Env {
+	for _, name := range names {
+		env = env.Without(name + "=")
+	}
+	return env
+}
+
+// merge adds what the refresh command printed to env. New AWS keys replace the old
+// ones as a set, because the old session's token or expiry would spoil them.
+func merge(env, printed cmdline.Env) cmdline.Env {
+	if HasAWSKeys(printed) {
+		env = withoutKeys(env)
+	}
+	return env.With(printed...)
+}

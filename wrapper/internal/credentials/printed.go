@@ -1,0 +1,74 @@
+package credentials
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-shellwords"
+)
+
+// parsePrinted reads the refresh command's output as variables. Its errors never quote the text.
+func parsePrinted(text string) (map[string]string, error) {
+	text = strings.TrimPrefix(text, "\ufeff")
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return parseProcessJSON(text)
+	}
+	return parseAssignments(text)
+}
+
+// parseProcessJSON reads what AWS expects of a credential_process.
+func parseProcessJSON(text string) (map[string]string, error) {
+	var printed struct {
+		Version                                                int
+		AccessKeyID, SecretAccessKey, SessionToken, Expiration string
+	}
+	err := json.Unmarshal([]byte(text), &printed)
+	if err != nil || printed.Version != 1 || printed.AccessKeyID == "" || printed.SecretAccessKey == "" ||
+		strings.Contains(printed.AccessKeyID+printed.SecretAccessKey+printed.SessionToken, "\x00") {
+		return nil, errors.New(`printed JSON that is not in AWS's credential_process format: ` +
+			`one object with "Version": 1, "AccessKeyId" and "SecretAccessKey", and no other output`)
+	}
+	values := map[string]string{awsKeyID: printed.AccessKeyID, awsSecret: printed.SecretAccessKey}
+	if printed.SessionToken != "" {
+		values[awsToken] = printed.SessionToken
+	}
+	if printed.Expiration != "" {
+		if _, err := time.Parse(time.RFC3339, printed.Expiration); err != nil {
+			return nil, errors.New(`printed an "Expiration" that is not a time such as 2030-01-02T15:04:05Z`)
+		}
+		values[awsExpiration] = printed.Expiration
+	}
+	return values, nil
+}
+
+// parseAssignments reads KEY=value lines. A value in quotes is read as a shell
+// reads it, and any other as it stands: dotenv libraries expand a "$" in it,
+// which would spoil a password.
+func parseAssignments(text string) (map[string]string, error) {
+	assignment := regexp.MustCompile(`^(?:export\s+)?([A-Za-z_][\w-]*)=([^\x00]*)$`)
+	values := map[string]string{}
+	for i, line := range strings.Split(text, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		m := assignment.FindStringSubmatch(line)
+		if m == nil {
+			return nil, fmt.Errorf("printed something that is not KEY=value, on line %d; "+
+				"send its other output to stderr or /dev/null", i+1)
+		}
+		key, value := m[1], m[2]
+		if strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
+			words, err := shellwords.Parse(value)
+			if err != nil || len(words) > 1 && !strings.HasPrefix(words[1], "#") {
+				return nil, fmt.Errorf("printed a value with unbalanced quotes, on line %d", i+1)
+			}
+			value = strings.Join(words[:min(len(words), 1)], "")
+		}
+		values[key] = value
+	}
+	return values, nil
+}
