@@ -1,7 +1,8 @@
 //go:build unix
 
-// Demo shows two failures on a real API server, first with plain Terraform and
-// then through tfmend. It exits 1 unless everything happens as it says.
+// Demo shows two failures on a real API server and one on the real AWS provider,
+// first with plain Terraform and then through tfmend.
+// It exits 1 unless everything happens as it says.
 package main
 
 import (
@@ -12,11 +13,12 @@ import (
 )
 
 func main() {
-	fmt.Println("Building tfmend and starting a Kubernetes API server on loopback...")
+	fmt.Println("Building tfmend and starting a Kubernetes API server and a stand-in for AWS on loopback...")
 	harness.Tfmend(demo)
 	nullIdentity()
 	lostHelmChange()
-	fmt.Println("\nPlain Terraform failed both times, and tfmend finished both times.")
+	endedSession()
+	fmt.Println("\nPlain Terraform failed all three times, and tfmend finished each time.")
 }
 
 func nullIdentity() {
