@@ -1,0 +1,144 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// An awsPoint is a moment at which a session ends. Terraform's order varies, so
+// a request is known by what it asks and how often that has been asked.
+type awsPoint struct {
+	asked string
+	nth   int
+	after bool
+}
+
+func (p awsPoint) String() string {
+	when := map[bool]string{false: "before", true: "after"}[p.after]
+	return strings.ReplaceAll(fmt.Sprint(when, " ", p.asked, " ", p.nth), "/", " ")
+}
+
+// awsPoints lists the moments before and after each request, in a fixed order.
+func awsPoints(aws *harness.AWS, requests []stack.AWSRequest) []awsPoint {
+	counts := map[string]int{}
+	for _, r := range requests {
+		counts[aws.Describe(r)]++
+	}
+	var points []awsPoint
+	for _, asked := range slices.Sorted(maps.Keys(counts)) {
+		for n := range counts[asked] {
+			points = append(points, awsPoint{asked, n + 1, false}, awsPoint{asked, n + 1, true})
+		}
+	}
+	return points
+}
+
+// sampled returns the points that TEST_SAMPLE picks. "2/7" is every seventh,
+// from the second, and "1/1" is all of them. An odd step gives both kinds.
+func sampled(t *testing.T, points []awsPoint) []awsPoint {
+	var first, step int
+	sample := cmp.Or(os.Getenv("TEST_SAMPLE"), "1/7")
+	if _, err := fmt.Sscanf(sample, "%d/%d", &first, &step); err != nil || first < 1 || first > step {
+		t.Fatalf("TEST_SAMPLE is %q, and should be such as 2/7", sample)
+	}
+	var picked []awsPoint
+	for i := first - 1; i < len(points); i += step {
+		picked = append(picked, points[i])
+	}
+	t.Logf("%d of %d points", len(picked), len(points))
+	return picked
+}
+
+const sweptSize = "-var=size=t3.large"
+
+// sweptTrial is the apply that the sweep cuts off. The caller sets its Expire.
+func sweptTrial(t *testing.T, saved bool) (onAWS, harness.Trial) {
+	o := newOnAWS(t, sweptBefore).withS3State()
+	o.Terraform("apply", "-auto-approve").WantCode(0)
+	o.Write("main.tf", sweptAfter)
+	if saved {
+		return o, o.savedTrial(nil, sweptSize)
+	}
+	return o, o.trial(nil, "-auto-approve", sweptSize)
+}
+
+func TestAWSSessionEndsAtEveryRequest(t *testing.T) {
+	for name, saved := range map[string]bool{"saved": true, "auto-approve": false} {
+		t.Run(name, func(t *testing.T) {
+			healthy, trial := sweptTrial(t, saved)
+			earlier := len(healthy.aws.Requests(stack.AnyAWS))
+			unbroken := trial.Plain()
+			unbroken.WantCode(0)
+			points := awsPoints(healthy.aws, healthy.aws.Requests(stack.AnyAWS)[earlier:])
+			want := unbroken.Outcome()
+
+			outcomes := newTally(t)
+			for _, point := range sampled(t, points) {
+				t.Run(point.String(), func(t *testing.T) {
+					t.Parallel()
+					outcome := "failed the test"
+					defer func() { outcomes.add(outcome) }()
+					if ended := endSessionAt(t, point, saved, want); !t.Failed() {
+						outcome = ended
+					}
+					t.Log(outcome)
+				})
+			}
+		})
+	}
+}
+
+// endSessionAt runs tfmend with one expiry, checks the result, and says how it ended.
+func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome) string {
+	o, trial := sweptTrial(t, saved)
+	match := stack.NthAWS(point.nth, func(r stack.AWSRequest) bool { return o.aws.Describe(r) == point.asked })
+	var disarm func()
+	trial.Expire = func() {
+		if point.after {
+			disarm = o.aws.ExpireAfter(match)
+		} else {
+			disarm = o.aws.ExpireAt(match)
+		}
+	}
+	run := trial.Mended()
+	disarm()
+	if run.Calls.Applies() > 2 {
+		t.Errorf("want one retry at most\n%s", run)
+	}
+
+	switch {
+	case run.Code != 0:
+		reason := o.finishByHand(t, run.WantCode(1))
+		run.WantSame(want, "exit code")
+		return "exit 1: " + reason
+	case strings.Contains(run.Messages(), "replacing it"):
+		run.WantSame(want, "SecurityGroup").WantMessage("aws_security_group.app")
+		return "exit 0: as an unbroken apply, but for the announced replacement of the security group"
+	case len(o.aws.Requests(stack.ExpiredAWS)) == 0:
+		run.WantSame(want)
+		return "exit 0: no request was refused"
+	default:
+		run.WantSame(want)
+		return "exit 0: as an unbroken apply"
+	}
+}
+
+// finishByHand does what tfmend's messages say, and applies with plain Terraform.
+func (o onAWS) finishByHand(t *testing.T, failed harness.Result) (reason string) {
+	if !strings.Contains(failed.Messages(), "force-unlock") {
+		t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
+	}
+	scenario{Project: o.Project, t: t}.runAsPrinted(strings.Join(listedCommands(failed), "\n")).WantCode(0)
+	o.Terraform("apply", "-auto-approve", sweptSize).WantCode(0)
+	return "nothing proves that the lock left behind is this run's"
+}
