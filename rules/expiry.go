@@ -14,7 +14,7 @@ func judgeCredentialExpiry(m message, _ Set) (Verdict, bool) {
 
 // expiredAt returns the vendor whose credential the error shows to have expired.
 func (m message) expiredAt() (vendor, bool) {
-	if m.relayed || m.renewalCannotHelp() {
+	if m.relayed || m.renewalCannotHelp() || ofRegistry(m) {
 		return vendor{}, false
 	}
 	for _, v := range vendors() {

@@ -26,6 +26,7 @@ var (
 	// Without an address, only these show that the word came from Kubernetes.
 	kubernetesContext = lazy.Regexp(
 		`^Unauthorized$`, `(?i)\b(kubernetes|kubectl|helm)\b`, `not accepted by the API server`,
+		`^Error waiting for deletion\b`,
 		`(?i)^Failed to (create|read|update|delete|patch) (config ?map|secret|deployment|daemon ?set|stateful ?set|service|(cron ?)?job|pod|namespace|ingress|(cluster ?)?role|persistent ?volume)`,
 		`(query: failed to query with labels|create: failed to create|update: failed to update|list: failed to list|get: failed to get)`,
 		`(?i)(upgrade|installation) failed|uninstallation completed|hooks? failed|failed (pre|post)-install|due to atomic being set|rolling back the release`,

@@ -10,20 +10,23 @@ import (
 var lookalike = says(
 	// A wrong clock.
 	`Signature (expired|not yet current): `, `RequestTimeTooSkewed`, `Request has expired\. (Timestamp|Expires)`,
-	`clock skew (detected|too great)`, `token (is not valid yet|used before issued)`,
+	`clock skew (detected|too great)|not within (the )?allowed clock skew`, `token (is not valid yet|used before issued)`,
 	`JWT.{0,80}reasonable timeframe`,
 	// Certificates, and secrets that only a person can replace.
 	`x509: certificate`, `tls: (expired|bad) certificate`, `certificate (has |is )?expired`,
 	`AADSTS(7000222|7000215|700027|50055)\b`, `(client secret|password|api key|access key)s? (\w+ ){0,2}expired`,
 	// A wrong key.
-	`SignatureDoesNotMatch|InvalidAccessKeyId|Invalid JWT Signature|ACCESS_TOKEN_TYPE_UNSUPPORTED`,
-	// Registries of images, charts, modules and providers, whose logins are not the provider's.
-	`(pull|push)(ing)? (\w+ )?image|ErrImagePull|ImagePullBackOff|Error response from daemon|pull access denied`,
-	`OCI registry|oci://|registry login|failed to (fetch (anonymous|oauth) token|authorize:)|denied: Your authorization token`,
-	`(download|locat)(e|ing)? chart|valid chart repository|/index\.yaml`,
-	`^(Failed to (download module|install provider|query available provider|resolve provider|retrieve available versions)|Error accessing remote module registry)`,
+	`SignatureDoesNotMatch|Invalid JWT Signature|ACCESS_TOKEN_TYPE_UNSUPPORTED`,
 	// The credential is one that the server itself uses, or the refusal comes from behind it.
 	`Code: 5\d\d\. Errors:`, `admission webhook|failed calling webhook`,
+)
+
+// ofRegistry matches errors from registries of images, charts, modules and providers, whose logins are not the provider's.
+var ofRegistry = says(
+	`(pull|push)(ing)? (\w+ )?image|ErrImagePull|ImagePullBackOff|Error response from daemon|pull access denied`,
+	`OCI registry|oci://|registry login|failed to (fetch (anonymous|oauth) token|authorize:)|denied: Your authorization token`,
+	`(download|locat)(e|ing)? chart|valid chart repository|/index\.yaml|failed to fetch \S+\.tgz`,
+	`^(Failed to (download module|install provider|query available provider|resolve provider|retrieve available versions)|Error accessing remote module registry)`,
 )
 
 func (m message) renewalCannotHelp() bool {

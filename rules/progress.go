@@ -11,6 +11,7 @@ type Progress struct {
 	plan    Plan
 	summary bool // the plan's closing count was seen, and agreed
 	steps   map[string]Steps
+	reads   []string
 }
 
 // Steps is how far an apply got at one address. Each step that ended has also begun.
@@ -26,6 +27,20 @@ type Steps struct {
 
 // Steps returns how far the apply got at an address.
 func (p *Progress) Steps(address string) Steps { return p.steps[address] }
+
+// maxReads is how many reads are recorded. They come in bulk, and the first ones
+// are enough to show that the credentials worked.
+const maxReads = 1000
+
+// WantsReads reports whether [Progress.Read] would record another.
+func (p *Progress) WantsReads() bool { return len(p.reads) < maxReads }
+
+// Read records that a refresh, or the read of a data source, began.
+func (p *Progress) Read(address string) {
+	if p.WantsReads() {
+		p.reads = append(p.reads, address)
+	}
+}
 
 // Provision records that a provisioner started.
 func (p *Progress) Provision(address string) {

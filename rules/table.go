@@ -17,6 +17,7 @@ var table = []*Rule{
 	&defaultSecret,
 	&providerUnconfigured,
 	&credentialExpiry,
+	&credentialSuspected,
 	&failedUpdate,
 }
 
@@ -39,6 +40,8 @@ type Rule struct {
 	judge func(message, Set) (Verdict, bool)
 	// final marks errors that no team's rule may retry, even with this rule skipped.
 	final bool
+	// yields marks a rule that is less sure or less useful than a team's rule for the same error.
+	yields bool
 	// mend edits a state. It gets the errors that the rule recognised, and before
 	// a command it gets none.
 	mend func(*State, []Diagnostic) []Edit
@@ -56,7 +59,7 @@ const (
 	// missing objects prove nothing, and its tainted creates may be whole.
 	Distrust
 	// Proof says that the verdict holds only if a refresh command is set and the
-	// credentials worked earlier. It then allows a retry. Otherwise the error is unknown.
+	// credentials worked earlier. [Set.JudgeRun] settles it.
 	Proof
 	// Mending says that a retry is pointless unless the rule has edited the state.
 	Mending
@@ -93,19 +96,6 @@ func Names() []string {
 
 // Asks reports whether the verdict asks for any of these needs.
 func (v Verdict) Asks(needs Need) bool { return Named(v.Rule).Asks&needs != 0 }
-
-// Proven settles a verdict that asks for [Proof], and returns any other as it is.
-func (v Verdict) Proven(proven bool) Verdict {
-	switch {
-	case !v.Asks(Proof):
-		return v
-	case proven:
-		v.Retry = true
-		return v
-	default:
-		return Verdict{Rule: Unknown, Address: v.Address}
-	}
-}
 
 // Explain returns the verdict's advice, made exact where a rule can do that from
 // the state. It calls state only then.

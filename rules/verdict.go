@@ -54,7 +54,7 @@ func (s Set) On(rule string) bool {
 	return !slices.Contains(s.Skip, rule) && !slices.Contains(s.Skip, "all")
 }
 
-// Judge gives the verdict on one error. Built-in rules come before a team's.
+// Judge gives the verdict on one error. Most built-in rules come before a team's.
 func (s Set) Judge(d Diagnostic) Verdict {
 	return s.verdictOn(normalise(d))
 }
@@ -62,11 +62,16 @@ func (s Set) Judge(d Diagnostic) Verdict {
 // JudgeAll gives one verdict for each error of a run. If the run could not save its state, none
 // says Retry, because a second apply would fork the state.
 func (s Set) JudgeAll(ds []Diagnostic) []Verdict {
+	return s.judgeEach(ds, func(_ message, v Verdict) Verdict { return v })
+}
+
+// judgeEach is [Set.JudgeAll], with each verdict passed through settle first.
+func (s Set) judgeEach(ds []Diagnostic, settle func(message, Verdict) Verdict) []Verdict {
 	verdicts := make([]Verdict, len(ds))
 	unsaved := false
 	for i, d := range ds {
 		m := normalise(d)
-		verdicts[i] = s.verdictOn(m)
+		verdicts[i] = settle(m, s.verdictOn(m))
 		unsaved = unsaved || m.stateNotSaved()
 	}
 	for i := range verdicts {
@@ -79,7 +84,7 @@ func (s Set) JudgeAll(ds []Diagnostic) []Verdict {
 }
 
 func (s Set) verdictOn(m message) Verdict {
-	unknown := Verdict{Rule: Unknown, Address: m.address}
+	builtIn := Verdict{Rule: Unknown, Address: m.address}
 	for _, rule := range table {
 		if rule.judge == nil {
 			continue
@@ -90,10 +95,10 @@ func (s Set) verdictOn(m message) Verdict {
 		}
 		if s.On(v.Rule) {
 			v.Address = m.address
-			return v
+			builtIn = v
 		}
-		if rule.final {
-			return unknown
+		if rule.final || s.On(v.Rule) && !rule.yields {
+			return builtIn
 		}
 		break
 	}
@@ -102,5 +107,5 @@ func (s Set) verdictOn(m message) Verdict {
 			return Verdict{Rule: c.Name, Address: m.address, Retry: true, Advice: "a rule in .tfmend.hcl allows one retry of this error"}
 		}
 	}
-	return unknown
+	return builtIn
 }

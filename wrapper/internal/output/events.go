@@ -62,7 +62,7 @@ func (w *Watcher) readEvent(line []byte) *event {
 		return &noEvent
 	}
 	switch e.Type {
-	case "apply_start", "apply_complete":
+	case "refresh_start", "apply_start", "apply_complete":
 		t.noteStep(e.Hook.Resource.Address, e.Hook.Action, e.Type == "apply_complete")
 	case "provision_start":
 		t.Progress.Provision(e.Hook.Resource.Address)
@@ -90,7 +90,7 @@ func (t *Transcript) skim(line []byte) bool {
 	}
 	switch string(line[at+1:]) {
 	case "refresh_start":
-		t.sawWork()
+		return !t.Progress.WantsReads()
 	case "log":
 		t.Interrupted = t.Interrupted || bytes.Contains(line, []byte("Interrupt received"))
 	case "refresh_complete", "resource_drift", "apply_progress", "provision_progress":

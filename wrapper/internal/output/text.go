@@ -35,7 +35,7 @@ func (t *Transcript) readText(line []byte) {
 }
 
 // mayBeStep looks for a colon with the first letter of one of stepWords after
-// it. Refreshes and reads come in bulk, and only the first says anything.
+// it. Refreshes and reads come in bulk, and only the first ones say anything.
 func (t *Transcript) mayBeStep(line []byte) bool {
 	for {
 		colon := bytes.IndexByte(line, ':')
@@ -43,7 +43,7 @@ func (t *Transcript) mayBeStep(line []byte) bool {
 			return false
 		}
 		line = line[colon+1:]
-		if first := line[1]; line[0] == ' ' && (first == 'C' || first == 'M' || first == 'D' || first == 'P' || first == 'R' && t.Working.IsZero()) {
+		if first := line[1]; line[0] == ' ' && (first == 'C' || first == 'M' || first == 'D' || first == 'P' || first == 'R' && t.Progress.WantsReads()) {
 			return true
 		}
 	}
@@ -126,6 +126,8 @@ func (t *Transcript) readStep(line []byte) {
 func (t *Transcript) noteStep(address string, action rules.Action, finished bool) {
 	t.sawWork()
 	switch {
+	case action == "" || action == "read":
+		t.Progress.Read(address)
 	case action != rules.Create && action != rules.Update && action != rules.Delete:
 	case finished:
 		t.Progress.Finish(address, action)

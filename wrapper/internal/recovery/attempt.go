@@ -95,15 +95,9 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	return a, nil
 }
 
-// judge gives the verdicts on errors of the attempt. An error that only may be an
-// expiry counts as one if the credentials can be renewed and have worked: for the
-// saved plan, or for planning in this run.
+// judge gives the verdicts on errors of the attempt.
 func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
-	verdicts := r.rules.JudgeAll(errs)
-	for i, v := range verdicts {
-		verdicts[i] = v.Proven(r.canRenew && (a.Saved || a.Retry > 0 || a.Progress.Began()))
-	}
-	return verdicts
+	return r.rules.JudgeRun(errs, rules.Evidence{Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress})
 }
 
 func ofLostBackend(d rules.Diagnostic) bool { return rules.Unsaved(d) || rules.LockNotReleased(d) }

@@ -1,0 +1,68 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+)
+
+// Evidence is what a run shows about its credentials, apart from its errors.
+type Evidence struct {
+	// Renewable is set if there is a refresh command.
+	Renewable bool
+	// Earlier is set if they worked before the run: for its saved plan, or in an earlier attempt.
+	Earlier bool
+	// Progress is what the run did.
+	Progress *Progress
+}
+
+// JudgeRun is [Set.JudgeAll] for a run that was watched. A verdict that asks for [Proof] allows a
+// retry if the credentials can be renewed and have worked. Otherwise its error is unknown.
+func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
+	worked := e.Progress.answeredBy(ds)
+	return s.judgeEach(ds, func(m message, v Verdict) Verdict {
+		// A backend that is lost at the end of a run has let that run in.
+		lost := m.stateNotSaved() || m.lockNotReleased()
+		proven := e.Renewable && (e.Earlier || lost || worked[signsInTo(m.kind)])
+		switch {
+		case lost && proven && s.On(CredentialSuspected) && m.suspected():
+			v.Rule = CredentialSuspected
+		case v.Asks(Proof) && proven:
+			v.Retry = true
+		case v.Asks(Proof):
+			return Verdict{Rule: Unknown, Address: v.Address}
+		}
+		return v
+	})
+}
+
+// answeredBy returns the providers, named as by [signsInTo], that read or changed something without
+// an error. It holds "" too if there is any, for the errors that have no address.
+func (p *Progress) answeredBy(errs []Diagnostic) map[string]bool {
+	// A read is not reported as finished. But it has, if it gave no error or the apply phase began.
+	failed := map[string]bool{}
+	for _, d := range errs {
+		failed[d.Address] = !p.Began()
+	}
+	answered := slices.DeleteFunc(slices.Clone(p.reads), func(address string) bool { return failed[address] || failed[""] })
+	for address, s := range p.steps {
+		if s.Created || s.Updated || s.Deleted > 0 {
+			answered = append(answered, address)
+		}
+	}
+	providers := map[string]bool{}
+	for _, address := range answered {
+		if kind, _ := kindOfAddress(address); !WorksLocally(signsInTo(kind)) {
+			providers[signsInTo(kind)], providers[""] = true, true
+		}
+	}
+	return providers
+}
+
+// signsInTo names the service behind a resource type or a provider.
+func signsInTo(kind string) string {
+	provider, _, _ := strings.Cut(strings.TrimSuffix(kind, "-beta"), "_")
+	if TalksToKubernetes(provider) {
+		return "kubernetes"
+	}
+	return provider
+}

@@ -1,0 +1,93 @@
+package rules
+
+import "tfmend/internal/lazy"
+
+// CredentialSuspected is the rule for an error that only may be an expiry. See [Set.JudgeRun].
+const CredentialSuspected = "credential-suspected"
+
+var credentialSuspected = Rule{
+	Name: CredentialSuspected, judge: judgeCredentialSuspected, yields: true, Asks: Proof | Renewal | Distrust,
+	Cause: "credentials that worked earlier were refused",
+}
+
+func judgeCredentialSuspected(m message, _ Set) (Verdict, bool) {
+	return Verdict{
+		Rule: CredentialSuspected,
+		Advice: "the credentials were refused, so they have expired or are wrong; " +
+			"tfmend takes that for an expiry if they worked earlier and TFMEND_REFRESH_COMMAND is set",
+	}, m.suspected()
+}
+
+// suspected reports whether the error may be an expiry, though it does not say so.
+func (m message) suspected() bool {
+	if _, expired := m.expiredAt(); expired || m.relayed || m.renewalCannotHelp() || notTheCallers(m) {
+		return false
+	}
+	if ofRegistry(m) {
+		return registryLoginRefused(m)
+	}
+	return status401().MatchString(m.prose) || credentialRefused(m) || signInFailed(m) || refusalHidden(m) ||
+		unauthorizedWord().MatchString(m.prose) && !lacksPermission(m)
+}
+
+// A status stands apart from other digits, and next to a word that makes it one.
+var status401 = lazy.Regexp(
+	`(?i)(status|code|http(/[\d.]+)?|error|response|returned|got|received|with|was|failed)\W{0,4}401(\W|$)`,
+	`(?i)(^|[\s(\["'])401\W{0,4}(un-?auth|not ?auth|auth|invalid|access|permission|requires|client error|\{|\[)`,
+	`(^|[:)] )401([:,]|\.?$| [A-Z(-])`, `[\[(]401[\])]`,
+)
+
+const (
+	// credentialNoun is what a sign-in hands out.
+	credentialNoun = `(token|session( ?id| key)?|credentials?|jwt|ticket|bearer|authentication|authorization header)`
+	codeNoun       = `(Token|Session|Credentials?)(_?Id)?`
+	fewWords       = `([\w'-]+ ){0,4}`
+)
+
+var (
+	credentialRefused = says(
+		// The server calls the credential bad.
+		`\b(invalid|bad|unknown|unrecognized|revoked|stale|inactive|expired) ([\w/-]+ ){0,2}`+credentialNoun+`\b`,
+		`\b`+credentialNoun+`,? `+fewWords+`(invalid|not valid|no longer valid|revoked|not active|inactive|expired)\b`,
+		`\b(session|token) ((is|has|was|been) )*(timed out|terminated|ended|too old|rejected)`,
+		`\bsession (id )?((is|was) )?(not found|does not exist|doesn't exist)`,
+		`(not able to|unable to|could not|cannot|failed to) (validate|verify) `+fewWords+`(credentials|token|jwt)\b`,
+		// It does not know who is calling.
+		`\b(un|not[ _]?)authenticated\b`, `\bauthentication[ _]?(is |has )?(failed|failure|required|error|needed)`,
+		`\b(failed|unable) to authenticate`, `\b(requires|missing) authentication`, `\bnot (logged|signed) in\b`,
+		// It asks for a new sign-in.
+		`\b(log|sign) ?in again\b`, `\bre-?(log ?in|authenticate)\b`, `\blog ?in (is )?required`,
+		// Its code says one of these.
+		errorCode(`(Invalid|Expired|Bad)[_.]?(Client|Auth\w*?|Access|Security|Session|Identity)?[_.]?`+codeNoun),
+		errorCode(codeNoun+`[_.]?(Is)?(Invalid|Expired?|Revoked|Timeout)(Error|Exception)?`),
+		errorCode(`AuthFailure(\.\w+)?|UnrecognizedClientException|InvalidAccessKeyId(\.\w+)?`), `\binvalid_grant\b`,
+		`AWS Access Key Id you provided does not exist`, `\bACL not found\b`,
+	)
+
+	// A program or an exchange that should give a new credential has failed, as it does when its own has run out.
+	signInFailed = says(
+		`getting credentials: exec: (executable \S+ failed|exit status)`, `error executing access token command`,
+		`error in credential_process`, `\b(az|gcloud auth|aws sso|vault|tsh) login\b`,
+		`\b(failed to|unable to|could not|cannot|error) (refresh|renew)(ing)? (the |an? )?(\w+ )?(token|session)`,
+	)
+
+	// S3 answers a HEAD without a body, and so without its reason. The AWS provider's wait for a
+	// new bucket drops the answer altogether.
+	refusalHidden = says(
+		`S3: Head(Object|Bucket),.* StatusCode: 400\b`, `\bS3\b.*BadRequest: Bad Request status code: 400`,
+		`^Error (loading|refreshing) state: BadRequest: Bad Request`, `waiting for S3 Bucket \(\) create: empty result`,
+	)
+
+	// A chart's or an image's registry hands out short-lived logins too.
+	registryLoginRefused = says(
+		`log ?in to OCI registry.*(\b40[13]\b|no basic auth credentials)`, `authorization token has expired`,
+	)
+
+	lacksPermission = says(`\b403\b`, `\bpermissions?\b`, `\bforbidden\b`)
+
+	// The refusal is of something other than the caller's sign-in, or of a secret that only a person can replace.
+	notTheCallers = says(
+		otherTokens, missingPermission,
+		`invalid_client\b|unauthorized_client`, `\b(invalid|incorrect|wrong) (client secret|username|password)`,
+	)
+)
