@@ -16,8 +16,7 @@ func judgeLockNotReleased(m message, _ Set) (Verdict, bool) {
 	if !m.lockNotReleased() {
 		return Verdict{}, false
 	}
-	const unlock = "push errored.tfstate if this run wrote one, and release the lock with " +
-		"`terraform force-unlock ID`; the next plan prints the ID"
+	const unlock = "run `terraform mend rescue` in that directory, which releases the lock if it is provably this run's"
 	if v, ok := m.expiredAt(); ok {
 		return Verdict{Rule: CredentialExpiry, Advice: "the state is still locked, as " + v.advice() + ". Then " + unlock}, true
 	}

@@ -25,8 +25,8 @@ func judgeStateNotSaved(m message, s Set) (Verdict, bool) {
 	if !m.stateNotSaved() {
 		return Verdict{}, false
 	}
-	const push = "run `terraform state push -lock=false errored.tfstate` while this run's lock is still held, " +
-		"and only then unlock and apply again: any other order can fork the state"
+	const push = "run `terraform mend rescue` in that directory, to push errored.tfstate and release this run's lock; " +
+		"an apply before that forks the state"
 	if v, ok := m.expiredAt(); ok && s.On(CredentialExpiry) {
 		return Verdict{Rule: CredentialExpiry, Advice: "the state was not saved, as " + v.advice() + ". Then " + push}, true
 	}

@@ -43,6 +43,13 @@ changed since tfmend wrote it. Running it again takes back the undo.`,
 standard input. A torn line is passed over, with a warning.`,
 		},
 		{
+			name: "rescue", flags: []string{"auto-approve", "dry-run"}, run: runRescue,
+			summary: "Save the state and free the lock that a run left",
+			detail: `Shows how errored.tfstate differs from the backend's state, and asks. Then it
+backs that state up, pushes the file, and releases the run's lock. It refuses
+if the lock, or the backend's last write, is not provably that run's.`,
+		},
+		{
 			name: "which", flags: json, run: runWhich,
 			summary: "Show the Terraform that this directory uses",
 			detail: `Prints its path, and on standard error why it was chosen. It downloads nothing,

@@ -59,6 +59,7 @@ type arguments struct {
 	operands     []string
 	json, dryRun bool
 	refresh      bool
+	autoApprove  bool
 	lockTimeout  time.Duration
 }
 
@@ -95,6 +96,8 @@ func (c command) flagSet(args *arguments) *flag.FlagSet {
 			set.BoolVar(&args.dryRun, name, false, "List the edits, and write nothing.")
 		case "refresh":
 			set.BoolVar(&args.refresh, name, false, "Run TFMEND_REFRESH_COMMAND, and check what it prints.")
+		case "auto-approve":
+			set.BoolVar(&args.autoApprove, name, false, "Do not ask first.")
 		case "lock-timeout":
 			set.DurationVar(&args.lockTimeout, name, 0, "Wait this long for the state lock, such as 30s.")
 		}

@@ -10,6 +10,7 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/team"
+	"tfmend/wrapper/internal/tfcli"
 )
 
 func runState(s Setup, args arguments) error {
@@ -80,15 +81,20 @@ func runUndo(s Setup, args arguments) error {
 	return nil
 }
 
-// keeper returns the keeper of the file that args name, or else of the current state.
-func (s Setup) keeper(args arguments) (*repair.Keeper, error) {
-	tf := s.Connect(func(ctx context.Context) (installer.Terraform, error) {
+// client returns a client for this directory's Terraform, which is found when it is first needed.
+func (s Setup) client() *tfcli.Client {
+	return s.Connect(func(ctx context.Context) (installer.Terraform, error) {
 		in, err := installer.New(s.Installer)
 		if err != nil {
 			return installer.Terraform{}, err
 		}
 		return in.Find(ctx, s.Dir.Root, "")
 	})
+}
+
+// keeper returns the keeper of the file that args name, or else of the current state.
+func (s Setup) keeper(args arguments) (*repair.Keeper, error) {
+	tf := s.client()
 	if args.operand != "" {
 		path := s.Dir.Path(args.operand)
 		if info, err := os.Stat(path); err != nil {

@@ -1,16 +1,17 @@
 package recovery
 
 import (
-	"fmt"
+	"errors"
 	"slices"
+	"strings"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // access regains what an attempt lost: its credentials, and its backend.
@@ -25,9 +26,12 @@ type access struct {
 
 // renew runs the refresh command, and adds what it prints to the environment of all that follows.
 func (c *access) renew(a Attempt) error {
-	rule := rules.Named(a.Verdicts[slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Renewal) })].Rule)
+	rule, cause := rules.StateNotSaved, "the run has lost its backend"
+	if i := slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Renewal) }); i >= 0 {
+		rule, cause = a.Verdicts[i].Rule, rules.Named(a.Verdicts[i].Rule).Cause
+	}
 	c.report.Emit(report.Event{
-		Addresses: a.asking(rules.Renewal), Rule: rule.Name, Action: "renewed", Text: rule.Cause + "; running TFMEND_REFRESH_COMMAND",
+		Addresses: a.asking(rules.Renewal), Rule: rule, Action: "renewed", Text: cause + "; running TFMEND_REFRESH_COMMAND",
 	})
 	return c.refresh()
 }
@@ -40,17 +44,59 @@ func (c *access) refresh() error {
 	return err
 }
 
-// rescue saves the attempt's state and releases its lock. It returns what is still left.
-func (c *access) rescue(a Attempt) (repair.Leftover, error) {
-	done, err := c.keeper.Rescue(a.Leftover, a.Holder)
-	announce := func(action, format string, args ...any) {
-		c.report.Emit(report.Event{Rule: rules.StateNotSaved, Action: action, Text: fmt.Sprintf(format+" (%s)", append(args, rules.StateNotSaved)...)})
+// remember records what the attempt has left, for the rescue that follows and for `mend rescue`.
+func (c *access) remember(a Attempt) *repair.Record {
+	record, err := c.keeper.Remember(repair.Run{
+		Leftover: a.Leftover, Holder: a.Holder, Before: a.Before, Approved: a.approved(), Ahead: a.serialAhead(c.keeper.Location),
+	})
+	if err != nil {
+		c.report.Warn("cannot keep a record of this run for `mend rescue`: %v", err)
 	}
-	if done.Pushed {
-		announce("pushed", "pushed %s to the backend, under this run's lock", workdir.ErroredFile)
+	return record
+}
+
+// serialAhead is the most by which the serial of the attempt's errored.tfstate can be ahead of its last write,
+// or 0 if that is not known. Each failed save raises the serial by one, and gives an error that has no address.
+func (a Attempt) serialAhead(place state.Location) (ahead uint64) {
+	// Once Terraform is told to stop, its saves fail in silence. A local state counts its serial in another way.
+	if a.Interrupted || a.Exit.Code != 1 || place.Path != "" {
+		return 0
 	}
-	if done.Released != "" {
-		announce("unlocked", "released this run's state lock %s", done.Released)
+	finished := false
+	for _, d := range a.Errors {
+		switch {
+		case d.Summary == "Failed to persist state to backend":
+			// This one only follows the last failed save. OpenTofu raises the serial once more as it writes the file.
+			if finished = true; !strings.Contains(d.Detail, "Terraform") {
+				ahead++
+			}
+		case d.Address == "" && !rules.LockNotReleased(d):
+			ahead++
+		}
 	}
-	return done.Left, err
+	if !finished {
+		return 0
+	}
+	return ahead
+}
+
+// rescue saves what an attempt has left of its state, and releases its lock. It returns what is still left.
+func (c *access) rescue(left repair.Leftover, record *repair.Record) (repair.Leftover, error) {
+	if record == nil {
+		return left, errors.New("cannot tell which backend the run worked on")
+	}
+	supervisor, onlyLocked := c.tf.Supervisor, !record.Unsaved
+	for {
+		calm := !supervisor.Interrupted()
+		done, err := c.keeper.Rescue(record)
+		c.report.Rescued(report.Rescue(done))
+		switch {
+		case err != nil && calm && supervisor.Interrupted() && !supervisor.Abandoned():
+			// A first interrupt may have cut one of the rescue's calls short. Only a second one ends the rescue.
+		case err == nil && onlyLocked && done.Released == "":
+			return record.Leftover, errors.New("this run had lost the state lock, so someone else may have written since")
+		default:
+			return record.Leftover, err
+		}
+	}
 }

@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -41,7 +40,7 @@ func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
 		d.onVerdicts(a, verdicts, left)
 	}
 	if d.rules.On(rules.StateNotSaved) && left.Any() {
-		d.onLeftover(a, left, errors.Is(why, repair.ErrForeignLock))
+		d.onLeftover(left, errors.Is(why, repair.ErrUnproven))
 	} else if d.rules.On(rules.StateNotSaved) {
 		failure, _ := errors.AsType[tfcli.Failure](why)
 		d.onHeldLock(slices.Concat(a.Errors, failure.Errors))
@@ -65,7 +64,7 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 	})
 	var events []report.Event
 	for i, v := range verdicts {
-		// One failure of the backend makes three errors, and the exact commands follow.
+		// One failure of the backend makes three errors, and the command for it follows.
 		repeated := slices.ContainsFunc(verdicts[:i], func(w rules.Verdict) bool { return left.Any() && w.Rule == v.Rule })
 		advice := v.Explain(known)
 		// A team's rule has nothing to say but that it allows a retry.
@@ -88,59 +87,45 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 	}
 }
 
-// onLeftover prints the commands that save the state and release the lock by
-// hand. foreign is set if the lock is known not to be the attempt's.
-func (d adviser) onLeftover(a Attempt, left repair.Leftover, foreign bool) {
+// onLeftover says what is left, and points to the command that can finish the rescue. It prints no command that
+// breaks the lock: by the time that someone runs it, the lock may be another run's. unproven is set if it may be already.
+func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
 	const file = workdir.ErroredFile
-	push, unlock := d.dir.CommandLine("state", "push", file), ""
-	if left.Locked && !foreign {
-		push = d.dir.CommandLine("state", "push", "-lock=false", file)
-		lock, err := d.keeper.OwnLock(a.Holder)
-		if foreign = errors.Is(err, repair.ErrForeignLock); err == nil {
-			unlock = d.dir.CommandLine("force-unlock", "-force", lock.ID)
-		} else if !foreign {
-			// With dead credentials the ID cannot be had now, so the command finds it.
-			probe := d.dir.CommandLine(strings.Fields(tfcli.LockProbe + " " + tfcli.NoResource)...)
-			unlock = fmt.Sprintf(`%s "$(%s 2>&1 | %s)"`, d.dir.CommandLine("force-unlock", "-force"), probe, shell.Quote("sed", "-n", "s/^ *ID: *//p"))
-		}
-	}
-	lines := []string{"the state is still locked; with working credentials, run:"}
-	if left.Unsaved {
-		lines = []string{"this run's state is only in " + d.dir.Path(file) + "; do not apply before it is saved. " +
-			"With working credentials, run in this order:", push}
-	}
-	if left.Unwritten {
+	what, next := "the state is still locked.", "With working credentials, run:"
+	switch {
+	case left.Unwritten:
 		// Terraform claims to have written the file even if it could not create it.
-		lines[0] = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, save that as " +
-			file + "; if not, leave out the push, and import what this run created before you apply. With working credentials, run:"
+		what = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, save that as " +
+			file + "; if not, import what this run created before you apply."
+	case left.Unsaved:
+		what = "this run's state is only in " + d.dir.Path(file) + ", which is kept; do not apply before it is saved."
 	}
-	if foreign {
-		lines[0] = "another run may hold the lock or have written; once it has ended, compare `" +
-			d.dir.CommandLine("state", "pull") + "` with " + d.dir.Path(file) + " before you run:"
+	if unproven {
+		next = "Another run may hold the lock or have written. Once it has ended, see what can be done with:"
 	}
-	if unlock != "" {
-		lines = append(lines, unlock)
-	}
-	if len(lines) > 1 {
-		d.report.Fail("%s", strings.Join(lines, "\n  "))
-	}
+	d.report.Fail("%s %s\n  %s", what, next, d.dir.CommandLine("mend", "rescue"))
 }
 
-// onHeldLock is for a remote lock that this user took on this machine. A killed
-// run leaves one behind, as does one whose credentials expire while it loads the
-// state. Neither says so, and Terraform suggests only -lock=false.
+// onHeldLock is for a remote lock that this user took on this machine. A killed run leaves one behind, as does one
+// whose credentials expire while it loads the state. But so does a run that is still at work, so no command is given.
 func (d adviser) onHeldLock(errs []rules.Diagnostic) {
-	// Beside an unsaved state, releasing the lock is not the first step.
 	if d.keeper.Err() != nil || d.keeper.Path != "" || d.dir.ErroredState() != nil {
+		return
+	}
+	if record, _ := d.keeper.Recall(); record != nil && slices.ContainsFunc(errs, refusedLock) {
+		d.report.Fail("an earlier run in this directory could not release its lock; to release it if it is still that run's, run:\n  %s",
+			d.dir.CommandLine("mend", "rescue"))
 		return
 	}
 	for _, e := range errs {
 		if lock, found := state.ParseLock(e.Detail); found && lock.Who == state.Me() {
-			d.report.Fail("the lock was taken by this user on this machine, at %s; if that run has ended, and only then, release it:\n  %s",
-				lock.Created.Format(time.RFC3339), d.dir.CommandLine("force-unlock", "-force", lock.ID))
+			d.report.Fail("the lock %s was taken by this user on this machine, at %s; tfmend cannot tell whether that run has ended, "+
+				"and leaves the lock alone", lock.ID, lock.Created.Format(time.RFC3339))
 		}
 	}
 }
+
+func refusedLock(d rules.Diagnostic) bool { return strings.Contains(d.Detail, "Lock Info:") }
 
 // onReplacements names the approved replacements that no plan would show again by itself.
 func (d adviser) onReplacements(a Attempt) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"tfmend/internal/addr"
@@ -78,7 +79,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	a.Exit, a.Errors, a.Progress, a.Interrupted = exit, said.Errors, &said.Progress, said.Interrupted
 	a.Holder = repair.Holder{Command: a.Command, Started: started, HeldAt: cmp.Or(said.Working, time.Now())}
 	a.Verdicts = r.judge(a, a.Errors)
-	a.Others = r.judge(a, slices.DeleteFunc(slices.Clone(a.Errors), ofLostBackend))
+	a.Others = r.judge(a, slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
 
 	written := a.Failed() && isNewer(r.tf.Dir.ErroredState(), earlier)
 	unwritten := !written && r.command.Applies() && slices.ContainsFunc(a.Errors, rules.Unsaved)
@@ -100,7 +101,15 @@ func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
 	return r.rules.JudgeRun(errs, rules.Evidence{Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress})
 }
 
-func ofLostBackend(d rules.Diagnostic) bool { return rules.Unsaved(d) || rules.LockNotReleased(d) }
+// ofLostBackend reports whether one of the attempt's errors comes from losing the backend. Terraform also saves
+// every 20 seconds. If that fails, the error is only the backend's words, which the last failed save repeats.
+func (a Attempt) ofLostBackend(d rules.Diagnostic) bool {
+	repeats := func(last rules.Diagnostic) bool {
+		return last.Summary == "Failed to save state" &&
+			slices.Equal(strings.Fields(last.Detail), strings.Fields("Error saving state: "+d.Summary+" "+d.Detail))
+	}
+	return rules.Unsaved(d) || rules.LockNotReleased(d) || d.Address == "" && slices.ContainsFunc(a.Errors, repeats)
+}
 
 func storesFailedUpdate(address string) bool {
 	return rules.TypeOf(addr.Type(address)).StoresFailedUpdate

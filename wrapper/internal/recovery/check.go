@@ -45,8 +45,8 @@ func (c *checker) beforeAnything(mayBeBlank bool) error {
 		}
 	}
 	if c.command.Name != "init" && c.rules.On(rules.StateNotSaved) && c.dir.ErroredState() != nil {
-		c.report.Warn("%s is left from an earlier run, and may hold changes that the backend lacks; "+
-			"tfmend never pushes it: compare it with `%s`, then push or remove it", workdir.ErroredFile, c.dir.CommandLine("state", "pull"))
+		c.report.Warn("%s is left from an earlier run, and may hold changes that the backend lacks; run `%s` before you apply",
+			workdir.ErroredFile, c.dir.CommandLine("mend", "rescue"))
 	}
 	return nil
 }

@@ -55,7 +55,8 @@ func decide(a Attempt, s Situation) Step {
 	}
 	step := Step{Rescue: a.Leftover.Any() && s.MayRescue && !s.Abandoned}
 	step.Remedy, step.Why = remedyFor(a, s)
-	step.Renew = s.CanRenew && a.Asks(rules.Renewal) && (step.Rescue || step.Remedy == Repeat || step.Remedy == Resume)
+	// Whatever words a lost backend had for it, new credentials are the best chance of reaching it again.
+	step.Renew = s.CanRenew && (step.Rescue || a.Asks(rules.Renewal) && (step.Remedy == Repeat || step.Remedy == Resume))
 	return step
 }
 
@@ -91,7 +92,7 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 // backendExpired reports whether it was dead credentials that cut the attempt off from its backend.
 func (a Attempt) backendExpired() bool {
 	for i, d := range a.Errors {
-		if a.Verdicts[i].Asks(rules.Distrust) && ofLostBackend(d) {
+		if a.Verdicts[i].Asks(rules.Distrust) && a.ofLostBackend(d) {
 			return true
 		}
 	}
@@ -104,7 +105,7 @@ const maxHeading = 80
 // nameOther names the error behind a.Others[i] by its address, and by its heading
 // up to where a quoted value or a server's answer, and so a secret, may begin.
 func (a Attempt) nameOther(i int) string {
-	d := slices.DeleteFunc(slices.Clone(a.Errors), ofLostBackend)[i]
+	d := slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend)[i]
 	heading := d.Summary[:min(strings.IndexAny(d.Summary+":", ":\"'`(={"), maxHeading)]
 	name := fmt.Sprintf("%q", strings.TrimSpace(strings.ToValidUTF8(heading, "")))
 	if d.Address != "" {

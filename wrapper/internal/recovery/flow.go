@@ -148,6 +148,11 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 		Hosted: f.job.Keeper.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
 		CanRenew: f.job.Refresher.Command != "", MayRescue: f.job.Rules.On(rules.StateNotSaved), Retries: f.job.Retries,
 	})
+	// The record comes before any wait, in which tfmend may be killed.
+	var record *repair.Record
+	if a.Leftover.Any() && !f.job.Keeper.Hosted() && f.job.Keeper.Err() == nil && f.checkPlace(a) == nil {
+		record = f.access.remember(a)
+	}
 	if f.job.Observe {
 		f.advise.observed(a, step)
 		return a, false
@@ -164,7 +169,7 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 	leftover := a.Leftover
 	if step.Rescue && elsewhere == nil {
 		var err error
-		leftover, err = f.access.rescue(a)
+		leftover, err = f.access.rescue(leftover, record)
 		why = errors.Join(why, err)
 	}
 	if elsewhere != nil || f.job.Keeper.Hosted() {

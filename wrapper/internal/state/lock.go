@@ -14,6 +14,9 @@ type Lock struct {
 	Created                  time.Time
 }
 
+// ProbeOperation is the Operation of the lock that tfmend asks for to learn who holds the state.
+const ProbeOperation = "untaint"
+
 // Me is this process as Terraform writes it in a lock's Who.
 func Me() string {
 	name := ""
@@ -24,25 +27,44 @@ func Me() string {
 	return name + "@" + host
 }
 
-// ParseLock reads the "Lock Info" block of the error that a held lock causes.
+// ParseLock reads the error that a held lock causes. found is false unless the error describes the holder.
+// The pg backend, and the http backend before Terraform 1.15, describe the lock that was asked for instead.
 func ParseLock(text string) (l Lock, found bool) {
-	_, text, found = strings.Cut(text, "Lock Info:")
+	cause, info, _ := strings.Cut(text, "Lock Info:")
 	field := func(name string) string {
-		m := regexp.MustCompile(`(?m)^\W*` + name + `: *(.*)$`).FindStringSubmatch(text)
+		m := regexp.MustCompile(`(?m)^\W*` + name + `: *(.*)$`).FindStringSubmatch(info)
 		if m == nil {
 			return ""
 		}
 		return strings.TrimSpace(m[1])
 	}
 	l = Lock{ID: field("ID"), Operation: field("Operation"), Who: field("Who"), Path: field("Path")}
+	// The time ends with its zone's name, which says no more than the offset.
 	// A time that cannot be read stays zero, and so proves nothing.
-	l.Created, _ = time.Parse("2006-01-02 15:04:05.999999999 -0700 MST", field("Created"))
-	return l, found && l.ID != ""
+	if words := strings.Fields(field("Created")); len(words) >= 3 {
+		l.Created, _ = time.Parse("2006-01-02 15:04:05.999999999 -0700", strings.Join(words[:3], " "))
+	}
+
+	cause = strings.Join(strings.Fields(strings.ReplaceAll(cause, "│", "")), " ")
+	onPG := strings.Contains(cause, "Workspace is already locked") || strings.Contains(cause, "for workspace creation")
+	onOldHTTP := strings.Contains(cause, "HTTP remote state already locked") && !strings.Contains(cause, "ID="+l.ID)
+	if l.ID == "" || onPG || onOldHTTP {
+		return Lock{}, false
+	}
+	return l, true
 }
 
-// TakenBy reports whether the lock is provably that of a run of this user's
-// that started at from and is known to have held it at by. Who alone proves
-// little: every job on a CI runner has the same.
-func (l Lock) TakenBy(operation string, from, by time.Time) bool {
-	return l.Who == Me() && l.Operation == operation && !l.Created.Before(from) && !l.Created.After(by)
+// TakenBy reports whether the lock is provably that of a run which started at from and is known to have held
+// the lock at by. Only one run holds the lock at a time, so one that was taken in between and is still held is that
+// run's. Who alone proves little: every job on a CI runner has the same.
+func (l Lock) TakenBy(who, operation string, from, by time.Time) bool {
+	inTime := !l.Created.IsZero() && !l.Created.Before(from) && !l.Created.After(by)
+	// GitLab keeps only the id, its own name for the user, and the time at which it granted the lock.
+	// It repeats the operation of whoever asks.
+	onGitLab := l.Operation == ProbeOperation && !strings.Contains(l.Who, "@")
+	return inTime && (onGitLab || l.Who == who && l.Operation == operation)
 }
+
+// LockEndsWithSession reports whether the backend frees a lock when its holder's connection ends.
+// A run that has ended holds no lock there.
+func (l Location) LockEndsWithSession() bool { return l.Backend == "pg" || l.Backend == "consul" }

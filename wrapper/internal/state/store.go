@@ -118,11 +118,9 @@ func (s *Store) SurelyClean() bool {
 // Write replaces the state that was read as old with data, one serial later.
 // It returns the path of the backup. old is spent afterwards: read again.
 func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
-	kept := old.stored
-	if s.Path == "" && s.Encrypted() {
-		if kept, err = s.Seal(kept); err != nil {
-			return "", fmt.Errorf("the state is encrypted, and a backup of it cannot be: %w", err)
-		}
+	kept, err := s.forBackup(old)
+	if err != nil {
+		return "", err
 	}
 	if data, err = sjson.SetBytes(data, "serial", old.Serial+1); err != nil {
 		return "", err
@@ -184,7 +182,23 @@ func (s *Store) push(old *Snapshot, data []byte) error {
 
 // BackUp keeps a copy of a state that Terraform is about to replace with next.
 func (s *Store) BackUp(old *Snapshot, next []byte) (string, error) {
-	return s.Depot.backUp(s.key(old.State), old.stored, next)
+	kept, err := s.forBackup(old)
+	if err != nil {
+		return "", err
+	}
+	return s.Depot.backUp(s.key(old.State), kept, next)
+}
+
+// forBackup returns what a backup of a state must hold.
+func (s *Store) forBackup(old *Snapshot) ([]byte, error) {
+	if s.Path != "" || !s.Encrypted() {
+		return old.stored, nil
+	}
+	sealed, err := s.Seal(old.stored)
+	if err != nil {
+		return nil, fmt.Errorf("the state is encrypted, and a backup of it cannot be: %w", err)
+	}
+	return sealed, nil
 }
 
 // Undo restores the backup of tfmend's last write, unless the state has changed since.

@@ -105,11 +105,11 @@ func TestLockIsOursOnlyIfTakenDuringOurRun(t *testing.T) {
 	lock, found := ParseLock("Lock Info:\n│   ID:        abc\n│   Operation: OperationTypeApply\n│   Who:       " + Me() +
 		"\n│   Created:   2030-01-02 03:04:05.678 +0000 UTC\n")
 	at := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	if !found || lock.ID != "abc" || !lock.TakenBy("OperationTypeApply", at, at.Add(time.Second)) {
+	if !found || lock.ID != "abc" || !lock.TakenBy(Me(), "OperationTypeApply", at, at.Add(time.Second)) {
 		t.Fatalf("misread %+v", lock)
 	}
-	if lock.TakenBy("OperationTypePlan", at, at.Add(time.Second)) || lock.TakenBy("OperationTypeApply", at.Add(-time.Hour), at) ||
-		lock.TakenBy("OperationTypeApply", at.Add(time.Second), at.Add(time.Hour)) {
+	if lock.TakenBy(Me(), "OperationTypePlan", at, at.Add(time.Second)) || lock.TakenBy(Me(), "OperationTypeApply", at.Add(-time.Hour), at) ||
+		lock.TakenBy(Me(), "OperationTypeApply", at.Add(time.Second), at.Add(time.Hour)) {
 		t.Error("another run's lock passes for ours")
 	}
 }

@@ -22,9 +22,9 @@ func (c *Client) Push(data []byte) error {
 	return asHeld(c.Write(c.Compose("state push", c.LoadVariables(), "-"), bytes.NewReader(data)))
 }
 
-// PushUnlocked writes a state file while the caller holds the lock.
-func (c *Client) PushUnlocked(path string) error {
-	return c.Write(c.Compose("state push -lock=false", c.LoadVariables(), path), nil)
+// PushUnlocked writes the state while the caller holds the lock.
+func (c *Client) PushUnlocked(data []byte) error {
+	return c.Write(c.Compose("state push -lock=false", c.LoadVariables(), "-"), bytes.NewReader(data))
 }
 
 // ForceUnlock releases a lock, whoever holds it.
@@ -32,12 +32,12 @@ func (c *Client) ForceUnlock(id string) error {
 	return c.Write(c.Compose("force-unlock -force", c.LoadVariables(), id), nil)
 }
 
-// LockProbe takes the state's lock and, given NoResource, does nothing with it.
-const LockProbe, NoResource = "untaint -no-color -allow-missing", "tfmend_lock_probe.none"
+// lockProbe takes the state's lock and, given NoResource, does nothing with it.
+const lockProbe, NoResource = state.ProbeOperation + " -no-color -allow-missing", "tfmend_lock_probe.none"
 
 // AwaitLock takes the lock and lets go at once.
 func (c *Client) AwaitLock(timeout time.Duration) error {
-	return asHeld(c.Write(c.Compose(LockProbe, c.LoadVariables().With("lock-timeout", timeout.String()), NoResource), nil))
+	return asHeld(c.Write(c.Compose(lockProbe, c.LoadVariables().With("lock-timeout", timeout.String()), NoResource), nil))
 }
 
 // asHeld marks the error of a command that did not get the lock.

@@ -1,0 +1,113 @@
+package mend
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/workdir"
+)
+
+func runRescue(s Setup, args arguments) error {
+	const file = workdir.ErroredFile
+	tf := s.client()
+	keeper := repair.Open(tf, nil, s.Scratch)
+	if keeper.Hosted() {
+		return fmt.Errorf("tfmend does not write to the %s backend", keeper.Backend)
+	} else if keeper.Err() != nil {
+		return keeper.Err()
+	}
+	record, err := keeper.Recall()
+	if err != nil {
+		return err
+	}
+	if record == nil && s.Dir.ErroredState() == nil {
+		s.Report.Announce("found nothing to rescue: there is no %s, and no record of a lock that a run here left", file)
+		return nil
+	}
+
+	found, why := keeper.Survey(record)
+	if err := s.Report.Print(describeSurvey(record, found)...); err != nil {
+		return err
+	}
+	if why != nil {
+		return s.notRescued(why)
+	}
+	steps := rescueSteps(found)
+	if record != nil && record.Unsaved && !found.Push && !found.Redundant {
+		s.Report.Warn("that run's state was not saved, and there is no %s; import what it created before you apply", file)
+	}
+	switch question := "Do you want tfmend to " + steps + "?"; {
+	case steps == "":
+		s.Report.Announce("found nothing to rescue: there is no %s, and the state is not locked", file)
+		if args.dryRun {
+			return nil
+		}
+	case args.dryRun:
+		return s.Report.Print("Would " + steps + ".")
+	case !args.autoApprove && !s.Report.Confirm(tf.Supervisor.Context(), os.Stdin, question):
+		return errors.New("the rescue was not approved, so nothing was changed")
+	}
+
+	// The rescue looks again, as the question may have been open for a long time.
+	done, err := keeper.Rescue(record)
+	s.Report.Rescued(report.Rescue(done))
+	if err != nil {
+		return s.notRescued(err)
+	}
+	return nil
+}
+
+// describeSurvey lists addresses alone, as any value may be a secret.
+func describeSurvey(record *repair.Record, found repair.Survey) (lines []string) {
+	if record != nil {
+		lines = append(lines, fmt.Sprintf("The %s that began at %s lost its backend.",
+			record.Command, record.Started.UTC().Format(time.RFC3339)))
+	}
+	if len(found.Differences) > 0 {
+		lines = append(lines, workdir.ErroredFile+" differs from the backend's state:")
+	}
+	for _, d := range found.Differences {
+		switch {
+		case !d.InBackend:
+			lines = append(lines, "  + "+d.Address+" is only in the file")
+		case !d.InFile:
+			lines = append(lines, "  - "+d.Address+" is only in the backend")
+		default:
+			lines = append(lines, "  ~ "+d.Address+" differs")
+		}
+	}
+	return lines
+}
+
+// rescueSteps says what a rescue would do, or returns "".
+func rescueSteps(found repair.Survey) string {
+	var steps []string
+	if found.Push {
+		steps = append(steps, "push "+workdir.ErroredFile)
+	}
+	if found.Redundant {
+		steps = append(steps, "remove "+workdir.ErroredFile+" (the backend has all of it)")
+	}
+	if found.Lock != nil {
+		steps = append(steps, "release that run's lock "+found.Lock.ID)
+	}
+	return strings.Join(steps, " and ")
+}
+
+func (s Setup) notRescued(why error) error {
+	switch {
+	case s.Dir.ErroredState() == nil:
+		return fmt.Errorf("cannot rescue: %w", why)
+	case errors.Is(why, repair.ErrUnproven):
+		return fmt.Errorf("cannot rescue: %w\n%s is kept, since pushing it could undo another run's work. "+
+			"If a run is under way, try again after it. Otherwise import what only the file has, and then move the file away",
+			why, workdir.ErroredFile)
+	default:
+		return fmt.Errorf("cannot rescue: %w\n%s is kept", why, workdir.ErroredFile)
+	}
+}

@@ -1,0 +1,193 @@
+package repair
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// Leftover is what a run could not finish because it lost its backend.
+type Leftover struct {
+	// Unsaved is set if the backend lacks the run's state.
+	Unsaved bool `json:"unsaved"`
+	// Unwritten is set if that state is not in errored.tfstate either.
+	Unwritten bool `json:"unwritten"`
+	// Locked is set if the run could not release its lock.
+	Locked bool `json:"locked"`
+}
+
+// Any reports whether there is something to rescue.
+func (l Leftover) Any() bool { return l.Unsaved || l.Locked }
+
+// Holder describes a run closely enough to tell its lock from anyone else's.
+type Holder struct {
+	// Command is the subcommand, such as "apply".
+	Command string `json:"command"`
+	// Started is when the run began, and HeldAt a time at which it surely held the lock.
+	Started time.Time `json:"started"`
+	HeldAt  time.Time `json:"held_at"`
+}
+
+// Run is what is known of a run that has lost its backend.
+type Run struct {
+	Leftover
+	Holder
+	// Before is the state that it started from, or nil if that is not known.
+	Before *rules.State
+	// Approved are the changes that it set out to make, as far as they are known.
+	Approved []rules.Change
+	// Ahead is the most by which failed saves can have put the serial of its file
+	// ahead of its last write. It is 0 if they could not be counted.
+	Ahead uint64
+}
+
+// A Record is the evidence on which a run's state is pushed and its lock released, at once or by a later command.
+// It holds no value from the state. It is kept in the depot, so a checkout does not bring one along.
+type Record struct {
+	Leftover
+	Holder
+	// Who is the run's user and machine, as Terraform writes them in a lock.
+	Who string `json:"who"`
+	// File is the fingerprint of the errored.tfstate that the run wrote, or "".
+	File string `json:"file"`
+	// Lineage is that of the state that the run started from, or "".
+	Lineage string `json:"lineage"`
+	// Written is the serial of the run's last write to the backend, or of the state that it started from if
+	// it made none. Where that is not known for sure it is a lower number, never a higher one.
+	Written uint64 `json:"written"`
+	// Start is the serial of the state that the run started from.
+	Start uint64 `json:"start"`
+	// Changed holds each address that the run may have changed, with the fingerprints of the ids that it had before.
+	Changed map[string][]string `json:"changed"`
+
+	// path is where the record is kept, or "" if it could not be.
+	path string
+	// recalled is set if a later command has read the record, and so the user has had time to deal with the file.
+	recalled bool
+}
+
+// newRecord describes a run. data is the errored.tfstate that it wrote, or nil.
+func newRecord(run Run, data []byte) *Record {
+	r := &Record{Leftover: run.Leftover, Holder: run.Holder, Who: state.Me(), Changed: map[string][]string{}}
+	if run.Before != nil {
+		r.Lineage, r.Start, r.Written = run.Before.Lineage, run.Before.Serial, run.Before.Serial
+	}
+	var changed []string
+	for _, c := range run.Approved {
+		changed = append(changed, c.Address, cmp.Or(c.MovedFrom, c.Address))
+	}
+	if data != nil {
+		r.File = state.Fingerprint(data)
+	}
+	if file, err := state.Parse(data); err == nil && file != nil { // a rescue names the error
+		for _, d := range differences(run.Before, file) {
+			changed = append(changed, d.Address)
+		}
+		if run.Ahead > 0 && file.Serial > run.Ahead {
+			r.Written = max(r.Written, file.Serial-run.Ahead)
+		}
+	}
+	before := byAddress(run.Before)
+	for _, address := range words.Distinct(changed) {
+		r.Changed[address] = ids(before[address])
+	}
+	return r
+}
+
+// Remember makes the record of a run that has just ended. The record can be used even if
+// there is an error, which means only that a later command will not find it.
+func (k *Keeper) Remember(run Run) (*Record, error) {
+	var data []byte
+	var unread, unkept error
+	if run.Unsaved && !run.Unwritten {
+		data, _, unread = readErrored(k.tf.Dir)
+	}
+	r := newRecord(run, data)
+	r.path, unkept = k.store.Depot.KeepLeftover(k.owner(), r.encode())
+	return r, cmp.Or(unread, unkept)
+}
+
+// Recall returns the record of the run that left this directory's errored.tfstate or, if there is no such file,
+// of the last run that left its lock. It returns nil if there is none.
+func (k *Keeper) Recall() (*Record, error) {
+	data, written, err := readErrored(k.tf.Dir)
+	if err != nil {
+		return nil, err
+	}
+	var records []*Record
+	for _, path := range k.store.Depot.Leftovers(k.owner()) {
+		r := &Record{path: path, recalled: true}
+		// A record that cannot be read proves nothing.
+		if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, r) == nil {
+			records = append(records, r)
+		}
+	}
+	slices.SortFunc(records, func(a, b *Record) int { return b.Started.Compare(a.Started) })
+	for _, r := range records {
+		if data == nil && r.Locked || data != nil && r.wrote(data, written) {
+			return r, nil
+		}
+	}
+	return nil, nil
+}
+
+// wrote reports whether a file with this content and time is the run's. A Terraform that cannot write
+// the file prints the state, and the user is told to save that in its place.
+func (r *Record) wrote(data []byte, modified time.Time) bool {
+	return r.File == state.Fingerprint(data) || r.Unwritten && modified.After(r.Started)
+}
+
+// owner names this root module and the place of its state, whatever the backend's credentials are.
+func (k *Keeper) owner() string {
+	address := ""
+	if k.Backend == "http" {
+		address = k.httpBackend().Setting("address") // GitLab's templates give it in the environment
+	}
+	place, _ := json.Marshal(placeSettings(k.Config)) // strings always encode
+	name, _ := json.Marshal([]string{k.tf.Dir.Root, k.Backend, k.Workspace, k.Path, address, string(place)})
+	return state.Fingerprint(name)
+}
+
+func (r *Record) encode() []byte {
+	data, _ := json.Marshal(r) // it holds nothing that can fail
+	return data
+}
+
+// store brings the kept record up to date, or removes it once nothing is left.
+// If that fails the old one stays, and a rescue checks all that it says against the backend.
+func (r *Record) store() {
+	switch {
+	case r.path == "":
+	case r.Any():
+		_ = state.WritePrivate(r.path, r.encode())
+	default:
+		_ = os.Remove(r.path)
+	}
+}
+
+// readErrored returns the content of errored.tfstate, which is nil only if there is no such file.
+func readErrored(dir workdir.Dir) (data []byte, modified time.Time, err error) {
+	path := dir.Path(workdir.ErroredFile)
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, modified, nil
+	case err != nil:
+		return nil, modified, err
+	case !info.Mode().IsRegular():
+		return nil, modified, &fs.PathError{Op: "read", Path: path, Err: errors.New("it is not a regular file")}
+	case info.Size() > state.MaxSize:
+		return nil, modified, &fs.PathError{Op: "read", Path: path, Err: state.ErrTooLarge}
+	}
+	data, err = os.ReadFile(path)
+	return data, info.ModTime(), err
+}
