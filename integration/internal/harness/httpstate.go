@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
+	"time"
 )
 
 // An HTTPState is a server for the http backend. It holds one state and its
@@ -21,23 +23,39 @@ type HTTPState struct {
 	readOnly bool
 	lastRun  bool // readOnly begins at the next unlock
 	password int
+	gitLab   bool
 }
 
 // HTTPState writes backend.tf for the http backend. Call Init next.
 func (p *Project) HTTPState() *HTTPState {
 	p.t.Helper()
-	s := &HTTPState{}
+	return p.httpState(&HTTPState{}, `
+    lock_address   = "URL"
+    unlock_address = "URL"`)
+}
+
+// GitLabState is HTTPState with the rules of GitLab's server. That refuses a write without the lock's ID, and
+// keeps only the ID of a lock, with its own name for the user and its own time.
+func (p *Project) GitLabState() *HTTPState {
+	p.t.Helper()
+	return p.httpState(&HTTPState{gitLab: true}, `
+    lock_address   = "URL/lock"
+    unlock_address = "URL/lock"
+    lock_method    = "POST"
+    unlock_method  = "DELETE"`)
+}
+
+func (p *Project) httpState(s *HTTPState, locking string) *HTTPState {
+	p.t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	p.t.Cleanup(server.Close)
-	p.Write("backend.tf", fmt.Sprintf(`terraform {
+	p.Write("backend.tf", strings.ReplaceAll(`terraform {
   backend "http" {
-    address        = %q
-    lock_address   = %[1]q
-    unlock_address = %[1]q
-    username       = "ci"
+    address        = "URL"
+    username       = "ci"`+locking+`
   }
 }
-`, server.URL+"/state"))
+`, "URL", server.URL+"/state"))
 	p.Setenv("TF_HTTP_PASSWORD", s.Password())
 	return s
 }
@@ -57,6 +75,8 @@ func (s *HTTPState) serve(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNotFound)
 	case r.Method == http.MethodGet:
 		fmt.Fprint(w, s.versions[len(s.versions)-1])
+	case s.gitLab:
+		s.changeAsGitLab(w, r, body)
 	case r.Method == "LOCK" && s.lock == nil:
 		s.lock = body
 	case r.Method == "UNLOCK" && (len(body) == 0 || lockID(body) == lockID(s.lock)): // force-unlock sends no body
@@ -71,6 +91,29 @@ func (s *HTTPState) serve(w http.ResponseWriter, r *http.Request) {
 			s.unlocked++
 		}
 		s.versions = append(s.versions, string(body))
+	}
+}
+
+// gitLabLock is a lock as GitLab describes it.
+type gitLabLock struct{ ID, Who, Created, Operation, Info, Version, Path string }
+
+func (s *HTTPState) changeAsGitLab(w http.ResponseWriter, r *http.Request, body []byte) {
+	var asked, held gitLabLock
+	_, _ = json.Unmarshal(body, &asked), json.Unmarshal(s.lock, &held) // either may be absent
+	switch forLock := strings.HasSuffix(r.URL.Path, "/lock"); {
+	case !forLock && r.URL.Query().Get("ID") != held.ID:
+		w.WriteHeader(http.StatusConflict)
+	case !forLock:
+		s.versions = append(s.versions, string(body))
+	case r.Method == http.MethodDelete && (asked.ID == "" || asked.ID == held.ID):
+		s.lock = nil
+	case r.Method == http.MethodPost && s.lock == nil:
+		now := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
+		s.lock, _ = json.Marshal(gitLabLock{ID: asked.ID, Who: "project_1_bot", Created: now}) // strings always encode
+	default:
+		asked.ID, asked.Who, asked.Created = held.ID, held.Who, held.Created
+		w.WriteHeader(http.StatusConflict)
+		_ = json.NewEncoder(w).Encode(asked) // a client that hangs up needs no answer
 	}
 }
 

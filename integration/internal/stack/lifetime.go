@@ -52,20 +52,25 @@ func serve(program Program, logPath string, died chan<- string, args ...string) 
 	if err != nil {
 		return err
 	}
+	return serveCommand(program.Name(), logPath, died, append([]string{path}, args...))
+}
+
+// serveCommand is serve for any command line.
+func serveCommand(name, logPath string, died chan<- string, command []string) error {
 	log, err := os.Create(logPath)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	const script = `exec 3<&0; (read _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null`
-	cmd, err := watch(script, log, append([]string{path}, args...)...)
+	cmd, err := watch(script, log, command...)
 	if err != nil {
 		return err
 	}
 	go func() {
 		_ = cmd.Wait() // the log says more than the exit status
 		text, _ := os.ReadFile(logPath)
-		died <- program.Name() + " stopped:\n" + string(text)
+		died <- name + " stopped:\n" + string(text)
 	}()
 	return nil
 }

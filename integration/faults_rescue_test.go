@@ -1,0 +1,199 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+func onAzure(p *harness.Project) (func(), func() string) {
+	s := p.AzureState()
+	return s.Expire, func() string { return "echo 'ARM_SAS_TOKEN=" + s.Token() + "'" }
+}
+
+func onPG(p *harness.Project) (func(), func() string) {
+	s := p.PGState()
+	return s.Expire, func() string { return "echo PGPASSWORD=" + s.Password() }
+}
+
+var everyBackend = map[string]backendKind{
+	"s3": onS3, "kubernetes": onKubernetes, "http": onHTTP, "gitlab": onGitLab, "azurerm": onAzure, "pg": onPG,
+}
+
+func TestRescueOnEveryBackend(t *testing.T) {
+	for backend, kind := range everyBackend {
+		for ending, test := range map[string]func(*testing.T, stack.Program, backendKind){
+			"second expiry": rescueAfterASecondExpiry, "interrupt": rescueAfterAnInterrupt,
+			"unknown error": rescueBesideAnUnknownError, "later": rescueLater,
+		} {
+			t.Run(backend+"/"+ending, func(t *testing.T) {
+				t.Parallel()
+				test(t, stack.Terraform, kind)
+			})
+		}
+	}
+}
+
+// saveInterval is a little more than the time between Terraform's saves during an apply.
+const saveInterval = 21 * time.Second
+
+// longApply saves once as "slow" ends. If the backend is lost during "once", the save as that ends fails, and so does the last.
+var longApply = countedStep("first", "1") + fmt.Sprintf(`
+resource "terraform_data" "slow" {
+  depends_on = [terraform_data.first]
+  provisioner "local-exec" { command = "sleep %.0f" }
+}
+`, saveInterval.Seconds()) + after("terraform_data.slow", pausedStep("once"))
+
+var longApplyMakes = []string{"terraform_data.first", "terraform_data.once", "terraform_data.slow"}
+
+// holdPush makes tfmend's locking push wait for the file push.go, after it has made the file push.held.
+func (o onBackend) holdPush() {
+	o.UseTerraform(o.WriteScript("gate/terraform", fmt.Sprintf(`[ "$*" != "state push -" ] || {
+  : >push.held
+  until [ -e push.go ]; do sleep 0.05; done
+}
+exec '%s' "$@"`, harness.Path(o.t, o.terraform))))
+}
+
+func (o onBackend) awaitFile(name string) {
+	o.t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !o.Exists(name); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			o.t.Fatalf("%s did not appear", name)
+		}
+	}
+}
+
+// A race is a long apply that has just lost its backend, and a colleague.
+type race struct {
+	onBackend
+	apply *harness.Process
+	other onBackend
+}
+
+func newRace(t *testing.T, terraform stack.Program, kind backendKind) race {
+	o := newOnBackend(t, terraform, kind, longApply)
+	o.Setenv("TFMEND_RETRIES", "0")
+	o.holdPush()
+	apply := o.applyUntilPaused()
+	o.expire()
+	time.Sleep(saveInterval)
+	return race{o, apply, o.colleague()}
+}
+
+func (r race) startTheirs(args ...string) *harness.Process {
+	return r.other.Start(r.other.TerraformCommand(slices.Concat(theirs, []string{"-lock-timeout=3m"}, args)...))
+}
+
+// wantKept checks that the backend has the colleague's write, and the file all of the apply's work.
+func (r race) wantKept() {
+	r.t.Helper()
+	stored, file := r.other.State(), r.ParseState(r.Read("errored.tfstate"))
+	wantEqual(r.t, "the state", stored.Addresses(), []string{"terraform_data.first", "terraform_data.slow", "terraform_data.theirs"})
+	wantEqual(r.t, "the file", file.Addresses(), longApplyMakes)
+	r.signIn()
+	wantNoLockBroken(r.t, r.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("moved on", "is kept"))
+	wantEqual(r.t, "the state after mend rescue", r.other.State().Raw, stored.Raw)
+}
+
+// The waiting apply gets the lock only after the push.
+func pushComesFirst(t *testing.T, terraform stack.Program, kind backendKind) {
+	r := newRace(t, terraform, kind)
+	waiting := r.startTheirs("-auto-approve")
+	waiting.Await("Acquiring state lock")
+	r.Write("once.go", "")
+	r.apply.Wait().WantCode(1).WantMessage("pushed errored.tfstate", "released")
+	waiting.Wait().WantCode(0)
+	r.wantRescued(append(slices.Clone(longApplyMakes), "terraform_data.theirs")...)
+}
+
+// The lock is free before the push, and the colleague has not taken it.
+func pushWinsTheGap(t *testing.T, terraform stack.Program, kind backendKind) {
+	r := newRace(t, terraform, kind)
+	r.Write("push.go", "")
+	r.Write("once.go", "")
+	r.apply.Wait().WantCode(1).WantMessage("pushed errored.tfstate")
+	r.other.applyTheirs()
+	r.wantRescued(append(slices.Clone(longApplyMakes), "terraform_data.theirs")...)
+}
+
+func colleagueWritesInTheGap(t *testing.T, terraform stack.Program, kind backendKind) {
+	r := newRace(t, terraform, kind)
+	r.Write("once.go", "")
+	r.awaitFile("push.held")
+	r.other.applyTheirs()
+	r.Write("push.go", "")
+	r.apply.Wait().WantCode(1).WantMessage("cannot save errored.tfstate", "is kept")
+	r.wantKept()
+}
+
+func colleagueLocksInTheGap(t *testing.T, terraform stack.Program, kind backendKind) {
+	r := newRace(t, terraform, kind)
+	r.Write("once.go", "")
+	r.awaitFile("push.held")
+	waiting := r.startTheirs()
+	waiting.Await(approvalPrompt)
+	r.Write("push.go", "")
+	r.apply.Wait().WantCode(1).WantMessage("cannot save errored.tfstate", "is kept")
+	waiting.Type("yes\n")
+	waiting.Wait().WantCode(0)
+	r.wantKept()
+}
+
+// The colleague writes before the apply has ended. The file's serial is the higher, so a plain push loses that write.
+func colleagueWritesFirst(args ...string) func(*testing.T, stack.Program, backendKind) {
+	return func(t *testing.T, terraform stack.Program, kind backendKind) {
+		r := newRace(t, terraform, kind)
+		r.other.applyTheirs(args...)
+		r.Write("push.go", "")
+		r.Write("once.go", "")
+		wantNoLockBroken(t, r.apply.Wait().WantCode(1).WantMessage("moved on", "is kept"))
+		r.wantKept()
+
+		r.Terraform("state", "push", "-lock=false", "errored.tfstate").WantCode(0)
+		wantEqual(t, "the state after a plain push", r.other.State().Addresses(), longApplyMakes)
+	}
+}
+
+// The failed save in the middle of the apply has an error of its own, which must not forbid the retry.
+func longApplyIsResumed(t *testing.T, terraform stack.Program, kind backendKind) {
+	o := newOnBackend(t, terraform, kind, longApply+after("terraform_data.once", countedStep("last", "1")))
+	apply := o.applyUntilPaused()
+	o.expire()
+	time.Sleep(saveInterval)
+	o.Write("once.go", "")
+	apply.Wait().WantCode(0).WantApplies(2).WantMessage("pushed errored.tfstate")
+	o.wantRescued("terraform_data.first", "terraform_data.last", "terraform_data.once", "terraform_data.slow")
+	wantEqual(t, "runs of the steps", []int{o.runs("first"), o.runs("once"), o.runs("last")}, []int{1, 1, 1})
+}
+
+// Each of these sleeps for most of its time, so -parallel can be far above the number of cores.
+func TestRescueRacesAWaitingApply(t *testing.T) {
+	run := func(order string, test func(*testing.T, stack.Program, backendKind), terraform stack.Program, backends ...string) {
+		for _, backend := range backends {
+			t.Run(backend+"/"+order+"/"+terraform.Name(), func(t *testing.T) {
+				t.Parallel()
+				test(t, terraform, everyBackend[backend])
+			})
+		}
+	}
+	run("push first", pushComesFirst, stack.Terraform, "s3", "kubernetes", "http")
+	run("push wins the gap", pushWinsTheGap, stack.Terraform, "gitlab", "azurerm", "pg")
+	run("write in the gap", colleagueWritesInTheGap, stack.Terraform, "gitlab", "azurerm", "pg")
+	run("lock in the gap", colleagueLocksInTheGap, stack.Terraform, "gitlab", "azurerm", "pg")
+	run("write past the lock", colleagueWritesFirst("-lock=false"), stack.Terraform, "s3", "kubernetes", "http")
+	run("write first", colleagueWritesFirst(), stack.Terraform, "pg")
+	run("resumed", longApplyIsResumed, stack.Terraform, "s3", "kubernetes", "http", "gitlab", "azurerm", "pg")
+	// With no lock left, the proof rests on how each version counts its failed saves.
+	for _, terraform := range []stack.Program{stack.OldestTerraform, stack.NewestTerraform, stack.OpenTofu} {
+		run("push wins the gap", pushWinsTheGap, terraform, "pg")
+		run("write first", colleagueWritesFirst(), terraform, "pg")
+	}
+}
