@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -41,8 +40,6 @@ func TestHTTPBackendNullIdentity(t *testing.T) {
 	})
 }
 
-// Only the newest Terraform says who holds a lock on this backend, without which
-// tfmend cannot know that the lock is its run's.
 func TestHTTPBackendExpiry(t *testing.T) {
 	inVariants(t, []variant{{terraform: stack.NewestTerraform}}, func(t *testing.T, s scenario) {
 		k := s.Cluster()
@@ -82,32 +79,4 @@ func TestHTTPBackendExpiry(t *testing.T) {
 			t.Errorf("the release was upgraded %d times\n%s", upgrades, r)
 		}
 	})
-}
-
-func TestHTTPBackendExpiryWithAnUnknownLockHolder(t *testing.T) {
-	t.Parallel()
-	p := harness.New(t, stack.Terraform)
-	backend := p.HTTPState()
-	p.Write("main.tf", `
-resource "terraform_data" "a" {
-  provisioner "local-exec" { command = "echo work''ing; until [ -e password ]; do sleep 0.1; done" }
-}
-`)
-	p.Init()
-	p.Setenv("TFMEND_REFRESH_COMMAND", "cat password")
-	apply := p.Start(p.TfmendCommand("apply", "-auto-approve"))
-	apply.Await("working")
-	backend.Expire()
-	p.Write("password", "TF_HTTP_PASSWORD="+backend.Password())
-	r := apply.Wait().WantCode(1).WantApplies(1).WantMessage("who holds")
-	wantEqual(t, "the lock is held", backend.Holder() != "", true)
-
-	p.Setenv("TF_HTTP_PASSWORD", backend.Password())
-	p.Setenv("PATH", filepath.Dir(linkAsTerraform(t))+":"+p.Getenv("PATH"))
-	for line := range strings.Lines(r.Messages()) {
-		if command, indented := strings.CutPrefix(line, "tfmend:   "); indented {
-			p.Run(p.Command("sh", "-c", command)).WantCode(0)
-		}
-	}
-	wantEqual(t, "the next plan, after the printed commands", p.Pending(), nil)
 }

@@ -64,7 +64,8 @@ func TestUnsavedStateIsRecoveredAsPrinted(t *testing.T) {
 		failed := s.mend("apply", "-auto-approve").WantCode(1).WantApplies(1).WantMessage("errored.tfstate")
 
 		wantEqual(t, "errored.tfstate", s.ParseState(s.Read("errored.tfstate")).Addresses(), []string{"kubernetes_config_map.first"})
-		s.runAsPrinted(renew + "\n" + strings.Join(listedCommands(failed), "\n")).WantCode(0)
+		wantNoLockBroken(t, failed)
+		s.runAsPrinted(renew + "\necho yes | " + listedCommands(failed)[0]).WantCode(0)
 		s.mend("apply", "-auto-approve").WantCode(0).WantApplies(1)
 		wantEachCreatedOnce(s, k)
 	})
@@ -132,9 +133,7 @@ func TestAnotherRunsLockIsNeverReleased(t *testing.T) {
 		wantEqual(t, "the lock", lockID(), theirs)
 		wantEqual(t, "pushes", failed.Calls.Count("state push"), 0)
 		wantEqual(t, "errored.tfstate is kept", s.Exists("errored.tfstate"), true)
-		if commands := strings.Join(listedCommands(failed), "\n"); strings.Contains(commands, "unlock") || strings.Contains(commands, "-lock=false") {
-			t.Errorf("the advice goes past another run's lock:\n%s", commands)
-		}
+		wantNoLockBroken(t, failed)
 		other.Type("no\n")
 		other.Wait().WantCode(1)
 	})
@@ -170,7 +169,7 @@ func TestNoResumeWhenErroredStateCannotBeWritten(t *testing.T) {
 
 		s.Terraform("plan").WantCode(1).WantOutput("Error acquiring the state lock")
 		s.Remove("errored.tfstate")
-		s.runAsPrinted(listedCommands(failed)[1]).WantCode(0)
+		s.runAsPrinted("echo yes | "+listedCommands(failed)[0]).WantCode(0).WantMessage("import what it created", "released")
 		s.Terraform("import", "kubernetes_config_map.first", k.Namespace+"/first").WantCode(0)
 		s.mend("apply", "-auto-approve").WantCode(0).WantApplies(1)
 		wantEachCreatedOnce(s, k)
