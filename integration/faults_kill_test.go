@@ -90,9 +90,9 @@ func runUntilDone(s scenario, args ...string) (outcome string) {
 			return "the next run finished"
 		case result.Code == 0:
 			return "finished after " + strings.Join(steps, " and ")
-		case strings.Contains(said, "force-unlock"):
-			steps = append(steps, "the printed force-unlock")
-			s.runAsPrinted(strings.Join(listedCommands(result), "\n")).WantCode(0)
+		case strings.Contains(said, "leaves the lock alone"):
+			steps = append(steps, "releasing the named lock")
+			s.releaseNamedLock(result)
 		case strings.Contains(said, "helm rollback"):
 			steps = append(steps, "the printed helm rollback")
 			s.runAsPrinted(quotedCommand(result, "helm rollback")).WantCode(0)

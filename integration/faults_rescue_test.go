@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -38,6 +39,13 @@ func TestRescueOnEveryBackend(t *testing.T) {
 			})
 		}
 	}
+}
+
+// releaseNamedLock does what a user does who knows that the run behind a lock has ended.
+func (s scenario) releaseNamedLock(r harness.Result) {
+	s.t.Helper()
+	id := regexp.MustCompile(`the lock (\S+) was taken by this user`).FindStringSubmatch(r.Messages())[1]
+	s.Terraform("force-unlock", "-force", id).WantCode(0)
 }
 
 // saveInterval is a little more than the time between Terraform's saves during an apply.

@@ -21,7 +21,8 @@ import (
 func observe(s scenario, command string, rules ...string) harness.Result {
 	t, args := s.t, strings.Fields(command)
 	t.Helper()
-	notes, list := t.TempDir(), "(cd "+s.Path("..")+" && find project home backups -type f -exec cksum {} + 2>/dev/null | sort)"
+	// The record of what a run has left is kept all the same, as `mend rescue` needs it.
+	notes, list := t.TempDir(), "(cd "+s.Path("..")+" && find project home backups -type f ! -path '*/tfmend-leftovers/*' -exec cksum {} + 2>/dev/null | sort)"
 	files := func() string { return s.Run(s.Command("sh", "-c", list)).WantCode(0).Stdout }
 	real := harness.Path(t, s.terraform)
 	s.UseTerraform(s.WriteScript(notes+"/terraform", fmt.Sprintf(`[ "$1" = %s ] || exec %s "$@"
@@ -40,8 +41,7 @@ func observe(s scenario, command string, rules ...string) harness.Result {
 	wantEqual(t, "the files that Terraform found", s.Read(notes+"/before"), before)
 	wantEqual(t, "the files after Terraform had ended", files(), s.Read(notes+"/after"))
 	wantEqual(t, "the refresh command ran", s.Exists(notes+"/refreshed"), false)
-	// untaint is how tfmend asks who holds the lock. It names no resource that exists.
-	wantEqual(t, fmt.Sprint("calls that may write, in ", r.Calls), len(r.Calls)-r.Calls.Count("state pull")-r.Calls.Count("untaint"), 1)
+	wantEqual(t, fmt.Sprint("calls that may write, in ", r.Calls), len(r.Calls)-r.Calls.Count("state pull"), 1)
 	events := recorded()[0].Events
 	for _, e := range events {
 		if e.Action != "observed" && e.Action != "explained" {
@@ -105,7 +105,7 @@ resource "terraform_data" "a" {
 		backend.Expire()
 		_ = os.WriteFile(s.Path("../expired"), nil, 0o644) // without it the apply times out
 	}()
-	observe(s, "apply -auto-approve", "state-not-saved", "credential-expiry").WantCode(1).WantMessage("would save", "state push")
+	observe(s, "apply -auto-approve", "state-not-saved", "credential-expiry").WantCode(1).WantMessage("would save", "mend rescue")
 	wantEqual(t, "errored.tfstate is left", s.Exists("errored.tfstate"), true)
 	wantEqual(t, "the lock is held", backend.Holder() != "", true)
 	wantEqual(t, "states stored", len(backend.Versions()), 0)

@@ -115,8 +115,8 @@ func (c *checkup) examineTerraform(s Setup) (tf installer.Terraform) {
 
 func (c *checkup) examineState(s Setup, set rules.Set, tf installer.Terraform) {
 	if s.Dir.ErroredState() != nil {
-		c.problem("%s is left from a run that could not save its state; compare it with `%s`, then push or remove it",
-			workdir.ErroredFile, s.Dir.CommandLine("state", "pull"))
+		c.problem("%s is left from a run that could not save its state; run `%s` before you apply",
+			workdir.ErroredFile, s.Dir.CommandLine("mend", "rescue"))
 	}
 	keeper := repair.Open(s.Connect(func(context.Context) (installer.Terraform, error) {
 		if c.Terraform == nil {

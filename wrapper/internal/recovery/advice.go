@@ -65,7 +65,8 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 	var events []report.Event
 	for i, v := range verdicts {
 		// One failure of the backend makes three errors, and the command for it follows.
-		repeated := slices.ContainsFunc(verdicts[:i], func(w rules.Verdict) bool { return left.Any() && w.Rule == v.Rule })
+		sameRule := func(w rules.Verdict) bool { return w.Rule == v.Rule }
+		repeated := left.Any() && (v.Rule == rules.StateNotSaved || slices.ContainsFunc(verdicts[:i], sameRule))
 		advice := v.Explain(known)
 		// A team's rule has nothing to say but that it allows a retry.
 		if repeated || left.Unwritten && rules.Unsaved(a.Errors[i]) || advice == "" || v.Retry && !slices.Contains(rules.Names(), v.Rule) {
@@ -103,7 +104,10 @@ func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
 	if unproven {
 		next = "Another run may hold the lock or have written. Once it has ended, see what can be done with:"
 	}
-	d.report.Fail("%s %s\n  %s", what, next, d.dir.CommandLine("mend", "rescue"))
+	d.report.Emit(report.Event{
+		Level: report.Failure, Rule: rules.StateNotSaved, Action: "explained",
+		Text: what + " " + next + "\n  " + d.dir.CommandLine("mend", "rescue"),
+	})
 }
 
 // onHeldLock is for a remote lock that this user took on this machine. A killed run leaves one behind, as does one
