@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/report"
@@ -43,6 +44,9 @@ func announceRemainder(to *report.Reporter, s standing, changes []rules.Change, 
 		if steps.Provisioning && (item.Status == remainder.Remade || steps.Deleting && (steps.Deleted == 0 || slices.Contains(s.doubted, item.Address))) {
 			to.Emit(report.Event{Level: report.Warning, Addresses: event.Addresses, Text: "its provisioner will run a second time"})
 		}
+	}
+	if clocks := s.laterClocks(); len(clocks) > 0 {
+		to.Warn("%s", words.About(clocks, "what remains gets a later time from it than the finished changes did"))
 	}
 	if n := len(s.ledger); done == n {
 		to.Announce("%d of %d approved changes are done; bringing the outputs up to date", done, n)

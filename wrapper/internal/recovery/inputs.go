@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -31,11 +32,12 @@ type frozen struct {
 	// varFiles holds the text of the variable files, by path.
 	varFiles map[string][]byte
 	env      cmdline.Env
+	started  time.Time
 }
 
 func freeze(tf *tfcli.Client, cmd cmdline.Command) (f frozen) {
 	if cmd.Applies() {
-		f.varFiles, f.env = readVarFiles(tf), tf.Env
+		f.varFiles, f.env, f.started = readVarFiles(tf), tf.Env, time.Now()
 	}
 	if cmd.Applies() && cmd.PlanFile() == "" {
 		f.sources, _ = tf.Dir.Sources() // Terraform reports a damaged list of modules

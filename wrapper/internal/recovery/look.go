@@ -52,8 +52,8 @@ func (r resumer) look(s standing, base *rules.State) (sighting, error) {
 		})
 		switch limit := waitLimit(base, waiting); {
 		case len(waiting) == 0:
-			if unasked := witnesses.lacking(s); len(unasked) > 0 {
-				r.report.Announce("%s", words.About(unasked, "it has no object yet that could show whether the credentials are for the same place; going on"))
+			if unasked := witnesses.lacking(s, seen.state); len(unasked) > 0 {
+				r.report.Announce("%s", words.About(unasked, "it has no object that could show whether the credentials work, and for the same place; going on"))
 			}
 			return seen, nil
 		case time.Since(began) > limit:

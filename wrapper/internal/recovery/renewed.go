@@ -3,7 +3,6 @@ package recovery
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -17,7 +16,6 @@ import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
-	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -155,64 +153,4 @@ func (s standing) renewPlan(look *planfile.Plan) error {
 	}
 	s.saved.ForgetFunctionResults(changed)
 	return s.checkOneValue(nil, files)
-}
-
-// outstandingWrites returns the addresses whose arguments the remainder will evaluate.
-func (s standing) outstandingWrites() []string {
-	return s.ledger.Where(func(i remainder.Item) bool {
-		return i.Status != remainder.Finished && i.Action != rules.Delete && i.Action != rules.Forget
-	})
-}
-
-// checkOneValue fails if an outstanding change would get another value than an
-// unbroken apply gives it: one that was renewed, or one that is new in each run.
-func (s standing) checkOneValue(data []part, files []string) error {
-	outstanding := s.outstandingWrites()
-	arguments, provisioners := s.config.ResourceReads(outstanding...)
-	if what := s.renewedIn(arguments, data, files); len(what) > 0 {
-		return readsRenewed(s, outstanding, data, files, what[0])
-	}
-	// A provisioner stores nothing, and it is a live token that it wants.
-	for _, what := range s.renewedIn(provisioners, data, nil) {
-		if !credentials.Named(what) {
-			return readsRenewed(s, outstanding, data, files, what)
-		}
-	}
-	finished, ran := s.config.ResourceReads(s.ledger.Where(func(i remainder.Item) bool {
-		return i.Status == remainder.Finished && i.Action != rules.Delete && i.Action != rules.Forget
-	})...)
-	for _, name := range slices.Concat(arguments.Fleeting, provisioners.Fleeting) {
-		if slices.Contains(finished.Fleeting, name) || slices.Contains(ran.Fleeting, name) {
-			return fmt.Errorf("%s feeds both finished and outstanding changes, and would have two values; plan again and review", name)
-		}
-	}
-	return nil
-}
-
-// renewedIn names the renewed values among what is read.
-func (s standing) renewedIn(reads trace.Reads, data []part, files []string) (names []string) {
-	for _, name := range reads.Variables {
-		if _, renewed := s.variables.renewed[name]; renewed {
-			names = append(names, "var."+name)
-		}
-	}
-	for _, read := range reads.Data {
-		for _, p := range data {
-			if read.Of.Has(p.source.Address()) && trace.Overlaps(read.Path, p.path) {
-				names = append(names, strings.Join(append([]string{p.source.Address()}, p.path...), "."))
-			}
-		}
-	}
-	if slices.ContainsFunc(reads.Files, func(file string) bool { return slices.Contains(files, file) }) {
-		names = append(names, "a file")
-	}
-	return names
-}
-
-func readsRenewed(s standing, outstanding []string, data []part, files []string, what string) error {
-	readers := slices.DeleteFunc(outstanding, func(address string) bool {
-		arguments, provisioners := s.config.ResourceReads(address)
-		return !slices.Contains(append(s.renewedIn(arguments, data, files), s.renewedIn(provisioners, data, nil)...), what)
-	})
-	return errors.New(words.About(readers, "it reads a renewed value itself ("+what+"), so it would not be applied as approved; plan again and review"))
 }

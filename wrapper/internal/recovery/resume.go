@@ -207,6 +207,7 @@ func (r resumer) prepare(s standing, next rest) (launch, error) {
 	}
 	l, err := r.approve(s, path, remainder.Approved(next.plan), next.base)
 	if err == nil {
+		l.Call.Env = s.variables.agreeingWith(next.plan, l.Call.Env)
 		l.Plan, err = planfile.Parse(data)
 	}
 	return l, err

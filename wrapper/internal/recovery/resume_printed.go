@@ -14,6 +14,7 @@ import (
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/trace"
 )
 
 // restOfPrinted cuts the remainder from a new plan, for an apply that had no saved one.
@@ -35,7 +36,7 @@ func (r resumer) restOfPrinted(s standing) (next rest, err error) {
 		return next, err
 	}
 	// A refresh would let drift into the plan. Data sources are read without one, except in a destroy.
-	flags := r.replanFlags().With("replace", s.ledger.Replacements(looked)...)
+	flags := r.replanFlags().With("replace", r.replacements(s, looked)...)
 	if !flags.Bool("destroy", false) {
 		flags = flags.With("refresh", "false")
 	}
@@ -52,8 +53,14 @@ func (r resumer) restOfPrinted(s standing) (next rest, err error) {
 	if err != nil {
 		return next, fmt.Errorf("cannot read the new plan: %w", err)
 	}
+	if err := cmp.Or(s.checkMovedData(next.origin), s.checkFiles(r.tf.Dir, r.inputs.started)); err != nil {
+		return next, err
+	}
 	next.base = remainder.PrintedBase(next.origin, s.stored.State)
 	if err := s.takeLook(next.base, seen); err != nil {
+		return next, err
+	}
+	if err := s.checkUpdatesShow(next); err != nil {
 		return next, err
 	}
 	next.plan.ForgetOutputs()
@@ -61,6 +68,44 @@ func (r resumer) restOfPrinted(s standing) (next rest, err error) {
 		return next, notApproved(err)
 	}
 	return next, nil
+}
+
+// replacements returns the addresses for which the new plan needs -replace. Terraform
+// forgets a replace_triggered_by once its trigger is applied, and never stores -replace.
+// base is the state after the look.
+func (r resumer) replacements(s standing, base *rules.State) []string {
+	falselyGone := s.ledger.Where(func(i remainder.Item) bool {
+		return i.Action == rules.Create && i.Status == remainder.InFlight && base.Find(i.Address) != nil
+	})
+	// A replacement that was printed only because something was falsely gone is not owed.
+	// The new plan makes it again by itself, unless a flag or another trigger had asked for it.
+	forced := func(address string) bool {
+		return slices.ContainsFunc(r.command.Flags.Only("replace"), func(f cmdline.Flag) bool {
+			return trace.SetOf(f.Value).Has(address)
+		}) || slices.ContainsFunc(s.config.Triggers(address), func(t trace.Trigger) bool {
+			return slices.ContainsFunc(s.ledger, func(i remainder.Item) bool {
+				return t.On.Has(i.Address) && !slices.Contains(falselyGone, i.Address)
+			})
+		})
+	}
+	return s.ledger.Where(func(i remainder.Item) bool {
+		o := base.Find(i.Address)
+		owed := i.Action == rules.Replace && (i.Status == remainder.Waiting || i.Status == remainder.InFlight)
+		return owed && o != nil && (!slices.ContainsFunc(falselyGone, o.DependsOn) || forced(i.Address))
+	})
+}
+
+// checkUpdatesShow fails if a failed update of a release would now do nothing. The state that it
+// was put back to was read before Terraform took the lock, so another run may have written in between.
+func (s standing) checkUpdatesShow(next rest) error {
+	for _, c := range remainder.Approved(next.plan) {
+		failed := storesFailedUpdate(c.Address) && slices.Contains(s.attempt.Progress.FailedUpdates(), c.Address)
+		if failed && c.Action == rules.Keep && !next.base.Find(c.Address).DriftedFrom(s.stored.Find(c.Address)) {
+			return fmt.Errorf("%s: its update failed, and no plan shows it any more, as another run wrote the state "+
+				"just before this one began; compare its values with `helm get values`, and upgrade it again", c.Address)
+		}
+	}
+	return nil
 }
 
 func notApproved(err error) error {
@@ -89,7 +134,7 @@ func (r resumer) planAgain(s standing, flags cmdline.Flags) (string, error) {
 // edited, so a new one is applied only if it holds just what is outstanding. Its
 // refresh stands in for the look. sealed is false if plans turn out not to be encrypted.
 func (r resumer) resumeSealed(s standing) (next launch, sealed bool, err error) {
-	path, err := r.planAgain(s, r.replanFlags().With("replace", s.ledger.Replacements(s.stored.State)...))
+	path, err := r.planAgain(s, r.replanFlags().With("replace", r.replacements(s, s.stored.State)...))
 	if err != nil {
 		return next, true, err
 	}

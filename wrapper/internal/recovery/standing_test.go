@@ -23,6 +23,10 @@ provider "cloud" {
   password = var.key
   host     = data.cloud_login.me.host
 }
+locals { now = timestamp() }
+data "cloud_image" "late" { tag = data.cloud_login.me.tag }
+resource "cloud_thing" "early" { at = [local.now, plantimestamp(), timestamp()] }
+resource "cloud_thing" "late" { at = [local.now, plantimestamp(), timestamp()] }
 resource "cloud_thing" "plain" { tag = data.cloud_login.me.tag }
 resource "cloud_thing" "token" { value = data.cloud_login.me.token }
 resource "cloud_thing" "key" { value = var.key }
@@ -102,5 +106,19 @@ func TestTheRefreshCommandRenewsOnlyCredentials(t *testing.T) {
 	v := plantest.Must(newVariables(in, nil, original.With(printed...), printed, original))
 	if len(v.renewed) != 1 || v.env.Get("TF_VAR_key") != "live" || v.env.Get("TF_VAR_size") != "1" {
 		t.Errorf("renewed %s, with the environment %q", v.renewed, v.env)
+	}
+}
+
+func TestAReadThatIsStillToComeDoesNotTakeDataThatMovedOn(t *testing.T) {
+	s := standingOf("create cloud_thing.plain", "", "data.cloud_login.me tag=v1")
+	wantError(t, "the same tag", s.checkMovedData(plantest.State(1, "data.cloud_login.me tag=v1", "data.cloud_image.late")), "")
+	wantError(t, "no later read", s.checkMovedData(plantest.State(1, "data.cloud_login.me tag=v2")), "")
+	wantError(t, "both", s.checkMovedData(plantest.State(1, "data.cloud_login.me tag=v2", "data.cloud_image.late")), "has changed")
+}
+
+func TestASharedTimeIsNamed(t *testing.T) {
+	s := standingOf("create cloud_thing.early; create cloud_thing.late", "created cloud_thing.early", "cloud_thing.early")
+	if got := s.laterClocks(); !slices.Equal(got, []string{"local.now", trace.PlanTime}) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -63,6 +63,20 @@ func newVariables(in inputs, plan *planfile.Plan, env, printed, original cmdline
 	return v, nil
 }
 
+// agreeingWith returns env without each TF_VAR_ that something outranked when plan was
+// made. The apply would print both values, and either may be a secret.
+func (v variables) agreeingWith(plan *planfile.Plan, env cmdline.Env) cmdline.Env {
+	stored, _ := plan.Variables() // Terraform reports a damaged one
+	for key, text := range env.Only("TF_VAR_").Map() {
+		name := strings.TrimPrefix(key, "TF_VAR_")
+		given, _ := readVariable(text, v.declared[name]) // one that cannot be read differs
+		if value, found := stored[name]; found && !bytes.Equal(value, given) {
+			env = env.Without(key + "=")
+		}
+	}
+	return env
+}
+
 // readVariable reads text as Terraform reads a TF_VAR_.
 func readVariable(text string, declared trace.Variable) (json.RawMessage, error) {
 	if !declared.Structured {

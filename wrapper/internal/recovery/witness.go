@@ -97,9 +97,9 @@ func (w witnesses) addresses() (addresses []string) {
 	return addresses
 }
 
-// lacking names the providers with work left of which nothing could be asked.
-func (w witnesses) lacking(s standing) (providers []string) {
-	unsure := s.ledger.Unsure(s.stored.State)
+// lacking names the providers with work left of which the look, whose state is seen, found no object.
+func (w witnesses) lacking(s standing, seen *rules.State) (providers []string) {
+	unsure := slices.DeleteFunc(s.ledger.Unsure(s.stored.State), func(address string) bool { return seen.Find(address) == nil })
 	for p := range s.providersAtWork() {
 		if len(w[p]) == 0 && !slices.ContainsFunc(unsure, func(address string) bool { own, _ := s.config.ProviderOf(address); return own == p }) {
 			providers = append(providers, p.String())

@@ -3,18 +3,17 @@ package repair
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/state"
 )
 
 // CheckPlace fails unless Terraform's state commands still reach the state that a
 // run worked on. Someone may have run init with another backend, before the apply
-// of a saved plan or during any command. The backend's credentials may differ.
+// of a saved plan or during any command. How the backend is reached may differ.
 func (k *Keeper) CheckPlace(worked state.Location) error {
 	now, err := state.Locate(k.tf.Dir.Root, k.tf.Dir.Data, k.Workspace, "")
 	if err != nil {
@@ -39,22 +38,24 @@ func samePlace(worked, now state.Location) error {
 	return nil
 }
 
-// placeSettings lists the backend's settings by path, without its credentials and without nulls.
+// placeNames are the settings that say where a state is, in all of Terraform's backends.
+// The others say how to reach it, and may differ between the plan's job and the apply's.
+var placeNames = []string{
+	"path", "workspace_dir", "address", "datacenter", "schema_name", "table_name",
+	"bucket", "key", "prefix", "workspace_key_prefix", "region", "endpoint", "endpoints.s3", "storage_custom_endpoint",
+	"storage_account_name", "container_name", "environment", "metadata_host",
+	"secret_suffix", "namespace", "host", "config_path", "config_paths", "config_context", "config_context_cluster",
+}
+
+// placeSettings returns those settings by name. A null and an absent one are both empty.
 func placeSettings(config string) map[string]string {
 	settings := map[string]string{}
-	var walk func(path string, value gjson.Result)
-	walk = func(path string, value gjson.Result) {
-		if value.Type != gjson.JSON {
-			settings[path] = value.String()
-			return
-		}
-		value.ForEach(func(key, inner gjson.Result) bool {
-			if !credentials.Named(key.String()) {
-				walk(strings.TrimPrefix(path+"."+key.String(), "."), inner)
-			}
-			return true
-		})
+	for _, name := range placeNames {
+		settings[name] = gjson.Get(config, name+"|@ugly").String()
 	}
-	walk("", gjson.Parse(config))
+	// The pg backend's one setting holds the password too.
+	if database, err := url.Parse(gjson.Get(config, "conn_str").Str); err == nil && database.Host != "" {
+		settings["conn_str"] = database.Host + database.Path
+	}
 	return settings
 }

@@ -35,13 +35,13 @@ func TestNothingIsWrittenWithoutTheLockOrBesideStateOut(t *testing.T) {
 }
 
 func TestAPlaceIsABackendWithoutItsCredentials(t *testing.T) {
-	worked := state.Location{Backend: "s3", Workspace: "dev", Config: `{"key": "dev", "token": "dead", "assume_role": {"role_arn": "a"}}`}
+	worked := state.Location{Backend: "s3", Workspace: "dev", Config: `{"key": "dev", "token": "dead", "endpoints": {"s3": "a"}, "conn_str": "postgres://u:dead@h/one"}`}
 	for _, c := range []struct {
 		from, to string
 		same     bool
-	}{{"dead", "live", true}, {`{"key"`, `{"acl": null, "key"`, true}, {`"dev"`, `"prod"`, false}, {`"a"`, `"b"`, false}} {
+	}{{"dead", "live", true}, {`{"key"`, `{"prefix": null, "max_retries": 3, "profile": "p", "key"`, true}, {`"dev"`, `"prod"`, false}, {`"a"`, `"b"`, false}, {"/one", "/two", false}} {
 		now := worked
-		now.Config = strings.Replace(worked.Config, c.from, c.to, 1)
+		now.Config = strings.ReplaceAll(worked.Config, c.from, c.to)
 		if err := samePlace(worked, now); (err == nil) != c.same {
 			t.Errorf("%s: got %v", now.Config, err)
 		}

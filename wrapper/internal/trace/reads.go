@@ -21,9 +21,21 @@ type Reads struct {
 	// Files has, for each call that reads a file, the constant parts of its path.
 	Files []string
 	// Fleeting names the ephemeral resources, and the locals and module calls
-	// that call uuid(). They have another value in each run of Terraform.
+	// that call uuid() or bcrypt(). They have another value in each run of Terraform.
 	Fleeting []string
+	// Clocks names the locals and module calls that call timestamp(), and has [PlanTime] if that is called.
+	Clocks []string
 }
+
+// Add adds what other arguments read.
+func (r *Reads) Add(more Reads) {
+	r.Data, r.Variables = append(r.Data, more.Data...), append(r.Variables, more.Variables...)
+	r.Files = append(r.Files, more.Files...)
+	r.Fleeting, r.Clocks = append(r.Fleeting, more.Fleeting...), append(r.Clocks, more.Clocks...)
+}
+
+// PlanTime stands in [Reads.Clocks] for the time of the plan.
+const PlanTime = "plantimestamp()"
 
 // DataRead is a part of a data source.
 type DataRead struct {
@@ -52,8 +64,15 @@ func (c *Config) reader(r *Reads) *follower {
 				return nil
 			})
 			r.Files = append(r.Files, path.String())
-		} else if call.Name == "uuid" && in.shared != "" {
-			r.Fleeting = append(r.Fleeting, Set{in.calls.child(in.shared, anyKey)}.Names()[0])
+		}
+		switch shared := (Set{in.calls.child(in.shared, anyKey)}); {
+		case call.Name == "plantimestamp":
+			r.Clocks = append(r.Clocks, PlanTime)
+		case in.shared == "":
+		case call.Name == "uuid" || call.Name == "bcrypt":
+			r.Fleeting = append(r.Fleeting, shared.Names()...)
+		case call.Name == "timestamp":
+			r.Clocks = append(r.Clocks, shared.Names()...)
 		}
 	}
 	f.reach = func(a address, b block, in scope, path []string) {
@@ -74,39 +93,83 @@ func (c *Config) reader(r *Reads) *follower {
 // wanted picks. It gets the names that lead to each argument, as in kubernetes, token.
 func (c *Config) ProviderReads(wanted func(path ...string) bool, providers ...addr.Provider) (r Reads) {
 	f := c.reader(&r)
-	var walk func(e expr, in scope, path []string)
-	walk = func(e expr, in scope, path []string) {
-		switch inner := e.(type) {
-		case *hclsyntax.ObjectConsExpr:
-			for _, item := range inner.Items {
-				walk(item.ValueExpr, in, append(slices.Clip(path), constant(item.KeyExpr)))
-			}
-		case *hclsyntax.TupleConsExpr:
-			for _, item := range inner.Exprs {
-				walk(item, in, path)
-			}
-		default:
-			if wanted(path...) {
-				f.follow(e, in, nil)
-			} else if len(path) == 1 && path[0] == "kubernetes" {
-				// Helm 3 takes all its connection settings as one object, which may be written elsewhere.
-				for _, name := range []string{"host", "cluster_ca_certificate", "token", "password", "client_certificate", "client_key"} {
-					if wanted("kubernetes", name) {
-						f.follow(e, in, []string{name})
-					}
-				}
-			}
-		}
-	}
 	for _, p := range providers {
-		walk(c.settings[p].object(), scope{calls: parseAddress(p.Module), key: anyKey}, nil)
+		f.followWanted(wanted, c.settings[p].object(), scope{calls: parseAddress(p.Module), key: anyKey}, nil)
 	}
 	return r
 }
 
+// DataReads is [Config.ProviderReads] for data sources. Their count and for_each are arguments too.
+func (c *Config) DataReads(wanted func(path ...string) bool, sources Set) (r Reads) {
+	f := c.reader(&r)
+	for _, a := range sources {
+		b, in := c.blockAt(a)
+		b = maps.Clone(b)
+		delete(b, "depends_on")
+		delete(b, "lifecycle")
+		f.followWanted(wanted, b.object(), in, nil)
+	}
+	return r
+}
+
+// followWanted follows those arguments inside e that wanted picks. path leads to e.
+func (f *follower) followWanted(wanted func(path ...string) bool, e expr, in scope, path []string) {
+	switch inner := e.(type) {
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range inner.Items {
+			f.followWanted(wanted, item.ValueExpr, in, append(slices.Clip(path), constant(item.KeyExpr)))
+		}
+	case *hclsyntax.TupleConsExpr:
+		for _, item := range inner.Exprs {
+			f.followWanted(wanted, item, in, path)
+		}
+	default:
+		if wanted(path...) {
+			f.follow(e, in, nil)
+		} else if len(path) == 1 && path[0] == "kubernetes" {
+			// Helm 3 takes all its connection settings as one object, which may be written elsewhere.
+			names := []string{"host", "cluster_ca_certificate", "token", "password", "client_certificate", "client_key"}
+			for _, name := range names {
+				if wanted("kubernetes", name) {
+					f.follow(e, in, []string{name})
+				}
+			}
+		}
+	}
+}
+
+// OutputReads returns what the root module's outputs read.
+func (c *Config) OutputReads() (r Reads) {
+	f := c.reader(&r)
+	for name, b := range c.module(nil).blocks {
+		if strings.HasPrefix(name, "output.") {
+			f.follow(b["value"], scope{key: anyKey}, nil)
+		}
+	}
+	return r
+}
+
+// ModuleKeyReads returns what the count and for_each of every module call read.
+func (c *Config) ModuleKeyReads() (r Reads) {
+	f := c.reader(&r)
+	var visit func(calls address)
+	visit = func(calls address) {
+		for name, b := range c.module(calls).blocks {
+			if strings.HasPrefix(name, "module.") {
+				f.follow(b["count"], scope{calls: calls, key: anyKey}, nil)
+				f.follow(b["for_each"], scope{calls: calls, key: anyKey}, nil)
+				visit(calls.child(name, anyKey))
+			}
+		}
+	}
+	visit(nil)
+	return r
+}
+
 // blockOf returns the block of a resource instance, and its scope. It is nil if there is none.
-func (c *Config) blockOf(instance string) (block, scope) {
-	a := parseAddress(instance)
+func (c *Config) blockOf(instance string) (block, scope) { return c.blockAt(parseAddress(instance)) }
+
+func (c *Config) blockAt(a address) (block, scope) {
 	if len(a) == 0 {
 		return nil, scope{}
 	}

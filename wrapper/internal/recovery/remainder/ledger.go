@@ -66,8 +66,8 @@ func Reckon(approved []rules.Change, f Facts) (Ledger, error) {
 		var err error
 		switch c.Action {
 		case rules.Create, rules.Replace:
-			item.Status, err = f.ofCreate(c)
 			item.Deposing = slices.DeleteFunc(slices.Clone(is[c.Address]), func(key string) bool { return slices.Contains(was[c.Address], key) })
+			item.Status, err = f.ofCreate(c, len(item.Deposing) > 0)
 		case rules.Update:
 			item.Status, err = f.ofUpdate(c)
 		default:
@@ -96,10 +96,11 @@ func deposedKeys(s *rules.State) map[string][]string {
 	return keys
 }
 
-func (f Facts) ofCreate(c rules.Change) (Status, error) {
+// ofCreate gives the status of a create or a replacement. deposed says that the old object has been set aside.
+func (f Facts) ofCreate(c rules.Change, deposed bool) (Status, error) {
 	steps, now, before := f.Progress.Steps(c.Address), f.Now.Find(c.Address), f.Before.Find(c.Address)
 	// An old object that was tainted already is still there if a create-before-destroy made nothing.
-	stillOld := now.SameValues(before) && steps.Deleted == 0
+	stillOld := before.Tainted() && now.SameValues(before) && steps.Deleted == 0 && !deposed
 	switch {
 	case steps.Created && now == nil:
 		return 0, fmt.Errorf("%s was created, yet it is not in the state", c.Address)

@@ -25,20 +25,6 @@ const (
 	Recreate
 )
 
-// Replacements returns the addresses for which the new plan needs -replace.
-// Terraform forgets a replace_triggered_by once its trigger is applied, and never
-// stores -replace. But a replacement that was printed only because something that
-// it depends on was falsely gone is not owed. base is the state after the look.
-func (l Ledger) Replacements(base *rules.State) []string {
-	falselyGone := l.Where(func(i Item) bool {
-		return i.Action == rules.Create && i.Status == InFlight && base.Find(i.Address) != nil
-	})
-	return l.Where(func(i Item) bool {
-		o := base.Find(i.Address)
-		return i.Action == rules.Replace && (i.Status == Waiting || i.Status == InFlight) && o != nil && !slices.ContainsFunc(falselyGone, o.DependsOn)
-	})
-}
-
 // Match gives the fate of each change of a new plan, against the printed plan in
 // l. It fails if a printed change has grown or is missing. base is the state that
 // the rest will be applied to.

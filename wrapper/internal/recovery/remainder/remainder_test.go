@@ -88,6 +88,7 @@ func TestRemainderOfASavedPlan(t *testing.T) {
 		"half a replacement":        {apply{plan: "replace t.a", before: "t.a", did: "deleted t.a; creating t.a"}, "replace t.a"},
 		"the old object is deposed": {apply{plan: "create-first t.a", before: "t.a", did: "created t.a; deleting t.a", now: "t.a id=2; t.a deposed=k"}, "delete t.a k; keep t.a"},
 		"the deposed one is gone":   {apply{plan: "create-first t.a", before: "t.a", did: "created t.a; deleting t.a", now: "t.a id=2; t.a deposed=k", seen: "t.a id=2"}, "keep t.a"},
+		"a twin of the old object":  {apply{plan: "create-first t.a", before: "t.a", did: "creating t.a", now: "t.a tainted; t.a deposed=k", tainted: Kept}, "delete t.a k; update t.a"},
 		"it was tainted already":    {apply{plan: "create-first t.a", before: "t.a tainted", did: "creating t.a", now: "t.a tainted", tainted: Kept}, "create-first t.a"},
 
 		"a delete that landed":       {apply{plan: "delete t.a", before: "t.a", did: "deleting t.a", now: "t.a", seen: "-"}, ""},
