@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"sync"
 )
 
@@ -22,6 +23,8 @@ type Command struct {
 	// is the only way to keep their order.
 	Stdout, Stderr Output
 	OnInterrupt    Policy
+	// Gate may be nil.
+	Gate *Gate
 }
 
 // Output is where a stream goes.
@@ -53,13 +56,13 @@ type Exit struct {
 	signal os.Signal // that killed it, if one did
 }
 
-// Supervisor runs one command at a time and receives this process's signals.
+// Supervisor runs commands, and receives this process's signals.
 type Supervisor struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
 	mu      sync.Mutex
-	running *child
+	running []*child
 	// signals counts the interrupts so far, and waiting holds what the next one cancels.
 	signals int
 	waiting []context.CancelFunc
@@ -128,12 +131,13 @@ func (s *Supervisor) deliver(sig os.Signal, maybeShared bool) {
 	}
 	s.waiting = nil
 	// Signalling fails only if the process has just ended.
-	switch c := s.running; {
-	case c == nil:
-	case c.policy == Kill:
-		_ = c.process.Kill()
-	case !maybeShared || !c.guard.sawSignal():
-		_ = c.process.Signal(sig)
+	for _, c := range s.running {
+		switch {
+		case c.policy == Kill:
+			_ = c.process.Kill()
+		case !maybeShared || !c.guard.sawSignal():
+			_ = c.process.Signal(sig)
+		}
 	}
 }
 
@@ -146,7 +150,7 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 		if out.To == nil {
 			continue
 		}
-		p, err := startPump(out)
+		p, err := startPump(c.Gate.hold(out))
 		if err != nil {
 			return Exit{}, err
 		}
@@ -160,9 +164,10 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 	if err := s.start(cmd, c.OnInterrupt, g); err != nil {
 		return Exit{}, err
 	}
+	go s.stopIfShut(c.Gate, cmd.Process)
 	err := cmd.Wait()
 	s.mu.Lock()
-	s.running = nil
+	s.running = slices.DeleteFunc(s.running, func(c *child) bool { return c.process == cmd.Process })
 	s.mu.Unlock()
 	if cmd.ProcessState == nil {
 		return Exit{}, err
@@ -180,6 +185,6 @@ func (s *Supervisor) start(cmd *exec.Cmd, policy Policy, g *guard) error {
 		return err
 	}
 	g.watch(cmd.Process.Pid)
-	s.running = &child{cmd.Process, policy, g}
+	s.running = append(s.running, &child{cmd.Process, policy, g})
 	return nil
 }

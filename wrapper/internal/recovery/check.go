@@ -9,7 +9,6 @@ import (
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
-	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/workdir"
 )
@@ -96,9 +95,7 @@ func (c *checker) mendKnownDamage() *rules.State {
 	}
 	edits, journals := c.keeper.FindDamage(snap, c.rules, nil)
 	if c.observe {
-		for _, e := range edits {
-			c.report.Emit(report.Event{Addresses: []string{e.Address}, Rule: e.Rule, Action: observed, Text: "would mend its state (" + e.Rule + ")"})
-		}
+		c.wouldMend(edits)
 	} else if err := c.save(snap, edits); err != nil {
 		c.report.Warn("%v", err) // the journals are still owed
 	} else {

@@ -99,11 +99,7 @@ func (f flow) watch() (Result, error) {
 		return Result{}, err
 	}
 	f.inputs = freeze(f.job.Terraform, f.job.Command)
-	start, renewed, err := f.renewAhead(f.asGiven(0))
-	if err != nil {
-		return Result{}, err
-	}
-	first, err := f.run.attempt(start)
+	first, renewed, err := f.first()
 	if err != nil {
 		return Result{}, err
 	}
@@ -133,11 +129,30 @@ func (f flow) watch() (Result, error) {
 	}
 }
 
-// asGiven prepares the user's own command, after this many retries.
+// first checks the state and makes the first attempt. It reports whether it renewed a token beforehand.
+func (f flow) first() (_ Attempt, renewed bool, _ error) {
+	if mayStartEarly(f.job) {
+		if a, kept, err := f.planEarly(); kept || err != nil {
+			return a, false, err
+		}
+	}
+	start, renewed, err := f.renewAhead(f.asGiven(0))
+	if err != nil {
+		return Attempt{}, false, err
+	}
+	a, err := f.run.attempt(start)
+	return a, renewed, err
+}
+
+// asGiven checks the state and prepares the user's own command, after this many retries.
 func (f flow) asGiven(retry int) launch {
-	l := launch{Call: f.job.Terraform.AsGiven(f.job.Command), Retry: retry, MayRecover: retry < f.job.Retries && !f.job.Observe}
+	l := f.unchecked(retry)
 	l.Before, l.Plan = f.check.startingState(f.job.SavedPlan)
 	return l
+}
+
+func (f flow) unchecked(retry int) launch {
+	return launch{Call: f.job.Terraform.AsGiven(f.job.Command), Retry: retry, MayRecover: retry < f.job.Retries && !f.job.Observe}
 }
 
 // recover deals with a failed attempt. It returns the next one and true, or, if

@@ -44,3 +44,12 @@ func (a Attempt) ruleAsking(needs rules.Need) string {
 	}
 	return ""
 }
+
+// wouldMend says which edits TFMEND_OBSERVE keeps from being saved.
+func (m mender) wouldMend(edits []rules.Edit) {
+	for _, e := range edits {
+		m.report.Emit(report.Event{
+			Addresses: []string{e.Address}, Rule: e.Rule, Action: observed, Text: "would mend its state (" + e.Rule + ")",
+		})
+	}
+}

@@ -39,7 +39,7 @@ type Options struct {
 	Log        *zap.Logger
 }
 
-// Client runs one Terraform command at a time. Its Env changes when credentials are renewed.
+// Client runs Terraform's commands. Its Env changes when credentials are renewed.
 type Client struct {
 	Options
 	// Workspace is the one that was selected when the client was made.
@@ -48,6 +48,7 @@ type Client struct {
 	Encrypts func() bool
 
 	loadsWithVariables func() bool
+	gate               *proc.Gate
 }
 
 // New returns a client, and fixes its workspace.
@@ -57,6 +58,13 @@ func New(o Options) *Client {
 	c.Encrypts = sync.OnceValue(func() bool { return o.Env.Get("TF_ENCRYPTION") != "" || o.Dir.Encrypts() })
 	c.loadsWithVariables = sync.OnceValue(func() bool { return c.Encrypts() || o.Dir.LoadsWithVariables() })
 	return c
+}
+
+// Behind returns a client for one [Client.Show], whose output waits at the gate.
+func (c *Client) Behind(gate *proc.Gate) *Client {
+	gated := *c
+	gated.gate = gate
+	return &gated
 }
 
 // Call is a Terraform command line with its environment.

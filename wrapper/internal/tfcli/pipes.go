@@ -63,6 +63,9 @@ func (p *Pipes) Holds(given string) bool {
 	return p != nil && slices.ContainsFunc(p.held, func(h *piped) bool { return h.given == given })
 }
 
+// Empty reports whether no file is held.
+func (p *Pipes) Empty() bool { return p == nil || len(p.held) == 0 }
+
 // feed fills the pipes afresh, and returns the call with their paths.
 func (p *Pipes) feed(call Call) (Call, error) {
 	if p == nil {

@@ -53,6 +53,7 @@ func (c *Client) Show(call Call, hold func(rules.Diagnostic) bool) (proc.Exit, *
 		Stdin:  os.Stdin,
 		Stdout: proc.Output{To: w.Stdout, Like: stdout},
 		Stderr: proc.Output{To: w.Stderr, Like: stderr},
+		Gate:   c.gate,
 	})
 	return exit, w.Transcript(), err
 }
