@@ -1,0 +1,104 @@
+//go:build unix
+
+package integration
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// released returns the one file that matches a pattern among those that release 6d601a4 made.
+func released(t *testing.T, pattern string) string {
+	t.Helper()
+	paths, _ := filepath.Glob(filepath.Join("testdata", "6d601a4", pattern))
+	if len(paths) != 1 {
+		t.Fatalf("%s matches %v", pattern, paths)
+	}
+	path, _ := filepath.Abs(paths[0])
+	return path
+}
+
+func copyReleased(t *testing.T, dir, to string) {
+	t.Helper()
+	if err := os.CopyFS(to, os.DirFS(released(t, dir))); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// afterTheRelease returns a project whose backend and backups are as that release left them.
+func afterTheRelease(t *testing.T, fixture string) (*harness.Project, *harness.HTTPState) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	backend := p.HTTPState()
+	p.Init()
+	backend.Store(p.Read(released(t, fixture+"/state.json")))
+	copyReleased(t, fixture+"/depot", p.BackupDir)
+	return p, backend
+}
+
+func TestReleasedBackupIsUndone(t *testing.T) {
+	p, _ := afterTheRelease(t, "backup")
+	backup := released(t, "backup/depot/*/*.tfstate")
+	name, mended := filepath.Base(backup), p.State()
+
+	p.Tfmend("mend", "undo").WantCode(0).WantMessage(name)
+	wantEqual(t, "the objects", p.State().Instances, p.ParseState(p.Read(backup)).Instances)
+	wantEqual(t, "the identity is null again", p.State().Instances["kubernetes_pod.stuck"].NullIdentity(), true)
+
+	// The same write gets the same directory and digest today, so that release could undo it too.
+	p.Remove(p.BackupDir)
+	p.Tfmend("mend", "state").WantCode(0)
+	lasting := func(path string) string {
+		_, digest, _ := strings.Cut(filepath.Base(path), "_")
+		return filepath.Base(filepath.Dir(path)) + "/" + digest
+	}
+	wantEqual(t, "the backup's name, without its time", lasting(p.Backups()[0]), lasting(backup))
+
+	// The backups of a local state are in a directory named for the hash of its path.
+	p.Write("local.tfstate", mended.Raw)
+	local, _ := filepath.EvalSymlinks(p.Path("local.tfstate"))
+	key := sha256.Sum256([]byte(local))
+	p.Write(fmt.Sprintf("%s/%x/%s", p.BackupDir, key[:12], name), p.Read(backup))
+	p.Tfmend("mend", "undo", "local.tfstate").WantCode(0).WantMessage(name)
+	wantEqual(t, "the objects in the file", p.ParseState(p.Read(local)).Instances, p.ParseState(p.Read(backup)).Instances)
+}
+
+func TestReleasedJournalIsReplayed(t *testing.T) {
+	p, backend := afterTheRelease(t, "journal")
+	value := func() string { return string(p.State().Instances["helm_release.app"].Attributes["set"]) }
+	wantEqual(t, "the failed update is stored", strings.Contains(value(), `"new"`), true)
+
+	p.Tfmend("mend", "state").WantCode(0).WantMessage("helm_release.app", "failed-update")
+
+	wantEqual(t, "the old value is back in "+value(), strings.Contains(value(), `"old"`), true)
+	wantEqual(t, "states stored", len(backend.Versions()), 2)
+}
+
+func TestReleasedInstallIsUsed(t *testing.T) {
+	t.Parallel()
+	m := newBareMachine(t)
+	m.Run(m.Command("/bin/cp", "-R", released(t, "home"), m.Getenv("TFMEND_HOME"))).WantCode(0)
+	m.Write(".terraform-version", "1.5.7")
+	m.Tfmend("validate").WantCode(0).WantSilence().WantOutput("fake 1.5.7 validate")
+	m.Tfmend("mend", "list").WantCode(0).WantOutput("1.5.7")
+	wantEqual(t, "requests to the mirror", m.site.Requests(), 0)
+}
+
+func TestReleasedTeamFileIsObeyed(t *testing.T) {
+	t.Parallel()
+	s := newBusyProject(t, 2, "")
+	s.Write("../.tfmend.hcl", s.Read(released(t, "tfmend.hcl")))
+	s.mend("apply", bySavedPlan(s)...).WantCode(0).WantApplies(2).WantMessage("terraform_data.busy", "busy")
+	wantEqual(t, "runs", []int{s.runs("first"), s.runs("busy")}, []int{1, 2})
+
+	s.Write("terraform.tfstate", damagedState(1))
+	s.Tfmend("plan", "-refresh=false")
+	wantEqual(t, "the state, with null-identity skipped", s.Read("terraform.tfstate"), damagedState(1))
+}
