@@ -32,6 +32,7 @@ var parts = []part{
 	{"start", startUp},
 	{"state", stateCheck},
 	{"pulls", remotePulls},
+	{"remote", remotePlan},
 	{"report", reportMemory},
 	{"output", throughput},
 	{"resume", resume},

@@ -24,6 +24,7 @@ type HTTPState struct {
 	lastRun  bool // readOnly begins at the next unlock
 	password int
 	gitLab   bool
+	delay    time.Duration
 }
 
 // HTTPState writes backend.tf for the http backend. Call Init next.
@@ -61,6 +62,7 @@ func (p *Project) httpState(s *HTTPState, locking string) *HTTPState {
 }
 
 func (s *HTTPState) serve(w http.ResponseWriter, r *http.Request) {
+	s.travel()
 	body, err := io.ReadAll(r.Body)
 	_, password, _ := r.BasicAuth()
 	authorized := password == s.Password()
