@@ -99,6 +99,6 @@ func TestReleasedTeamFileIsObeyed(t *testing.T) {
 	wantEqual(t, "runs", []int{s.runs("first"), s.runs("busy")}, []int{1, 2})
 
 	s.Write("terraform.tfstate", damagedState(1))
-	s.Tfmend("plan", "-refresh=false")
+	s.Tfmend("mend", "state").WantCode(0)
 	wantEqual(t, "the state, with null-identity skipped", s.Read("terraform.tfstate"), damagedState(1))
 }

@@ -99,7 +99,9 @@ func checkNullIdentities(s scenario, k *harness.Cluster, file, config string, po
 		stuck = s.State()
 	}
 	plan := s.mend("plan", "-detailed-exitcode").WantCode(2).WantMessage(pods...)
-	wantEqual(t, "plans", plan.Calls.Count("plan"), 1)
+	// On a remote state, a first plan starts beside the pull and is dropped unseen.
+	wantEqual(t, "plans", plan.Calls.Count("plan"), 1+min(plan.Calls.Count("state pull"), 1))
+	wantEqual(t, "a plan failed", strings.Contains(plan.Stdout+plan.Stderr, identityError), false)
 	mended := s.State()
 	wantOnlyIdentitiesRemoved(t, stuck, mended)
 	wantBackupOf(s, stuck)

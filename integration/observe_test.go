@@ -140,7 +140,8 @@ func TestObserveTeamRule(t *testing.T) {
 	// In a Coder build, tfmend otherwise keeps the plan's variables in a file.
 	s.Setenv("CODER_WORKSPACE_TRANSITION", "start")
 	observe(s, "plan -out=saved").WantCode(0).WantSilence()
-	observe(s, "apply saved", "busy").WantCode(1).WantMessage("terraform_data.busy", "would resume the apply")
+	s.Setenv("TFMEND_REFRESH_EVERY", "10m")
+	observe(s, "apply saved", "busy").WantCode(1).WantMessage("now and every 10m", "terraform_data.busy", "would resume the apply")
 	wantEqual(t, "runs", s.runs("busy"), 1)
 }
 
@@ -150,6 +151,7 @@ func TestObserveRemoteDamage(t *testing.T) {
 	s.Init()
 	backend.Store(damagedState(1))
 	s.Write("main.tf", `output "a" { value = 1 }`)
-	observe(s, "plan -input=false -out=saved", "null-identity").WantCode(1).WantMessage("would mend its state")
+	observe(s, "plan -input=false -out=saved", "null-identity", "undecodable-identity").WantCode(1).
+		WantMessage("would mend its state", "would run plan again")
 	wantEqual(t, "the stored states", backend.Versions(), []string{damagedState(1)})
 }
