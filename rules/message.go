@@ -24,7 +24,7 @@ type message struct {
 func normalise(d Diagnostic) message {
 	m := message{address: d.Address, text: strings.Join(strings.Fields(d.Summary+" "+d.Detail), " ")}
 	m.kind, m.managed = kindOfAddress(d.Address)
-	m.prose = withoutNames(m.text)
+	m.prose = withoutNames(m.text, isOAuthRefusal)
 	m.relayed = relayedText().MatchString(m.text)
 	return m
 }

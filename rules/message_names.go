@@ -19,8 +19,8 @@ var (
 )
 
 // withoutNames removes from an error the parts that its user chose, so that a queue called
-// "token expired" is not taken for an expired token.
-func withoutNames(text string) string {
+// "token expired" is not taken for an expired token. It keeps the quoted values that keep picks.
+func withoutNames(text string, keep func(quoted string) bool) string {
 	text, _, _ = strings.Cut(text, " Lock Info: ")
 	// Servers' answers often arrive as JSON inside JSON.
 	text = strings.NewReplacer(`\\\"`, `"`, `\"`, `"`, `\r`, " ", `\n`, " ").Replace(text)
@@ -46,10 +46,29 @@ func withoutNames(text string) string {
 		}
 		jsonKey := strings.HasPrefix(strings.TrimLeft(rest, " "), ":") &&
 			strings.ContainsAny(before[max(0, len(before)-2):], "{,")
-		if jsonKey || strings.HasPrefix(value, "invalid_grant: ") || beforeServerWords().MatchString(before) {
+		if jsonKey || keep(value) || beforeServerWords().MatchString(before) {
 			out.WriteString(value)
 		}
 		out.WriteString(quote)
 		text = rest
 	}
+}
+
+func isOAuthRefusal(quoted string) bool { return strings.HasPrefix(quoted, "invalid_grant: ") }
+
+// isSentence picks a quoted value that has too many words for a likely name.
+func isSentence(quoted string) bool { return isOAuthRefusal(quoted) || strings.Count(quoted, " ") >= 3 }
+
+var (
+	// A code ends where a name in a sentence would not. It may be the last part of a class's name.
+	codeInText = lazy.Regexp(`(?:^|[\s("'>\[=:.$])[A-Za-z][\w-]*(?:[:)"'<\],]| - |$)`, `(?i)(?:code|reason|error)[:=] ?[A-Za-z][\w.-]*`)
+	wordBreak  = lazy.Regexp(`([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])|_`)
+)
+
+// spellOutCodes turns error codes into words, so that "InvalidSessionId" and "INVALID_SESSION_ID" both read
+// as "invalid session id" does.
+func spellOutCodes(text string) string {
+	return codeInText().ReplaceAllStringFunc(text, func(code string) string {
+		return wordBreak().ReplaceAllString(code, "$1$3 $2$4")
+	})
 }

@@ -28,7 +28,7 @@ func TestWithoutNames(t *testing.T) {
 		`cut at "a b`:                           `cut at "a b`,
 		`locked Lock Info: Info: token expired`: `locked`,
 	} {
-		if got := withoutNames(text); got != want {
+		if got := withoutNames(text, isOAuthRefusal); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

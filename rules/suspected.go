@@ -20,14 +20,20 @@ func judgeCredentialSuspected(m message, _ Set) (Verdict, bool) {
 
 // suspected reports whether the error may be an expiry, though it does not say so.
 func (m message) suspected() bool {
-	if _, expired := m.expiredAt(); expired || m.relayed || m.renewalCannotHelp() || notTheCallers(m) {
+	if _, expired := m.expiredAt(); expired || m.relayed || m.renewalCannotHelp() {
 		return false
 	}
 	if ofRegistry(m) {
 		return registryLoginRefused(m)
 	}
-	return status401().MatchString(m.prose) || credentialRefused(m) || signInFailed(m) || refusalHidden(m) ||
-		unauthorizedWord().MatchString(m.prose) && !lacksPermission(m)
+	if refusalHidden(m) {
+		return true
+	}
+	// A suspicion needs proof anyway, so it reads more of the error than the other rules do.
+	m.prose = spellOutCodes(withoutNames(m.text, isSentence))
+	refused := status401().MatchString(m.prose) || credentialRefused(m) || signInFailed(m) ||
+		saysUnauthorized(m) && !lacksPermission(m)
+	return refused && !notTheCallers(m)
 }
 
 // A status stands apart from other digits, and next to a word that makes it one.
@@ -40,7 +46,6 @@ var status401 = lazy.Regexp(
 const (
 	// credentialNoun is what a sign-in hands out.
 	credentialNoun = `(token|session( ?id| key)?|credentials?|jwt|ticket|bearer|authentication|authorization header)`
-	codeNoun       = `(Token|Session|Credentials?)(_?Id)?`
 	fewWords       = `([\w'-]+ ){0,4}`
 )
 
@@ -48,26 +53,25 @@ var (
 	credentialRefused = says(
 		// The server calls the credential bad.
 		`\b(invalid|bad|unknown|unrecognized|revoked|stale|inactive|expired) ([\w/-]+ ){0,2}`+credentialNoun+`\b`,
-		`\b`+credentialNoun+`,? `+fewWords+`(invalid|not valid|no longer valid|revoked|not active|inactive|expired)\b`,
-		`\b(session|token) ((is|has|was|been) )*(timed out|terminated|ended|too old|rejected)`,
+		`\b`+credentialNoun+`,? `+fewWords+`(invalid|not valid|no longer valid|revoked|not active|inactive|expired?)`+
+			`($|[^\w ]| \W| (or|and|for|at|on|since|any ?more|please|error|exception)\b)`,
+		`\b(session|token) ((is|has|was|been) )*(timed out|timeout$|terminated|ended|too old|rejected)`,
 		`\bsession (id )?((is|was) )?(not found|does not exist|doesn't exist)`,
-		`(not able to|unable to|could not|cannot|failed to) (validate|verify) `+fewWords+`(credentials|token|jwt)\b`,
+		`(not able to|unable to|could not|cannot|failed to) (\w+ly )?(validate|verify) `+fewWords+`(credentials|token|jwt)\b`,
 		// It does not know who is calling.
-		`\b(un|not[ _]?)authenticated\b`, `\bauthentication[ _]?(is |has )?(failed|failure|required|error|needed)`,
+		`\b(un|not )authenticated\b`, `\bauth(entication)? (is |has )?(failed|failure|required|error|needed)`,
 		`\b(failed|unable) to authenticate`, `\b(requires|missing) authentication`, `\bnot (logged|signed) in\b`,
 		// It asks for a new sign-in.
 		`\b(log|sign) ?in again\b`, `\bre-?(log ?in|authenticate)\b`, `\blog ?in (is )?required`,
-		// Its code says one of these.
-		errorCode(`(Invalid|Expired|Bad)[_.]?(Client|Auth\w*?|Access|Security|Session|Identity)?[_.]?`+codeNoun),
-		errorCode(codeNoun+`[_.]?(Is)?(Invalid|Expired?|Revoked|Timeout)(Error|Exception)?`),
-		errorCode(`AuthFailure(\.\w+)?|UnrecognizedClientException|InvalidAccessKeyId(\.\w+)?`), `\binvalid_grant\b`,
-		`AWS Access Key Id you provided does not exist`, `\bACL not found\b`,
+		// Some vendors have words of their own for that.
+		`\bunrecognized client\b`, `\binvalid (access key id|grant)\b`, `Access Key Id you provided does not exist`,
+		`\bACL (token )?not found\b`, `Access denied for user .*\(using password: YES\)`,
 	)
 
 	// A program or an exchange that should give a new credential has failed, as it does when its own has run out.
 	signInFailed = says(
 		`getting credentials: exec: (executable \S+ failed|exit status)`, `error executing access token command`,
-		`error in credential_process`, `\b(az|gcloud auth|aws sso|vault|tsh) login\b`,
+		`error in credential[_ ]process`, `\b(az|gcloud auth|aws sso|vault|tsh) login\b`,
 		`\b(failed to|unable to|could not|cannot|error) (refresh|renew)(ing)? (the |an? )?(\w+ )?(token|session)`,
 	)
 
@@ -83,11 +87,13 @@ var (
 		`log ?in to OCI registry.*(\b40[13]\b|no basic auth credentials)`, `authorization token has expired`,
 	)
 
-	lacksPermission = says(`\b403\b`, `\bpermissions?\b`, `\bforbidden\b`)
+	// The word means a 401, unless something else speaks of permissions.
+	saysUnauthorized = says(`(^|[\s("':])unauthori[sz]ed( (error|exception|access|request))?($|[;,:.)"'\]]| [^a-z])`)
+	lacksPermission  = says(`\b403\b`, `\bpermissions?\b`, `\bforbidden\b`)
 
 	// The refusal is of something other than the caller's sign-in, or of a secret that only a person can replace.
 	notTheCallers = says(
 		otherTokens, missingPermission,
-		`invalid_client\b|unauthorized_client`, `\b(invalid|incorrect|wrong) (client secret|username|password)`,
+		`\b(invalid|unauthorized)[ _]client($|[^ ])`, `\b(invalid|incorrect|wrong) (client secret|username|password)`,
 	)
 )
