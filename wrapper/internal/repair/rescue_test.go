@@ -1,0 +1,294 @@
+package repair
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/plantest"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// stranded is a run that lost its backend, and a model of that backend which notes each change.
+type stranded struct {
+	run  Run
+	file string
+
+	stored *rules.State
+	lock   *state.Lock
+	// needsID makes the backend refuse a write past the lock, and inGap runs before a locking push.
+	needsID bool
+	inGap   func()
+	// fails names the step that fails, and quitsAfter the one after which a second interrupt comes.
+	fails, quitsAfter string
+	steps             []string
+}
+
+// newStranded is a run from serial 5 that saved t.b as serial 6. Then it made t.c, and two saves failed.
+func newStranded() *stranded {
+	started := time.Now().Add(-time.Hour)
+	return &stranded{
+		run: Run{
+			Leftover: Leftover{Unsaved: true, Locked: true}, Before: plantest.State(5, "t.a"), Ahead: 2,
+			Holder: Holder{Command: "apply", Started: started, HeldAt: started.Add(2 * time.Second)},
+		},
+		file:   plantest.StateText(8, "t.a", "t.b", "t.c"),
+		stored: plantest.State(6, "t.a", "t.b"),
+		lock:   &state.Lock{ID: "ours", Who: state.Me(), Operation: "OperationTypeApply", Created: started.Add(time.Second)},
+		inGap:  func() {},
+	}
+}
+
+func (s *stranded) step(name string) error {
+	if name == s.fails {
+		return errors.New(name + " failed")
+	}
+	s.steps = append(s.steps, name)
+	return nil
+}
+
+func (s *stranded) holder() (*state.Lock, error) {
+	if s.fails == "probe" {
+		return nil, errors.New("probe failed")
+	}
+	return s.lock, nil
+}
+
+func (s *stranded) Read() (*state.Snapshot, error) { return &state.Snapshot{State: s.stored}, nil }
+func (s *stranded) abandoned() bool                { return slices.Contains(s.steps, s.quitsAfter) }
+
+func (s *stranded) backUp(*state.Snapshot, []byte) (string, error) { return "backup", s.step("backup") }
+
+func (s *stranded) unlock(id string) error {
+	err := s.step("unlock-" + id)
+	if err == nil {
+		s.lock = nil
+	}
+	return err
+}
+
+func (s *stranded) pushPastLock(data []byte) error {
+	if s.needsID {
+		return errNeedsLockID
+	}
+	return s.write("push-past", data)
+}
+
+func (s *stranded) push(data []byte) error {
+	if s.inGap(); s.lock != nil {
+		return errors.New("it is locked")
+	}
+	return s.write("push", data)
+}
+
+// write refuses what `terraform state push` does.
+func (s *stranded) write(step string, data []byte) error {
+	next := plantest.Must(rules.ParseState(data))
+	if len(s.stored.Objects()) > 0 && next.Lineage != "" && (next.Lineage != s.stored.Lineage || next.Serial <= s.stored.Serial) {
+		return errors.New("it is not newer")
+	}
+	err := s.step(step)
+	if err == nil {
+		s.stored = next
+	}
+	return err
+}
+
+// leave writes the run's file, and returns its record.
+func (s *stranded) leave(t *testing.T) (rescuer, *Record) {
+	x := rescuer{s, workdir.Dir{Root: t.TempDir()}}
+	if s.file == "" {
+		return x, newRecord(s.run, nil)
+	}
+	writeErrored(t, x.dir, s.file)
+	return x, newRecord(s.run, []byte(s.file))
+}
+
+func writeErrored(t *testing.T, dir workdir.Dir, text string) {
+	if err := os.WriteFile(dir.Path(workdir.ErroredFile), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRescueOnlyWithProof(t *testing.T) {
+	const underLock, withoutLock = "backup push-past unlock-ours", "backup push"
+	stores := func(serial int, objects ...string) func(*stranded) {
+		return func(s *stranded) { s.stored = plantest.State(serial, objects...) }
+	}
+	colleagueWrites := func(s *stranded) { s.inGap = func() { stores(s.next(), "t.theirs")(s) } }
+	lockGone := func(s *stranded) { s.lock = nil }
+	needsID := func(s *stranded) { s.needsID = true }
+	uncounted := func(s *stranded) { s.run.Ahead = 0 }
+	fails := func(step string) func(*stranded) { return func(s *stranded) { s.fails = step } }
+	onlyLocked := func(s *stranded) { s.file, s.run.Unsaved = "", false }
+	firstState := func(s *stranded) {
+		s.stored, s.run.Before = nil, nil
+		s.file = strings.Replace(s.file, `"lineage": "`+plantest.State(1).Lineage, `"lineage": "`, 1)
+	}
+	type all = []func(*stranded)
+	for name, c := range map[string]struct {
+		changes all
+		steps   string
+		why     string
+	}{
+		"under its own lock":         {nil, underLock, ""},
+		"the lock's id is needed":    {all{needsID}, "backup unlock-ours push", ""},
+		"the lock is gone":           {all{lockGone}, withoutLock, ""},
+		"it never wrote":             {all{lockGone, uncounted, stores(5, "t.a v=unrefreshed")}, withoutLock, ""},
+		"uncounted saves, locked":    {all{uncounted}, underLock, ""},
+		"a first state":              {all{firstState, lockGone}, "push", ""},
+		"only the lock is left":      {all{onlyLocked}, "unlock-ours", ""},
+		"the last save had landed":   {all{stores(8, "t.a", "t.b", "t.c")}, "unlock-ours", ""},
+		"drift in the last write":    {all{stores(6, "t.a v=drifted", "t.b")}, underLock, ""},
+		"approved drift, no lock":    {all{stores(6, "t.a v=drifted", "t.b"), lockGone, (*stranded).approveA}, withoutLock, ""},
+		"uncounted saves, no lock":   {all{uncounted, lockGone}, "", "moved on"},
+		"one write since, no lock":   {all{lockGone, stores(7, "t.a", "t.b v=theirs")}, "", "moved on"},
+		"a destroy since, no lock":   {all{lockGone, stores(7)}, "", "moved on"},
+		"the count was too low":      {all{lockGone, stores(6, "t.a", "t.theirs")}, "", "t.theirs"},
+		"an update past the lock":    {all{stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
+		"a taint past the lock":      {all{stores(7, "t.a tainted", "t.b")}, "", "t.a"},
+		"the same create past it":    {all{stores(7, "t.a", "t.b", "t.c id=theirs")}, "", "t.c"},
+		"many writes past the lock":  {all{stores(8, "t.a", "t.b v=theirs")}, "", "moved on"},
+		"the state was deleted":      {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
+		"another lineage":            {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
+		"a later lock":               {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
+		"a later lock, and no file":  {all{onlyLocked, func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
+		"a lock that it let go of":   {all{func(s *stranded) { s.run.Locked = false }}, "", "not provably"},
+		"a plan's lock":              {all{func(s *stranded) { s.lock.Operation = "OperationTypePlan" }}, "", "not provably"},
+		"the holder is unknown":      {all{fails("probe")}, "", "probe failed"},
+		"no backup":                  {all{fails("backup")}, "", "cannot back up"},
+		"a refused push":             {all{fails("push-past")}, "backup", "cannot save"},
+		"a refused unlock":           {all{needsID, fails("unlock-ours")}, "backup", "cannot release"},
+		"a write in the gap":         {all{needsID, colleagueWrites}, "backup unlock-ours", "not newer"},
+		"a write in the gap, no id":  {all{lockGone, colleagueWrites}, "backup", "not newer"},
+		"two first states":           {all{firstState, lockGone, colleagueWrites}, "", "not newer"},
+		"the file was never written": {all{func(s *stranded) { s.file, s.run.Unwritten = "", true }}, "", "there is no"},
+		"the file is cut short":      {all{func(s *stranded) { s.file = s.file[:40] }}, "", "cut short"},
+		"a second interrupt":         {all{func(s *stranded) { s.quitsAfter = "backup" }}, "backup", "interrupted"},
+	} {
+		s := newStranded()
+		for _, change := range c.changes {
+			change(s)
+		}
+		x, record := s.leave(t)
+		_, err := x.rescue(record)
+		steps := strings.Join(s.steps, " ")
+		if steps != c.steps || (err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
+			t.Errorf("%s: got %q, %v; want %q, %q", name, steps, err, c.steps, c.why)
+		}
+		if kept := x.dir.ErroredState() != nil; kept != (s.file != "" && c.why != "") || record.Any() != (c.why != "") {
+			t.Errorf("%s: the file is kept: %t; left: %+v", name, kept, record.Leftover)
+		}
+		if err == nil && s.file != "" && len(differences(s.stored, plantest.Must(rules.ParseStateText(s.file)))) > 0 {
+			t.Errorf("%s: the backend has %s", name, s.stored.Bytes())
+		}
+	}
+}
+
+func (s *stranded) approveA() { s.run.Approved = []rules.Change{{Address: "t.a"}} }
+
+func (s *stranded) next() int {
+	if s.stored == nil {
+		return 1
+	}
+	return int(s.stored.Serial) + 1
+}
+
+func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
+	s := newStranded()
+	x, record := s.leave(t)
+	writeErrored(t, x.dir, plantest.StateText(9, "t.a", "t.b", "t.other"))
+	for _, r := range []*Record{record, nil} {
+		if _, err := x.rescue(r); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+			t.Errorf("got %v after %q", err, s.steps)
+		}
+	}
+}
+
+func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
+	s := newStranded()
+	s.run.Ahead, s.needsID, s.fails = 0, true, "push"
+	x, record := s.leave(t)
+	if _, err := x.rescue(record); err == nil || record.Locked {
+		t.Fatalf("got %v, and left %+v", err, record.Leftover)
+	}
+	s.fails = ""
+	if done, err := x.rescue(record); !done.Pushed {
+		t.Error(err)
+	}
+}
+
+func TestARecordIsForOneFileAndOnePlace(t *testing.T) {
+	s, dir, depot := newStranded(), workdir.Dir{Root: t.TempDir()}, state.Depot{t.TempDir()}
+	keeper := func(workspace, config string, env ...string) *Keeper {
+		return &Keeper{
+			Location: state.Location{Backend: "http", Workspace: workspace, Config: config},
+			tf:       &tfcli.Client{Options: tfcli.Options{Dir: dir, Env: env}}, store: &state.Store{Depot: depot},
+		}
+	}
+	s.file = plantest.StateText(8, "t.a id=a-secret")
+	s.run.Before = plantest.State(5, "t.a id=a-secret-too")
+	writeErrored(t, dir, s.file)
+	made := plantest.Must(keeper("default", `{"password": "old"}`).Remember(s.run))
+	if kept := string(plantest.Must(os.ReadFile(made.path))); strings.Contains(kept, "secret") {
+		t.Errorf("the record holds a value: %s", kept)
+	}
+	if r, err := keeper("default", `{"password": "new"}`).Recall(); r == nil || r.Written != 6 || !r.HeldAt.Equal(s.run.HeldAt) {
+		t.Errorf("with new credentials the record is %+v, %v", r, err)
+	}
+	for name, k := range map[string]*Keeper{
+		"workspace": keeper("other", ""), "setting": keeper("default", `{"lock_address": "x"}`),
+		"variable": keeper("default", "", "TF_HTTP_ADDRESS=x"),
+	} {
+		if plantest.Must(k.Recall()) != nil {
+			t.Errorf("the record counts with another %s", name)
+		}
+	}
+	writeErrored(t, dir, s.file+"\n")
+	if plantest.Must(keeper("default", "").Recall()) != nil {
+		t.Error("the record counts for another file")
+	}
+}
+
+// lockedOut is a Terraform that fails to get the lock, with this error.
+type lockedOut struct {
+	state.Terraform
+	stderr string
+}
+
+func (l lockedOut) AwaitLock(time.Duration) error {
+	return state.Held{Err: tfcli.Failure{Stderr: l.stderr}}
+}
+
+func TestALockThatEndsWithItsSessionIsNeverOurs(t *testing.T) {
+	store := &state.Store{Terraform: lockedOut{stderr: "Lock Info:\n  ID: abc\n  Who: " + state.Me()}}
+	for backend, described := range map[string]bool{"s3": true, "consul": false, "pg": false} {
+		lock, err := viaTerraform{&Keeper{Location: state.Location{Backend: backend}, store: store}}.holder()
+		if (lock != nil) != described || errors.Is(err, ErrUnproven) == described {
+			t.Errorf("%s: got %v, %v", backend, lock, err)
+		}
+	}
+}
+
+func TestTheLockIsGivenUpOnlyIfItIsWhatRefusedThePush(t *testing.T) {
+	for status, want := range map[string]bool{"409": true, "423": true, "403": false, "413": false, "500": false} {
+		if refusedForLock(tfcli.Failure{Stderr: "Failed to persist state: HTTP error: " + status + "\n"}) != want {
+			t.Errorf("status %s: want %t", status, want)
+		}
+	}
+}
+
+func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
+	tf := &tfcli.Client{Options: tfcli.Options{Dir: workdir.Dir{Root: t.TempDir()}, Supervisor: proc.NewSupervisor()}}
+	if _, err := Open(tf, cmdline.Flags{}.With("lock", "false"), &state.Scratch{}).Rescue(nil); err == nil {
+		t.Error("-lock=false did not stop the rescue")
+	}
+}
