@@ -135,10 +135,10 @@ func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome
 
 // finishByHand does what tfmend's messages say, and applies with plain Terraform.
 func (o onAWS) finishByHand(t *testing.T, failed harness.Result) (reason string) {
-	if !strings.Contains(failed.Messages(), "force-unlock") {
+	if !strings.Contains(failed.Messages(), "leaves the lock alone") {
 		t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
-	scenario{Project: o.Project, t: t}.runAsPrinted(strings.Join(listedCommands(failed), "\n")).WantCode(0)
+	scenario{Project: o.Project, t: t}.releaseNamedLock(failed)
 	o.Terraform("apply", "-auto-approve", sweptSize).WantCode(0)
 	return "nothing proves that the lock left behind is this run's"
 }

@@ -45,14 +45,13 @@ func startPostgres() (*Postgres, error) {
 	}
 	p, data := &Postgres{Port: ports[0], bin: filepath.Dir(server)}, filepath.Join(dir, "data")
 
-	// PostgreSQL does not run as root, so root runs it as nobody, from a copy that this user can read.
+	// PostgreSQL does not run as root, so root runs it as nobody.
 	var asUser []string
 	if os.Geteuid() == 0 {
 		const nobody = 65534
-		if err := errors.Join(os.CopyFS(dir, os.DirFS(filepath.Dir(p.bin))), os.Chown(dir, nobody, nobody)); err != nil {
+		if err := os.Chown(dir, nobody, nobody); err != nil {
 			return nil, err
 		}
-		p.bin = filepath.Join(dir, "bin")
 		asUser = []string{"setpriv", fmt.Sprint("--reuid=", nobody), fmt.Sprint("--regid=", nobody), "--clear-groups"}
 	}
 	command := func(program string, args ...string) []string {
