@@ -26,7 +26,7 @@ var ofRegistry = says(
 	`(pull|push)(ing)? (\w+ )?image|ErrImagePull|ImagePullBackOff|Error response from daemon|pull access denied`,
 	`OCI registry|oci://|registry login|failed to (fetch (anonymous|oauth) token|authorize:)|denied: Your authorization token`,
 	`(download|locat)(e|ing)? chart|valid chart repository|/index\.yaml|failed to fetch \S+\.tgz`,
-	`^(Failed to (download module|install provider|query available provider|resolve provider|retrieve available versions)|Error accessing remote module registry)`,
+	downloadHeading,
 )
 
 func (m message) renewalCannotHelp() bool {

@@ -15,6 +15,7 @@ var table = []*Rule{
 	&helmPending,
 	&identityChanged,
 	&defaultSecret,
+	&flakyDownload,
 	&providerUnconfigured,
 	&credentialExpiry,
 	&credentialSuspected,
