@@ -152,3 +152,40 @@ func TestTaintedSecurityGroupIsReplacedNotKept(t *testing.T) {
 		WantMessage("aws_security_group.closed", "replacing it")
 	wantEqual(t, "the replaced group is open", open(), false)
 }
+
+const vpcWithDefaults = `
+resource "aws_vpc" "main" {
+  cidr_block = "10.0.0.0/16"
+}
+
+resource "aws_route" "out" {
+  route_table_id         = aws_vpc.main.default_route_table_id
+  destination_cidr_block = "0.0.0.0/0"
+  gateway_id             = aws_internet_gateway.main.id
+}
+
+resource "aws_internet_gateway" "main" {
+  vpc_id = aws_vpc.main.id
+}
+
+output "group" {
+  value = aws_vpc.main.default_security_group_id
+}
+`
+
+// The provider hides that the last reads of a VPC were refused, and calls its create complete.
+func TestHalfReadVPCIsReadAgain(t *testing.T) {
+	t.Parallel()
+	setUp := func(saved bool) harness.Trial {
+		o := newOnAWS(t, vpcWithDefaults)
+		expire := func() { o.aws.ExpireAt(stack.Action("DescribeNetworkAcls")) }
+		if saved {
+			return o.savedTrial(expire)
+		}
+		return o.trial(expire, "-auto-approve")
+	}
+	want := setUp(false).Unbroken()
+	for _, saved := range []bool{true, false} {
+		setUp(saved).Mended().WantSame(want).WantMessage("1 of 3 approved changes are done")
+	}
+}

@@ -98,6 +98,9 @@ func TestAWSSessionEndsAtEveryRequest(t *testing.T) {
 	}
 }
 
+// unsetFlag is null in a kept parameter and false in a whole one. The provider reads the two alike.
+const unsetFlag = "aws_ssm_parameter.subnet.attributes.has_value_wo"
+
 // endSessionAt runs tfmend with one expiry, checks the result, and says how it ended.
 func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome) string {
 	o, trial := sweptTrial(t, saved)
@@ -119,16 +122,16 @@ func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome
 	switch {
 	case run.Code != 0:
 		reason := o.finishByHand(t, run.WantCode(1))
-		run.WantSame(want, "exit code")
+		run.WantSame(want, unsetFlag, "exit code")
 		return "exit 1: " + reason
 	case strings.Contains(run.Messages(), "replacing it"):
-		run.WantSame(want, "SecurityGroup").WantMessage("aws_security_group.app")
+		run.WantSame(want, unsetFlag, "SecurityGroup").WantMessage("aws_security_group.app")
 		return "exit 0: as an unbroken apply, but for the announced replacement of the security group"
 	case len(o.aws.Requests(stack.ExpiredAWS)) == 0:
 		run.WantSame(want)
 		return "exit 0: no request was refused"
 	default:
-		run.WantSame(want)
+		run.WantSame(want, unsetFlag)
 		return "exit 0: as an unbroken apply"
 	}
 }

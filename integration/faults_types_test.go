@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"tfmend/integration/internal/harness"
 	"tfmend/rules"
 )
@@ -55,6 +57,9 @@ type experiment struct {
 }
 
 func (e *experiment) address() string { return "module." + e.id + "." + e.name + ".it" }
+
+// completed reports whether the provider called the create complete.
+func (e *experiment) completed() bool { return !e.tainted && e.created != "null" }
 
 // refuses counts a request, and reports whether it finds the credentials ended.
 func (e *experiment) refuses(write bool) bool {
@@ -199,6 +204,17 @@ func (m *measurement) fault(e *experiment) string {
 	}), "; ")
 }
 
+// lacking names the attributes that an unbroken create fills in, and that e's left empty.
+func (m *measurement) lacking(e *experiment) (names []string) {
+	empty := func(value gjson.Result) bool { return slices.Contains([]string{"", "[]", "{}"}, value.String()) }
+	for name, value := range gjson.Parse(m.unbroken[0].created).Map() {
+		if !empty(value) && empty(gjson.Get(e.created, name)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // whyNotKeep gives the reason that a type is not safe to keep, or "" if it is.
 func (m *measurement) whyNotKeep() string {
 	tainted := slices.DeleteFunc(slices.Clone(m.cut), func(e *experiment) bool { return !e.tainted })
@@ -235,6 +251,10 @@ func wantTableAgrees(t *testing.T, measurements []*measurement) {
 		for _, e := range m.cut {
 			if keeps := listed.Keeps(e.created); e.tainted && keeps != (why == "") {
 				t.Errorf("%s, after request %d: the table keeps it: %t", m.name, e.allowed, keeps)
+			}
+			if lacks := m.lacking(e); listed.HalfRead(e.created) != (len(lacks) > 0) && e.completed() {
+				t.Errorf("%s is reported complete after request %d and lacks %q, which the table does not agree with",
+					m.name, e.allowed, lacks)
 			}
 			// The provider loses these whatever tfmend does, as it stores nothing to keep.
 			if fault := m.fault(e); !e.tainted && e.wrote && fault != "" {

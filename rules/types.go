@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tidwall/gjson"
 )
 
 // Type is what tfmend knows about a resource type. The zero value, that of an
@@ -20,6 +22,9 @@ type Type struct {
 	// Ready reports, from the object's attributes as JSON, whether what its create
 	// was waiting for has happened. It is nil if the create waits for nothing.
 	Ready func(attributes string) bool
+	// Lacks names attributes that stay empty if the last reads of a create are
+	// refused, though the provider then reports the create complete.
+	Lacks []string
 	// HoldsNoData is set if the object holds no data and does nothing by being
 	// made, so that a half-made one may be replaced without approval.
 	HoldsNoData bool
@@ -35,6 +40,11 @@ type Type struct {
 // Keeps reports whether a tainted object with these attributes is safe to keep.
 func (t Type) Keeps(attributes string) bool {
 	return t.Keep && (t.Unless == nil || !t.Unless(attributes))
+}
+
+// HalfRead reports whether an object with these attributes lacks one that its create should have read.
+func (t Type) HalfRead(attributes string) bool {
+	return slices.ContainsFunc(t.Lacks, func(name string) bool { return gjson.Get(attributes, name).String() == "" })
 }
 
 const helmRelease = "helm_release"

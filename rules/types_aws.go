@@ -58,7 +58,10 @@ func awsTypes() map[string]Type {
 		"aws_route_table":                either,
 		"aws_route_table_association":    either,
 		"aws_subnet":                     either,
-		"aws_vpc":                        either,
+
+		"aws_vpc": {Keep: true, HoldsNoData: true, Lacks: []string{
+			"default_network_acl_id", "default_route_table_id", "default_security_group_id", "main_route_table_id",
+		}},
 
 		// A kept one would differ from a whole one. A security group, for one, would allow all outgoing traffic.
 		"aws_ecs_task_definition": replace,

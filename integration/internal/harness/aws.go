@@ -141,8 +141,8 @@ func (a *AWS) Describe(r stack.AWSRequest) string {
 	return r.Service + " " + a.Mask(r.Action)
 }
 
-// awsID matches the end of an EC2 id, and the whole of an IAM id.
-var awsID = regexp.MustCompile(`\b([a-z]+-)(?:[0-9a-f]{17}|[0-9a-f]{8})\b|\bA[A-Z0-9]{19,20}\b`)
+// awsID matches the end of an EC2 id, with the digits that a route adds, and the whole of an IAM id.
+var awsID = regexp.MustCompile(`\b([a-z]+-)(?:[0-9a-f]{17}\d*|[0-9a-f]{8})\b|\bA[A-Z0-9]{19,20}\b`)
 
 // Mask hides the account, the gateway's address and the ids that moto makes up.
 // It leaves the names of sessions, which are alike in every test.

@@ -49,7 +49,8 @@ func PrintedBase(planned, stored *rules.State) *rules.State {
 // Unsure returns the addresses whose objects must be looked at before going on.
 func (l Ledger) Unsure(s *rules.State) []string {
 	return l.Where(func(i Item) bool {
-		return len(i.Deposing) > 0 || i.Status != Waiting && i.Status != Finished && (i.Deposed != "" || s.Find(i.Address) != nil)
+		return i.HalfRead || len(i.Deposing) > 0 ||
+			i.Status != Waiting && i.Status != Finished && (i.Deposed != "" || s.Find(i.Address) != nil)
 	})
 }
 
@@ -58,6 +59,12 @@ func (l Ledger) Unsure(s *rules.State) []string {
 func (l Ledger) TakeLook(base, stored, seen *rules.State) error {
 	for _, item := range l {
 		object, found := base.Find(item.Address), seen.Find(item.Address)
+		if item.HalfRead && found != nil && !halfRead(found) {
+			if err := l.checkUnused(item.Address, stored); err != nil {
+				return err
+			}
+			object.TakeValues(found)
+		}
 		if item.Status == Waiting || item.Status == Finished || item.Deposed != "" || object == nil || stored.Find(item.Address) == nil {
 			continue
 		}
@@ -78,6 +85,17 @@ func (l Ledger) TakeLook(base, stored, seen *rules.State) error {
 	for _, o := range base.Objects() {
 		if key := o.Deposed(); slices.Contains(was[o.Address()], key) && !slices.Contains(is[o.Address()], key) {
 			base.Remove(o)
+		}
+	}
+	return nil
+}
+
+// checkUnused fails if a finished change may have taken an empty value from the half-read object at address.
+func (l Ledger) checkUnused(address string, stored *rules.State) error {
+	for _, user := range l.With(Finished) {
+		if o := stored.Find(user); o != nil && o.DependsOn(address) {
+			return fmt.Errorf("%s was not read in full, so %s may have taken an empty value from it; plan again and review",
+				address, user)
 		}
 	}
 	return nil

@@ -37,6 +37,9 @@ type Item struct {
 	// MaybeDeposed is set for a delete at an address that had deposed objects. A
 	// -json run prints the delete of one under the address alone.
 	MaybeDeposed bool
+	// HalfRead is set for a finished create whose provider hid that its last reads
+	// were refused. The look reads the object again.
+	HalfRead bool
 }
 
 // Done reports whether nothing of the change is left to do.
@@ -68,6 +71,7 @@ func Reckon(approved []rules.Change, f Facts) (Ledger, error) {
 		case rules.Create, rules.Replace:
 			item.Deposing = slices.DeleteFunc(slices.Clone(is[c.Address]), func(key string) bool { return slices.Contains(was[c.Address], key) })
 			item.Status, err = f.ofCreate(c, len(item.Deposing) > 0)
+			item.HalfRead = err == nil && item.Status == Finished && halfRead(f.Now.Find(c.Address))
 		case rules.Update:
 			item.Status, err = f.ofUpdate(c)
 		default:
@@ -85,6 +89,8 @@ func Reckon(approved []rules.Change, f Facts) (Ledger, error) {
 	}
 	return ledger, nil
 }
+
+func halfRead(o *rules.Object) bool { return rules.TypeOf(o.Type()).HalfRead(o.Attribute("").Raw) }
 
 func deposedKeys(s *rules.State) map[string][]string {
 	keys := map[string][]string{}

@@ -187,6 +187,9 @@ func (c checker) checkState() error {
 		if now == nil && o.Deposed() != "" && slices.Contains(c.approved[o.Address()], rules.Delete) {
 			continue // the look found it gone
 		}
+		if steps.Created && now != nil && !now.Tainted() && rules.TypeOf(o.Type()).HalfRead(o.Attribute("").Raw) {
+			continue // the look has read the rest of it
+		}
 		if (!touched || finished) && (!now.SameValues(o) || now.Tainted() != o.Tainted()) {
 			return fmt.Errorf("its state does not hold %s as it is stored", o.Address())
 		}
