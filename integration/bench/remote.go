@@ -16,7 +16,7 @@ func remotePlan() {
 	p.Write("main.tf", `
 resource "terraform_data" "item" {
   count = 100
-  input = { for i in range(125) : "setting_${i}_key" => "some value of an ordinary length, in ${count.index}" }
+  input = { for i in range(80) : "setting_${i}_key" => "some value of an ordinary length, in ${count.index}" }
 }`)
 	p.Init()
 	p.Terraform("apply", "-auto-approve").WantCode(0)
