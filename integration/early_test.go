@@ -80,7 +80,8 @@ func TestEarlyPlanOnADamagedStateIsDropped(t *testing.T) {
 }
 
 func TestEarlyPlanAtWorkIsEndedGracefully(t *testing.T) {
-	inVariants(t, []variant{{terraform: stack.Terraform}, {terraform: stack.NewestTerraform}}, func(t *testing.T, s scenario) {
+	variants := []variant{{terraform: stack.Terraform}, {terraform: stack.NewestTerraform}}
+	inVariants(t, variants, func(t *testing.T, s scenario) {
 		s.Require(stack.External)
 		e := newEarlyPlan(s, damagedState(1))
 		e.Write("slow.tf", slowRead)
@@ -131,7 +132,8 @@ func TestEarlyPlanGetsOneInterrupt(t *testing.T) {
 		e := newEarlyPlan(s, damagedState(0))
 		e.Write("slow.tf", slowRead)
 		e.pullAfter("never")
-		for _, send := range []func(*harness.Process, syscall.Signal){(*harness.Process).Signal, (*harness.Process).SignalGroup} {
+		type sender func(*harness.Process, syscall.Signal)
+		for _, send := range []sender{(*harness.Process).Signal, (*harness.Process).SignalGroup} {
 			e.Remove("reading")
 			plan := e.Start(e.TfmendCommand("plan", "-input=false", "-out=saved"))
 			e.awaitFile("reading")
@@ -157,7 +159,8 @@ func TestPlanThatCannotBeDroppedWaitsForTheCheck(t *testing.T) {
 			`ln -s target link && "$0" plan -var=value=given -out=link`,
 		} {
 			e.backend.Store(damagedState(1))
-			r := e.Run(e.Command("sh", "-c", script, harness.Tfmend(t))).WantCode(0).WantOutput(`"given"`).WantMessage("null-identity")
+			r := e.Run(e.Command("sh", "-c", script, harness.Tfmend(t))).WantCode(0).
+				WantOutput(`"given"`).WantMessage("null-identity")
 			wantEqual(t, "plans in "+script, r.Calls.Count("plan"), 1)
 		}
 	})

@@ -22,11 +22,13 @@ func observe(s scenario, command string, rules ...string) harness.Result {
 	t, args := s.t, strings.Fields(command)
 	t.Helper()
 	// The record of what a run has left is kept all the same, as `mend rescue` needs it.
-	notes, list := t.TempDir(), "(cd "+s.Path("..")+" && find project home backups -type f ! -path '*/tfmend-leftovers/*' -exec cksum {} + 2>/dev/null | sort)"
+	notes, list := t.TempDir(), "(cd "+s.Path("..")+" && find project home backups -type f "+
+		"! -path '*/tfmend-leftovers/*' -exec cksum {} + 2>/dev/null | sort)"
 	files := func() string { return s.Run(s.Command("sh", "-c", list)).WantCode(0).Stdout }
 	real := harness.Path(t, s.terraform)
 	s.UseTerraform(s.WriteScript(notes+"/terraform", fmt.Sprintf(`[ "$1" = %s ] || exec %s "$@"
-%[3]s >%[4]s/before; %[2]s "$@"; code=$?; %[3]s >%[4]s/after; printf $code >%[4]s/code; exit $code`, args[0], real, list, notes)))
+%[3]s >%[4]s/before; %[2]s "$@"; code=$?; %[3]s >%[4]s/after; printf $code >%[4]s/code; exit $code`,
+		args[0], real, list, notes)))
 	defer s.UseTerraform(real)
 	s.Setenv("TFMEND_OBSERVE", "1")
 	defer s.Unsetenv("TFMEND_OBSERVE")
@@ -105,10 +107,25 @@ resource "terraform_data" "a" {
 		backend.Expire()
 		_ = os.WriteFile(s.Path("../expired"), nil, 0o644) // without it the apply times out
 	}()
-	observe(s, "apply -auto-approve", "state-not-saved", "credential-expiry").WantCode(1).WantMessage("would save", "mend rescue")
+	observe(s, "apply -auto-approve", "state-not-saved", "credential-expiry").WantCode(1).
+		WantMessage("would save", "mend rescue")
 	wantEqual(t, "errored.tfstate is left", s.Exists("errored.tfstate"), true)
 	wantEqual(t, "the lock is held", backend.Holder() != "", true)
 	wantEqual(t, "states stored", len(backend.Versions()), 0)
+}
+
+func TestObserveSuspectedExpiry(t *testing.T) {
+	s := newObserved(t)
+	s.Require(stack.External)
+	s.Write("answer", "HTTP 401: the session is invalid")
+	s.Write("main.tf", `
+resource "terraform_data" "first" {}
+data "external" "api" {
+  program    = ["sh", "-c", "cat answer >&2; exit 1"]
+  depends_on = [terraform_data.first]
+}`)
+	observe(s, "apply -auto-approve", "credential-suspected").WantCode(1).
+		WantMessage("would run TFMEND_REFRESH_COMMAND", "would resume the apply")
 }
 
 func TestObserveDefaultSecret(t *testing.T) {
@@ -122,14 +139,16 @@ resource "kubernetes_service_account" "runner" {
   }
   timeouts { create = "1s" }
 }`)
-	observe(s, "apply -auto-approve", "default-secret").WantCode(1).WantMessage("kubernetes_service_account.runner", "would resume")
+	observe(s, "apply -auto-approve", "default-secret").WantCode(1).
+		WantMessage("kubernetes_service_account.runner", "would resume")
 	wantEqual(t, "the account is tainted", s.State().Instances["kubernetes_service_account.runner"].Tainted(), true)
 }
 
 func TestObserveClusterChange(t *testing.T) {
 	m := newMove(t, stack.Terraform, configMap("settings", `"1"`, ""))
 	m.Setenv("TFMEND_CLUSTER_CHANGE", "stage")
-	observe(m.scenario, "apply -auto-approve -var=size=2", "provider-unconfigured").WantCode(1).WantMessage("would look for a cluster change")
+	observe(m.scenario, "apply -auto-approve -var=size=2", "provider-unconfigured").WantCode(1).
+		WantMessage("would look for a cluster change")
 	m.wantCluster(m.old, 1)
 }
 
@@ -141,7 +160,8 @@ func TestObserveTeamRule(t *testing.T) {
 	s.Setenv("CODER_WORKSPACE_TRANSITION", "start")
 	observe(s, "plan -out=saved").WantCode(0).WantSilence()
 	s.Setenv("TFMEND_REFRESH_EVERY", "10m")
-	observe(s, "apply saved", "busy").WantCode(1).WantMessage("now and every 10m", "terraform_data.busy", "would resume the apply")
+	observe(s, "apply saved", "busy").WantCode(1).
+		WantMessage("now and every 10m", "terraform_data.busy", "would resume the apply")
 	wantEqual(t, "runs", s.runs("busy"), 1)
 }
 

@@ -74,8 +74,9 @@ func TestRecordHasEachOutcome(t *testing.T) {
 		if len(runs) != 1 {
 			t.Fatalf("want one new line for %q, got %v", summary, runs)
 		}
-		wantEqual(t, "the run", fmt.Sprint(runs[0].Dir, " ", runs[0].Command, " ", runs[0].Exit, " ", runs[0].Outcome), summary)
-		wantEqual(t, "the events of "+summary, runs[0].Events, events)
+		run := runs[0]
+		wantEqual(t, "the run", fmt.Sprint(run.Dir, " ", run.Command, " ", run.Exit, " ", run.Outcome), summary)
+		wantEqual(t, "the events of "+summary, run.Events, events)
 	}
 	busy := func(action string) recordedEvent { return recordedEvent{"busy", "terraform_data.busy", action} }
 
@@ -87,7 +88,8 @@ func TestRecordHasEachOutcome(t *testing.T) {
 
 	s.Remove("busy.runs")
 	s.Setenv("TFMEND_RETRIES", "0")
-	s.Tfmend("apply", "-auto-approve", "-json", "-var=password="+secret, "-replace=terraform_data.busy").WantCode(1).WantStream()
+	s.Tfmend("apply", "-auto-approve", "-json", "-var=password="+secret, "-replace=terraform_data.busy").
+		WantCode(1).WantStream()
 	want("project apply 1 stopped")
 	s.Tfmend("plan", "-var=undeclared="+secret).WantCode(1).WantSilence()
 	want("project plan 1 failed")
@@ -203,13 +205,15 @@ func TestMendReport(t *testing.T) {
 	}
 
 	p.Write("torn", lines[0]+lines[1][:200]+lines[1]+lines[2]+`{"format":2,"outcome":{}}`+"\n{}\n"+lines[3]+lines[3][:20])
-	torn := p.Tfmend("mend", "report", "torn").WantCode(0).WantMessage("torn: passed over line 2 and 2 more", "line 4: written in the format")
+	torn := p.Tfmend("mend", "report", "torn").WantCode(0).
+		WantMessage("torn: passed over line 2 and 2 more", "line 4: written in the format")
 	wantEqual(t, "the report on a torn file", torn.Stdout, sampleReport)
 
 	wantEqual(t, "the JSON", p.Tfmend("mend", "report", "first", "-json", "first").WantCode(0).Stdout,
 		`{"runs": 2, "from": "2026-03-02T09:00:00Z", "to": "2026-03-02T09:00:00Z", `+
 			`"outcomes": {"healthy": 2, "mended": 0, "recovered": 0, "stopped": 0, "failed": 0}, "rules": [], "directories": `+
-			`[{"dir": "live/dev", "runs": 2, "outcomes": {"healthy": 2, "mended": 0, "recovered": 0, "stopped": 0, "failed": 0}}]}`+"\n")
+			`[{"dir": "live/dev", "runs": 2, `+
+			`"outcomes": {"healthy": 2, "mended": 0, "recovered": 0, "stopped": 0, "failed": 0}}]}`+"\n")
 
 	p.Write("odd", strings.Replace(lines[0], "live/dev", `a\tb\n\u001b[2J`, 1))
 	p.Tfmend("mend", "report", "odd").WantCode(0).WantOutput("a b [2J 1 1 0 0 0 0")

@@ -24,7 +24,8 @@ resource "terraform_data" "item" {
 	backend.Delay(100 * time.Millisecond)
 	terraform := harness.Path(bench, stack.Terraform)
 	p.Setenv("TFMEND_TERRAFORM", terraform)
-	c := measure(15, command(p, terraform, "plan", "-input=false"), command(p, harness.Tfmend(bench), "plan", "-input=false"))
+	plan := []string{"plan", "-input=false"}
+	c := measure(15, command(p, terraform, plan...), command(p, harness.Tfmend(bench), plan...))
 	atMost("a healthy plan on a remote state / plain Terraform", ratio(c[1].time, c[0].time), 1.10,
 		"%s against %s, %.1f MB", ms(c[1].time), ms(c[0].time), float64(size)/1e6)
 }

@@ -12,8 +12,9 @@ import (
 // reportMemory sums up records in which each run has a directory of its own, which is the worst case.
 func reportMemory() {
 	line := func(i int) string {
-		return fmt.Sprintf(`{"format":1,"time":"2026-03-01T08:30:00Z","dir":"builds/%07d","command":"apply","exit":0,"seconds":41.2,`+
-			`"outcome":"recovered","events":[{"rule":"failed-update","address":"helm_release.app","action":"restored"}]}`+"\n", i)
+		return fmt.Sprintf(`{"format":1,"time":"2026-03-01T08:30:00Z","dir":"builds/%07d","command":"apply",`+
+			`"exit":0,"seconds":41.2,"outcome":"recovered",`+
+			`"events":[{"rule":"failed-update","address":"helm_release.app","action":"restored"}]}`+"\n", i)
 	}
 	p := newProject()
 	var reports []func() *exec.Cmd

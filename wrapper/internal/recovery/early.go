@@ -14,7 +14,8 @@ import (
 // can be dropped without a trace.
 func mayStartEarly(job Job) bool {
 	flags, keeper := job.Command.Flags, job.Keeper
-	if job.Command.Name != "plan" || keeper.Err() != nil || keeper.Path != "" || keeper.Hosted() || !job.Rules.MendsUnasked() {
+	pulls := keeper.Err() == nil && keeper.Path == "" && !keeper.Hosted() && job.Rules.MendsUnasked()
+	if job.Command.Name != "plan" || !pulls {
 		return false
 	}
 	// A plan file can be taken back only if it is an ordinary file, and a held pipe serves one call at a time.
@@ -74,7 +75,7 @@ func (f flow) planEarly() (_ Attempt, kept bool, _ error) {
 	}
 	if isNewer(planOut(f.job), earlier) {
 		if err := os.Remove(f.job.Terraform.Dir.Path(f.job.Command.Flags.Value("out"))); err != nil {
-			return a, false, fmt.Errorf("cannot remove a plan that was made before the state was checked; do not apply it: %w", err)
+			return a, false, fmt.Errorf("cannot remove a plan made from an unchecked state; do not apply it: %w", err)
 		}
 	}
 	if err == nil && supervisor.Interrupted() && (!shown || !a.Failed()) {

@@ -13,7 +13,8 @@ const observed = "observed"
 func (d adviser) observed(a Attempt, step Step) {
 	d.report.Console.Release(false)
 	would := func(rule string, addresses []string, text string) {
-		d.report.Emit(report.Event{Addresses: addresses, Rule: rule, Action: observed, Text: "would " + text + " (" + rule + ")"})
+		text = "would " + text + " (" + rule + ")"
+		d.report.Emit(report.Event{Addresses: addresses, Rule: rule, Action: observed, Text: text})
 	}
 	if step.Renew {
 		would(a.ruleAsking(rules.Renewal), nil, "run TFMEND_REFRESH_COMMAND")
@@ -21,7 +22,8 @@ func (d adviser) observed(a Attempt, step Step) {
 	if step.Rescue {
 		would(rules.StateNotSaved, nil, "save any "+workdir.ErroredFile+" of this run's, and release its lock")
 	}
-	if failed := a.damage(nil).FailedUpdates(step.Remedy == Resume); len(failed) > 0 && d.rules.On(rules.FailedUpdate) && !d.keeper.Hosted() {
+	failed := a.damage(nil).FailedUpdates(step.Remedy == Resume)
+	if len(failed) > 0 && d.rules.On(rules.FailedUpdate) && !d.keeper.Hosted() {
 		would(rules.FailedUpdate, failed, "restore its state if that holds the failed update")
 	}
 	switch step.Remedy {
