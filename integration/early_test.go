@@ -27,13 +27,14 @@ func newEarlyPlan(s scenario, state string) earlyPlan {
 	return e
 }
 
-// pullAfter makes a pull wait for a file. A plan leaves the file "ended" when it has.
+// pullAfter makes a pull wait for a file. A plan leaves the file "ended" when it has,
+// unless it is the slow one, which must get its signals with no shell in between.
 func (e earlyPlan) pullAfter(file string) {
 	e.UseTerraform(e.WriteScript("../held/terraform", fmt.Sprintf(`case "$1 $2" in
 "state pull") until [ -e %s ]; do sleep 0.02; done ;;
-plan*) (while kill -0 $$; do sleep 0.02; done; touch ended) >/dev/null 2>&1 </dev/null & ;;
+plan*) [ -e slow.tf ] || { %[2]s "$@"; code=$?; trap '' INT TERM; touch ended; exit $code; } ;;
 esac
-exec %s "$@"`, file, harness.Path(e.t, e.terraform))))
+exec %[2]s "$@"`, file, harness.Path(e.t, e.terraform))))
 }
 
 // slowRead keeps the first plan at work, under the lock, until it is interrupted.
