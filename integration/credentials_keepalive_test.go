@@ -22,11 +22,15 @@ type keptAlive struct {
 
 func newKeptAlive(t *testing.T, config string) keptAlive {
 	o := keptAlive{newOnAWS(t, config), t}
+	o.keepAlive()
+	return o
+}
+
+func (o keptAlive) keepAlive() {
 	o.Setenv("TFMEND_REFRESH_COMMAND", "echo >>../refreshes; cat ../keys.json")
 	o.Setenv("TFMEND_REFRESH_EVERY", "100ms")
 	o.Write("../refreshes", "")
 	o.offer(o.aws.Session())
-	return o
 }
 
 // offer makes the refresh command print a session's keys, as `aws configure export-credentials` does.

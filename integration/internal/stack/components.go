@@ -24,6 +24,8 @@ const (
 	OpenTofu        Program = "opentofu-1.11.5/tofu"
 	Terragrunt      Program = "terragrunt-1.0.6/terragrunt"
 	HelmCLI         Program = "kubernetes-helm-3.19.0/helm"
+	AWSCLI          Program = "awscli-2.36.47/aws"
+	Vault           Program = "vault-1.21.4/vault"
 	Actionlint      Program = "actionlint-1.7.12/actionlint"
 
 	etcd      Program = "etcd-3.4.16/etcd"

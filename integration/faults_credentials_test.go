@@ -1,0 +1,173 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+func TestSilentRetryIsAnnounced(t *testing.T) {
+	t.Parallel()
+	o := newOnAWS(t, `resource "aws_vpc" "main" { cidr_block = "10.0.0.0/16" }`)
+	o.atDefaultRetries()
+	o.withS3State()
+	o.Terraform("plan", "-out=saved").WantCode(0)
+	o.Setenv("AWS_CREDENTIAL_EXPIRATION", time.Now().Add(20*time.Second).Format(time.RFC3339))
+	o.aws.ExpireAt(stack.Action("CreateVpc"))
+
+	apply := o.Start(o.TfmendCommand("apply", "saved"))
+	apply.Await("may now retry in silence")
+	apply.Await("Still creating")
+	apply.Signal(syscall.SIGINT)
+	result := apply.Wait().WantCode(1).WantApplies(1)
+	wantEqual(t, "notices", strings.Count(result.Messages(), "the AWS session ran out"), 1)
+	wantEqual(t, "the provider kept trying", len(o.aws.Requests(stack.Action("CreateVpc"))) > 2, true)
+	wantEqual(t, "the state is locked", o.aws.Locked(), false)
+	wantEqual(t, "errored.tfstate is left", o.Exists("errored.tfstate"), false)
+}
+
+func TestKeepAliveActsAsPlainTerraformDoes(t *testing.T) {
+	t.Parallel()
+	signOut := func(o keptAlive) {
+		for name := range o.aws.Session().Env() {
+			o.Unsetenv(name)
+		}
+	}
+	inProvider := func(o keptAlive, text string) {
+		o.Write("aws.tf", strings.Replace(o.Read("aws.tf"), "max_retries", text+"\nmax_retries", 1))
+	}
+	for name, c := range map[string]struct {
+		setUp func(keptAlive)
+		// refusal is empty if keys are served.
+		refusal string
+	}{
+		"a default profile in the config file": {func(o keptAlive) {
+			o.writeProfile("default")
+			o.Write(o.Home+"/.aws/config", o.Read(o.Home+"/.aws/credentials")+"region = "+stack.AWSRegion)
+			o.Write("aws.tf", strings.Replace(o.Read("aws.tf"), "region", "# region", 1))
+			o.Unsetenv("AWS_REGION")
+		}, ""},
+		"assume_role": {func(o keptAlive) {
+			newTokenService(o.t, o.onAWS)
+			inProvider(o, `assume_role { role_arn = "arn:aws:iam::123456789012:role/admin" }`)
+		}, ""},
+		"a default profile alone": {func(o keptAlive) {
+			o.writeProfile("default")
+			signOut(o)
+		}, "did not begin with keys"},
+		"AWS_PROFILE beside keys": {func(o keptAlive) {
+			o.writeProfile("own")
+			o.Setenv("AWS_PROFILE", "own")
+		}, "AWS_PROFILE is set"},
+		"AWS_PROFILE alone": {func(o keptAlive) {
+			o.writeProfile("own")
+			o.Setenv("AWS_PROFILE", "own")
+			signOut(o)
+		}, "AWS_PROFILE is set"},
+		"shared files of the provider's": {func(o keptAlive) {
+			o.writeProfile("default")
+			inProvider(o, fmt.Sprintf("shared_credentials_files = [%q]", o.Home+"/.aws/credentials"))
+		}, "asks for a profile"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := newKeptAlive(t, awsParameter)
+			c.setUp(o)
+			o.Terraform("apply", "-auto-approve").WantCode(0)
+			plain := o.actors(stack.Action("PutParameter"))
+			o.Write("main.tf", strings.Replace(awsParameter, `"a"`, `"b"`, 1))
+			result := o.Tfmend("apply", "-auto-approve").WantCode(0)
+			if c.refusal == "" {
+				result.WantSilence()
+			} else {
+				result.WantMessage("serves no AWS keys", c.refusal)
+			}
+			wantEqual(t, "writes", len(o.aws.Requests(stack.Action("PutParameter"))), 2)
+			wantEqual(t, "who acted", o.actors(stack.Action("PutParameter")), plain)
+		})
+	}
+}
+
+// Each version of the s3 backend finds its keys through another SDK, and a provisioner through a third.
+func TestKeepAliveServesEachBackendAndProvisioners(t *testing.T) {
+	t.Parallel()
+	for _, program := range []stack.Program{stack.OldestTerraform, stack.NewestTerraform, stack.OpenTofu} {
+		t.Run(program.Name(), func(t *testing.T) {
+			t.Parallel()
+			p := harness.New(t, program)
+			o := keptAlive{onAWS{p, p.AWS()}, t}
+			o.keepAlive()
+			o.Setenv("NO_PROXY", "127.0.0.1")
+			o.writeProfile("default")
+			o.Write("main.tf", fmt.Sprintf(`resource "terraform_data" "a" {
+  provisioner "local-exec" {
+    command = "'%[1]s' sns create-topic --name first && '%[1]s' sns create-topic --name second"
+  }
+}`, harness.Path(t, stack.AWSCLI)))
+			o.S3State(o.aws)
+			if program == stack.OldestTerraform {
+				o.Write("backend.tf", strings.NewReplacer(
+					"endpoints      = {", fmt.Sprintf("endpoint = %[1]q\nsts_endpoint = %[1]q\niam_endpoint = %[1]q\n#", o.aws.URL),
+					"use_lockfile", "# use_lockfile", "use_path_style", "force_path_style").Replace(o.Read("backend.tf")))
+			}
+			o.Init()
+			o.rotate(stack.Action("CreateTopic"))
+			o.Tfmend("apply", "-auto-approve").WantCode(0).WantApplies(1).WantSilence()
+			wantEqual(t, "refused requests", o.aws.Requests(stack.ExpiredAWS), nil)
+			wantEqual(t, "writes", o.aws.Landed(), map[string]int{"sns CreateTopic": 2})
+			wantEqual(t, "who acted", o.actors(stack.AnyAWS), []string{o.aws.Account + "/deploy"})
+		})
+	}
+}
+
+func TestDeadTokenIsRenewedFirstOnEachVersion(t *testing.T) {
+	t.Parallel()
+	testRenewedFirst(t, variant{terraform: stack.OldestTerraform}, stack.JWT, "")
+	testRenewedFirst(t, variant{terraform: stack.NewestTerraform}, stack.EKSToken, "KUBE_TOKEN")
+}
+
+func TestRenewingFirstKeepsTheChecksOfAResume(t *testing.T) {
+	t.Parallel()
+	deployed := func(t *testing.T) stalePlan {
+		t.Parallel()
+		p := newStalePlan(t, plainOutput, stack.JWT, stack.Kubernetes)
+		p.deploy()
+		return p
+	}
+	t.Run("a stale plan", func(t *testing.T) {
+		p := deployed(t)
+		p.savePlan("-var=value=new")
+		p.expire()
+		p.deploy("-var=value=newer")
+		p.mend("apply", "saved").WantCode(1).WantOutput("Saved plan is stale")
+		wantEqual(t, "the value in the cluster", p.k.Value("app"), "newer")
+	})
+	t.Run("another object under the same name", func(t *testing.T) {
+		p := deployed(t)
+		p.savePlan("-var=value=new")
+		p.expire()
+		p.k.Delete("configmaps", "app")
+		p.k.Create("configmaps", stack.Object{Metadata: stack.Metadata{Name: "app"}})
+		p.mend("apply", "saved").WantCode(1).WantApplies(0).WantMessage("not applying", "somewhere else")
+	})
+	t.Run("a change that stores the token", func(t *testing.T) {
+		p := deployed(t)
+		p.Write("more.tf", configMap("copy", "data.local_sensitive_file.token.content", ""))
+		p.savePlan()
+		p.expire()
+		p.mend("apply", "saved").WantCode(1).WantApplies(0).WantMessage("not applying", "reads a renewed value")
+	})
+	t.Run("a data source that gives the same token", func(t *testing.T) {
+		p := deployed(t)
+		p.savePlan("-var=value=new")
+		p.mend("apply", "saved").WantCode(0).WantMessage("still gives a token that has run out", "leaving it to Terraform")
+		wantEqual(t, "the value in the cluster", p.k.Value("app"), "new")
+	})
+}
