@@ -215,10 +215,13 @@ func TestRecipeForVault(t *testing.T) {
 	listener.Close()
 	r.Setenv("VAULT_ADDR", "http://"+address)
 	r.Setenv("VAULT_TOKEN", "root")
+	for name, value := range r.aws.NewSession(r.aws.Account, "deploy").Env() {
+		r.Setenv(name, value) // Vault's own session does not end
+	}
 	r.Start(r.Command(harness.Path(t, stack.Vault), "server", "-dev", "-dev-root-token-id=root", "-dev-listen-address="+address)).
 		Await("Development mode should NOT be used")
 	r.Run(r.Command("sh", "-ec", `vault secrets enable aws
-vault write aws/config/root access_key=vault secret_key=vault region="$AWS_REGION" \
+vault write aws/config/root region="$AWS_REGION" sts_region="$AWS_REGION" \
   sts_endpoint="$AWS_ENDPOINT_URL_STS" iam_endpoint="$AWS_ENDPOINT_URL"
 vault write aws/roles/deploy credential_type=assumed_role role_arns=arn:aws:iam::123456789012:role/deploy`)).WantCode(0)
 	r.signOut()
