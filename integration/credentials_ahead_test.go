@@ -104,7 +104,8 @@ func TestTokenThatDoesNoHarmStartsNoProcess(t *testing.T) {
 	p.Setenv("TFMEND_REFRESH_COMMAND", "echo >ran")
 	applyAlone := func() {
 		t.Helper()
-		wantEqual(t, "calls", p.mend("apply", "saved").WantCode(0).WantSilence().Calls, harness.Calls{{"apply", "saved"}})
+		wantEqual(t, "calls", p.mend("apply", "saved").WantCode(0).WantSilence().Calls,
+			harness.Calls{{"apply", "saved"}})
 		wantEqual(t, "the refresh command ran", p.Exists("ran"), false)
 	}
 	p.expire()
@@ -132,7 +133,8 @@ func TestDeadTokenThatAProviderWouldHide(t *testing.T) {
 	wantEqual(t, "what plain Terraform left running", p.k.Names("configmaps"), []string{"app"})
 	p.Write("terraform.tfstate", deployed)
 
-	p.mend("apply", "saved").WantCode(1).WantApplies(0).WantMessage("not applying", "var.token", "TFMEND_REFRESH_COMMAND")
+	p.mend("apply", "saved").WantCode(1).WantApplies(0).
+		WantMessage("not applying", "var.token", "TFMEND_REFRESH_COMMAND")
 	wantEqual(t, "the state", p.Read("terraform.tfstate"), deployed)
 
 	p.Setenv("TFMEND_REFRESH_COMMAND", refresh)
@@ -156,7 +158,8 @@ func TestDeadTokenThatIsNotRenewed(t *testing.T) {
 	p.Unsetenv("TFMEND_OBSERVE")
 	p.Remove("terraform.tfstate")
 	p.Setenv("TFMEND_REFRESH_COMMAND", "exit 3")
-	p.mend("apply", "saved").WantCode(1).WantApplies(1).WantMessage("cannot renew the token", "leaving it to Terraform").
+	p.mend("apply", "saved").WantCode(1).WantApplies(1).
+		WantMessage("cannot renew the token", "leaving it to Terraform").
 		WantOutput("Unauthorized")
 	wantEqual(t, "what was made", p.k.Names("configmaps"), nil)
 }

@@ -25,14 +25,16 @@ func TestDoctorChecksTheRefreshCommand(t *testing.T) {
 	doctor("hunter2-login --export").WantCode(1).WantOutput("a program that does not exist")
 	doctor("", "-refresh").WantCode(1).WantOutput("no TFMEND_REFRESH_COMMAND")
 
-	const keys = `echo >ran; echo '{"Version": 1, "AccessKeyId": "hunter2", "SecretAccessKey": "hunter2", "Expiration": "`
+	const keys = `echo >ran; echo '{"Version": 1, "AccessKeyId": "hunter2", "SecretAccessKey": "hunter2", ` +
+		`"Expiration": "`
 	doctor(keys + `2999-01-02T15:04:05Z"}'`).WantCode(0).WantOutput("mend doctor -refresh")
 	p.Setenv("TFMEND_OBSERVE", "1")
 	doctor(keys+`2999-01-02T15:04:05Z"}'`, "-refresh").WantCode(0).WantOutput("because TFMEND_OBSERVE")
 	wantEqual(t, "the command ran", p.Exists("ran"), false)
 
 	p.Unsetenv("TFMEND_OBSERVE")
-	doctor(keys+`2999-01-02T15:04:05Z"}'`, "-refresh").WantCode(0).WantOutput("printed AWS keys", "runs out at 2999-01-02")
+	doctor(keys+`2999-01-02T15:04:05Z"}'`, "-refresh").WantCode(0).
+		WantOutput("printed AWS keys", "runs out at 2999-01-02")
 	doctor(keys+`2001-01-02T15:04:05Z"}'`, "-refresh").WantCode(1).WantOutput("ran out at 2001-01-02")
 	doctor("echo hunter2", "-refresh").WantCode(1).WantOutput("not KEY=value")
 	doctor("echo hunter2 >&2; false", "-refresh").WantCode(1).WantOutput("TFMEND_REFRESH_COMMAND failed")

@@ -172,7 +172,8 @@ func TestKeepAliveKeepsATokenFileFresh(t *testing.T) {
 	p := harness.New(t, stack.Terraform)
 	k := p.Cluster()
 	p.Connect(k, stack.Kubernetes)
-	p.Write("providers.tf", strings.Replace(p.Read("providers.tf"), "filename", "depends_on = [terraform_data.slow]\nfilename", 1))
+	p.Write("providers.tf", strings.Replace(p.Read("providers.tf"), "filename",
+		"depends_on = [terraform_data.slow]\nfilename", 1))
 	p.Write("main.tf", configMap("app", `"a"`, "")+`
 resource "terraform_data" "slow" {
   triggers_replace = timestamp()

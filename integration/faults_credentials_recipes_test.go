@@ -56,14 +56,17 @@ func (s *tokenService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"value": %q}`, idToken)
 	case r.URL.Path == "/federation/credentials" && r.Header.Get("X-Amz-Sso_bearer_token") == ssoToken:
 		session, end := s.issue(r.FormValue("role_name"))
-		fmt.Fprintf(w, `{"roleCredentials": {"accessKeyId": %q, "secretAccessKey": %q, "sessionToken": %q, "expiration": %d}}`,
+		fmt.Fprintf(w, `{"roleCredentials": {"accessKeyId": %q, "secretAccessKey": %q, "sessionToken": %q, `+
+			`"expiration": %d}}`,
 			session.AccessKeyID, session.SecretAccessKey, session.Token, end.UnixMilli())
 	case action == "AssumeRole" || action == "AssumeRoleWithWebIdentity" && r.FormValue("WebIdentityToken") == idToken:
 		session, end := s.issue(filepath.Base(r.FormValue("RoleArn")))
 		fmt.Fprintf(w, "<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>%s</AccessKeyId>"+
-			"<SecretAccessKey>%s</SecretAccessKey><SessionToken>%s</SessionToken><Expiration>%s</Expiration></Credentials>"+
+			"<SecretAccessKey>%s</SecretAccessKey><SessionToken>%s</SessionToken>"+
+			"<Expiration>%s</Expiration></Credentials>"+
 			"<AssumedRoleUser><Arn>%s</Arn></AssumedRoleUser></%[1]sResult></%[1]sResponse>",
-			action, session.AccessKeyID, session.SecretAccessKey, session.Token, end.UTC().Format(time.RFC3339), session.ARN())
+			action, session.AccessKeyID, session.SecretAccessKey, session.Token, end.UTC().Format(time.RFC3339),
+			session.ARN())
 	case action == "GetCallerIdentity":
 		gateway, _ := url.Parse(s.o.aws.URL) // it is a test server's
 		(&httputil.ReverseProxy{Rewrite: func(p *httputil.ProxyRequest) {
@@ -95,7 +98,8 @@ func (s *tokenService) sessions() []stack.AWSSession {
 func (s *tokenService) endSessionsMidApply(t *testing.T, await int) {
 	s.o.aws.After(stack.NthAWS(1, stack.Action("PutParameter")), func() {
 		old := s.sessions()
-		for deadline := time.Now().Add(3 * time.Minute); len(s.sessions()) < len(old)+await; time.Sleep(20 * time.Millisecond) {
+		deadline := time.Now().Add(3 * time.Minute)
+		for ; len(s.sessions()) < len(old)+await; time.Sleep(20 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Error("no new session was started")
 				return
@@ -218,7 +222,8 @@ func TestRecipeForVault(t *testing.T) {
 	for name, value := range r.aws.NewSession(r.aws.Account, "deploy").Env() {
 		r.Setenv(name, value) // Vault's own session does not end
 	}
-	r.Start(r.Command(harness.Path(t, stack.Vault), "server", "-dev", "-dev-root-token-id=root", "-dev-listen-address="+address)).
+	r.Start(r.Command(harness.Path(t, stack.Vault), "server", "-dev", "-dev-root-token-id=root",
+		"-dev-listen-address="+address)).
 		Await("Development mode should NOT be used")
 	r.Run(r.Command("sh", "-ec", `vault secrets enable aws
 vault write aws/config/root region="$AWS_REGION" sts_region="$AWS_REGION" \

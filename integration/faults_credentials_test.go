@@ -114,8 +114,10 @@ func TestKeepAliveServesEachBackendAndProvisioners(t *testing.T) {
 			o.S3State(o.aws)
 			if program == stack.OldestTerraform {
 				o.Write("backend.tf", strings.NewReplacer(
-					"endpoints      = {", fmt.Sprintf("endpoint = %[1]q\nsts_endpoint = %[1]q\niam_endpoint = %[1]q\n#", o.aws.URL),
-					"use_lockfile", "# use_lockfile", "use_path_style", "force_path_style").Replace(o.Read("backend.tf")))
+					"endpoints      = {",
+					fmt.Sprintf("endpoint = %[1]q\nsts_endpoint = %[1]q\niam_endpoint = %[1]q\n#", o.aws.URL),
+					"use_lockfile", "# use_lockfile", "use_path_style",
+					"force_path_style").Replace(o.Read("backend.tf")))
 			}
 			o.Init()
 			o.rotate(stack.Action("CreateTopic"))
@@ -167,7 +169,8 @@ func TestRenewingFirstKeepsTheChecksOfAResume(t *testing.T) {
 	t.Run("a data source that gives the same token", func(t *testing.T) {
 		p := deployed(t)
 		p.savePlan("-var=value=new")
-		p.mend("apply", "saved").WantCode(0).WantMessage("still gives a token that has run out", "leaving it to Terraform")
+		p.mend("apply", "saved").WantCode(0).WantMessage("still gives a token that has run out",
+			"leaving it to Terraform")
 		wantEqual(t, "the value in the cluster", p.k.Value("app"), "new")
 	})
 }

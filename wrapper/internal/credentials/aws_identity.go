@@ -104,7 +104,7 @@ func (s sts) request(ctx context.Context, keys awsKeys, now time.Time) (*http.Re
 		mac.Write([]byte(part))
 		signature = mac.Sum(nil)
 	}
-	r.Header.Set("Authorization",
-		fmt.Sprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%x", keys.id, scope, signed, signature))
+	r.Header.Set("Authorization", fmt.Sprintf("AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%x",
+		keys.id, scope, signed, signature))
 	return r, nil
 }

@@ -14,12 +14,14 @@ import (
 // The signatures are those that botocore 1.43 makes for the same requests.
 func TestSignature(t *testing.T) {
 	for _, c := range []struct{ endpoint, token, want string }{
-		{"https://sts.eu-west-1.amazonaws.com", "session/token+=", "content-type;host;x-amz-date;x-amz-security-token, " +
-			"Signature=cd911e378bd1fa1e8e67192c961cc75bef592a35fc1b5c903d33b8d93a0f74af"},
+		{"https://sts.eu-west-1.amazonaws.com", "session/token+=",
+			"content-type;host;x-amz-date;x-amz-security-token, " +
+				"Signature=cd911e378bd1fa1e8e67192c961cc75bef592a35fc1b5c903d33b8d93a0f74af"},
 		{"http://127.0.0.1:4566/sts", "", "content-type;host;x-amz-date, " +
 			"Signature=f1a6c96fbd2b016218ff0d284655dcf46bf85cc371d35a2fe3fe28a6a1bb4314"},
 	} {
-		keys, now := awsKeys{id: "ASIAEXAMPLE", secret: "secret", token: c.token}, time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)
+		keys, now := awsKeys{id: "ASIAEXAMPLE", secret: "secret", token: c.token},
+			time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)
 		r, err := sts{c.endpoint, "eu-west-1"}.request(t.Context(), keys, now) // it is not sent
 		if err != nil {
 			t.Fatal(err)
@@ -91,7 +93,8 @@ func TestProfileUser(t *testing.T) {
 		`resource "aws_instance" "a" { iam_instance_profile = "a" }`:            false,
 		`variable "a" { description = "Used in place of AWS_PROFILE, if set" }`: false,
 	} {
-		if got := ProfileUser(workdir.Sources{"a": {"main.tf": []byte(text)}}, ""); (got == "main.tf of module a") != asks {
+		if got := ProfileUser(workdir.Sources{"a": {"main.tf": []byte(text)}},
+			""); (got == "main.tf of module a") != asks {
 			t.Errorf("%s gives %q", text, got)
 		}
 	}
@@ -104,7 +107,8 @@ func TestProfileUser(t *testing.T) {
 
 func TestNextRefresh(t *testing.T) {
 	for left, want := range map[time.Duration]time.Duration{
-		time.Hour: 10 * time.Minute, 8 * time.Minute: 4 * time.Minute, time.Second: 30 * time.Second, -1: 10 * time.Minute,
+		time.Hour: 10 * time.Minute, 8 * time.Minute: 4 * time.Minute, time.Second: 30 * time.Second,
+		-1: 10 * time.Minute,
 	} {
 		if got := nextRefresh(10*time.Minute, left); got != want {
 			t.Errorf("keys with %s left wait %s, want %s", left, got, want)

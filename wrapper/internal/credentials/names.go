@@ -10,8 +10,8 @@ var (
 	// These have such a word in them, and name a place or a setting.
 	otherName = lazy.Regexp(`(?i)^secret_(suffix|name)$|_(url|endpoint)$|^(default|ignore|skip)_`)
 	placeName = lazy.Regexp(
-		`(?i)^(host|server|address|url|region|zone|project|tenant_id|subscription_id|account_id|cluster_ca_certificate)$`,
-		`(?i)^(endpoints?|base_url|api_url|server_addr)$`,
+		`(?i)^(host|server|address|url|region|zone|project|tenant_id|subscription_id|account_id)$`,
+		`(?i)^(endpoints?|base_url|api_url|server_addr|cluster_ca_certificate)$`,
 	)
 )
 
@@ -31,5 +31,6 @@ func Named(path ...string) bool {
 
 // NamesPlace reports whether a provider's argument says which account, host or region it works in.
 func NamesPlace(path ...string) bool {
-	return len(path) > 0 && !otherName().MatchString(path[0]) && !Named(path...) && placeName().MatchString(path[len(path)-1])
+	return len(path) > 0 && !otherName().MatchString(path[0]) && !Named(path...) &&
+		placeName().MatchString(path[len(path)-1])
 }

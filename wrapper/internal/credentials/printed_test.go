@@ -8,13 +8,16 @@ import (
 )
 
 func TestParseAssignments(t *testing.T) {
-	got, err := parsePrinted("\ufeff# comment\r\n\r\nexport A=x=y$z\r\n  B=\"two words\" # note\nC='$a\\b'\nTF_VAR_my-name=\nD=\"\"")
+	got, err := parsePrinted("\ufeff# comment\r\n\r\nexport A=x=y$z\r\n  B=\"two words\" # note\n" +
+		"C='$a\\b'\nTF_VAR_my-name=\nD=\"\"")
 	want := map[string]string{"A": "x=y$z", "B": "two words", "C": `$a\b`, "TF_VAR_my-name": "", "D": ""}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
-	for _, text := range []string{"secret", `{"key": "secret"}`, `A="secret`, `A="x" secret`, "=secret", "A=secret\x00"} {
-		if _, err := parsePrinted("OK=1\n" + text); err == nil || !strings.Contains(err.Error(), "line 2") || strings.Contains(err.Error(), "secret") {
+	for _, text := range []string{"secret", `{"key": "secret"}`, `A="secret`, `A="x" secret`, "=secret",
+		"A=secret\x00"} {
+		if _, err := parsePrinted("OK=1\n" + text); err == nil || !strings.Contains(err.Error(), "line 2") ||
+			strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}
@@ -24,7 +27,7 @@ func TestParseProcessJSON(t *testing.T) {
 	const keys = `"Version": 1, "AccessKeyId": "id", "SecretAccessKey": "hunter2"`
 	for text, want := range map[string]map[string]string{
 		"{" + keys + `, "SessionToken": null}`: {awsKeyID: "id", awsSecret: "hunter2"},
-		"\ufeff\r\n{\r\n" + keys + `, "SessionToken": "t", "Expiration": "2030-01-02T15:04:05+00:00", "AccountId": "1"}`: {
+		"\ufeff\r\n{\r\n" + keys + `, "SessionToken": "t", "Expiration": "2030-01-02T15:04:05+00:00", "A": 1}`: {
 			awsKeyID: "id", awsSecret: "hunter2", awsToken: "t", awsExpiration: "2030-01-02T15:04:05+00:00",
 		},
 	} {

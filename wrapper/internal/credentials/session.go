@@ -89,7 +89,8 @@ func (s *Session) Renew(ctx context.Context, env cmdline.Env) (printed, next cmd
 
 // adopt makes keys the session's, unless the run's identity is known and they cannot be shown to have it.
 func (s *Session) adopt(ctx context.Context, keys awsKeys) error {
-	if old := s.current(); s.identity != "" && (keys.id != old.id || keys.secret != old.secret || keys.token != old.token) {
+	old := s.current()
+	if s.identity != "" && (keys.id != old.id || keys.secret != old.secret || keys.token != old.token) {
 		identity, err := s.sts.identify(ctx, keys)
 		if err != nil {
 			return fmt.Errorf("cannot tell whose AWS keys TFMEND_REFRESH_COMMAND printed: %w", err)

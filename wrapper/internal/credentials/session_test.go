@@ -29,7 +29,8 @@ func newRig(t *testing.T, every time.Duration) rig {
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id := regexp.MustCompile(`Credential=(\w+)\.(\w+)\.(\w+)/`).FindStringSubmatch(r.Header.Get("Authorization"))
 		if id == nil {
-			http.Error(w, "<E><Error><Code>ExpiredToken</Code><Message>hunter2</Message></Error></E>", http.StatusForbidden)
+			http.Error(w, "<E><Error><Code>ExpiredToken</Code><Message>hunter2</Message></Error></E>",
+				http.StatusForbidden)
 			return
 		}
 		fmt.Fprintf(w, "<R><GetCallerIdentityResult><Arn>arn:aws:sts::%s:assumed-role/%s/%s</Arn>"+
@@ -149,7 +150,8 @@ func TestOnlyTheRunsIdentityIsServed(t *testing.T) {
 	r.awaitRefresh()
 	r.wantServed(env, "1.deploy.fourth")
 	r.Stop()
-	if own, err := os.ReadFile(filepath.Join(r.Dir, "env")); err != nil || strings.Contains(string(own), "AWS_CONTAINER") {
+	if own, err := os.ReadFile(filepath.Join(r.Dir, "env")); err != nil ||
+		strings.Contains(string(own), "AWS_CONTAINER") {
 		t.Errorf("the refresh command was pointed at the server (%v)", err)
 	}
 }
@@ -219,10 +221,12 @@ func TestCheck(t *testing.T) {
 		"echo >ran": fine, `"./my script" | cat`: fine, "A=1 cat x": fine, "if true; then echo >ran; fi": fine,
 		"(echo >ran)": fine, "{ echo >ran; }": fine, `"$(echo >ran)"`: fine, "a=$(cat x y) && echo": fine,
 		"# note\necho": fine, "~/bin/x": fine, "set -e\necho": fine, "2>/dev/null cat x": fine,
-		"hunter2 --flag": missing, "A=1 hunter2 >x": missing, "./hunter2": missing, "./notes": missing, "hunter2;": missing,
+		"hunter2 --flag": missing, "A=1 hunter2 >x": missing, "./hunter2": missing, "./notes": missing,
+		"hunter2;":      missing,
 		`echo "hunter2`: syntax, "if hunter2": syntax,
 	} {
-		got := fmt.Sprint(Refresher{Command: command, Dir: dir}.Check(t.Context(), cmdline.Env{"PATH=" + os.Getenv("PATH")}))
+		got := fmt.Sprint(Refresher{Command: command, Dir: dir}.Check(t.Context(),
+			cmdline.Env{"PATH=" + os.Getenv("PATH")}))
 		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q gives %s, want %s", command, got, want)
 		}

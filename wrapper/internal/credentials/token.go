@@ -40,7 +40,8 @@ func TokenExpiry(token string) (time.Time, bool) {
 		Exp float64 `json:"exp"`
 	}
 	if !strings.HasPrefix(token, jwtPrefix) || strings.Count(token, ".") != 2 ||
-		json.Unmarshal(decode(strings.Split(token, ".")[1]), &claims) != nil || claims.Exp <= 0 || claims.Exp > lastSecond {
+		json.Unmarshal(decode(strings.Split(token, ".")[1]), &claims) != nil || claims.Exp <= 0 ||
+		claims.Exp > lastSecond {
 		return time.Time{}, false
 	}
 	return time.Unix(int64(claims.Exp), 0).UTC(), true

@@ -138,5 +138,6 @@ func (f flow) renewedLaunch(given launch, d doomed) (launch, error) {
 }
 
 func notRenewed(t deadToken) error {
-	return fmt.Errorf("%s still gives a token that has run out; set TFMEND_REFRESH_COMMAND to a command that renews it", t.name)
+	return fmt.Errorf("%s still gives a token that has run out; "+
+		"set TFMEND_REFRESH_COMMAND to a command that renews it", t.name)
 }
