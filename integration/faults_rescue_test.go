@@ -70,15 +70,6 @@ func (o onBackend) holdPush() {
 exec '%s' "$@"`, harness.Path(o.t, o.terraform))))
 }
 
-func (o onBackend) awaitFile(name string) {
-	o.t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !o.Exists(name); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			o.t.Fatalf("%s did not appear", name)
-		}
-	}
-}
-
 // A race is a long apply that has just lost its backend, and a colleague.
 type race struct {
 	onBackend

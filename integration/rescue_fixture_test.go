@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"tfmend/integration/internal/harness"
 	"tfmend/integration/internal/stack"
@@ -70,6 +71,15 @@ func (o onBackend) applyUntilPaused(args ...string) *harness.Process {
 	apply := o.Start(o.TfmendCommand(append([]string{"apply", "-auto-approve"}, args...)...))
 	apply.Await("paused")
 	return apply
+}
+
+func (o onBackend) awaitFile(name string) {
+	o.t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !o.Exists(name); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			o.t.Fatalf("%s did not appear", name)
+		}
+	}
 }
 
 // strand runs an apply of pausedStep("once") that loses its backend and cannot renew. Then it signs in.

@@ -94,6 +94,34 @@ func TestRescueWhereTheBackendNeedsTheLocksID(t *testing.T) {
 	wantEqual(t, "runs of the step", o.runs("once"), 1)
 }
 
+func TestOnlyASecondInterruptEndsARescue(t *testing.T) {
+	t.Parallel()
+	for _, interrupts := range []int{1, 2} {
+		o := newOnBackend(t, stack.Terraform, onHTTP, pausedStep("once"))
+		// The command notes each of its starts, and waits.
+		o.Setenv("TFMEND_REFRESH_COMMAND", "if [ -e 1 ]; then : >2; else : >1; fi; until [ -e go ]; do sleep 0.05; done; "+o.renew)
+		o.Setenv("TFMEND_REFRESH_TIMEOUT", "5m")
+		apply := o.applyUntilPaused()
+		o.expire()
+		o.Write("once.go", "")
+		o.awaitFile("1")
+		apply.Signal(syscall.SIGINT)
+		o.awaitFile("2")
+
+		if interrupts == 1 {
+			o.Write("go", "")
+			apply.Wait().WantCode(1).WantApplies(1).WantMessage("interrupt again", "pushed errored.tfstate")
+		} else {
+			apply.Signal(syscall.SIGINT)
+			stopped := apply.Wait().WantCode(1).WantMessage("terraform mend rescue")
+			wantEqual(t, "calls to Terraform: a pull and the apply", len(stopped.Calls), 2)
+			o.signIn()
+			o.Tfmend("mend", "rescue", "-auto-approve").WantCode(0)
+		}
+		o.wantRescued("terraform_data.once")
+	}
+}
+
 func TestRescueWithNoRefreshCommand(t *testing.T) {
 	t.Parallel()
 	var aws *harness.AWS

@@ -15,7 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -96,11 +96,21 @@ func (s *AzureState) serve(w http.ResponseWriter, r *http.Request) {
 	if query.Get("se") != time.Unix(s.expiry.Load(), 0).UTC().Format(time.RFC3339) {
 		maps.Copy(query, s.server.SAS(time.Now().Add(-time.Minute)))
 	}
-	(&httputil.ReverseProxy{Rewrite: func(p *httputil.ProxyRequest) {
-		to := p.Out.URL
-		to.Scheme, to.Host, p.Out.Host = "http", s.server.Host, s.server.Host
-		to.Path, to.RawPath, to.RawQuery = "/"+stack.AzureAccount+to.Path, "", query.Encode()
-	}}).ServeHTTP(w, r)
+	out := r.Clone(r.Context())
+	out.Host, out.RequestURI = s.server.Host, ""
+	out.URL = &url.URL{Scheme: "http", Host: s.server.Host, Path: "/" + stack.AzureAccount + r.URL.Path, RawQuery: query.Encode()}
+	resp, err := http.DefaultTransport.RoundTrip(out)
+	if err != nil {
+		w.WriteHeader(http.StatusBadGateway)
+		return
+	}
+	defer resp.Body.Close()
+	// The answer is passed on whole. A refused HEAD has its reason only in the status line, which Go's server would replace.
+	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		defer conn.Close()
+		resp.Close = true
+		_ = resp.Write(conn) // a client that hangs up needs no answer
+	}
 }
 
 // tunnel is a proxy that connects the storage account's name to the gateway, and refuses all else.

@@ -27,6 +27,9 @@ func (t *Transcript) readText(line []byte) {
 		t.readSummary(Uncoloured(line))
 	case line[0] == 'I' && bytes.HasPrefix(line, []byte("Interrupt received")):
 		t.Interrupted = true
+	case line[0] == 'D' && bytes.HasPrefix(line, []byte("Do you ")):
+		// A plan may name no resource, and its prompt may stay open until someone else has the lock.
+		t.sawWork()
 	case line[0] == 'A' && bytes.HasPrefix(line, []byte("Action started")):
 		t.Progress.AnnounceUnknown()
 	case t.mayBeStep(line):

@@ -32,7 +32,7 @@ func TestProgressIsReadOnlyFromTerraformsOwnLines(t *testing.T) {
 }
 
 func TestRefreshingCountsAsWorkButNotAsChange(t *testing.T) {
-	for _, line := range []string{"a.b: Refreshing state... [id=1]", `data.a.b["k"]: Reading...`} {
+	for _, line := range []string{"a.b: Refreshing state... [id=1]", `data.a.b["k"]: Reading...`, "Do you want to perform these actions?"} {
 		if read := readAll(line); read.Working.IsZero() || read.Progress.Began() {
 			t.Errorf("%q gives %+v", line, read)
 		}

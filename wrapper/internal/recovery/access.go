@@ -33,7 +33,23 @@ func (c *access) renew(a Attempt) error {
 	c.report.Emit(report.Event{
 		Addresses: a.asking(rules.Renewal), Rule: rule, Action: "renewed", Text: cause + "; running TFMEND_REFRESH_COMMAND",
 	})
+	if a.Leftover.Any() {
+		return c.despiteInterrupt(c.refresh)
+	}
 	return c.refresh()
+}
+
+// despiteInterrupt takes a step of a rescue, and takes it again if a first interrupt has cut it short.
+// Only a second interrupt ends a rescue.
+func (c *access) despiteInterrupt(step func() error) error {
+	supervisor := c.tf.Supervisor
+	calm := !supervisor.Interrupted()
+	err := step()
+	if err != nil && calm && supervisor.Interrupted() && !supervisor.Abandoned() {
+		c.report.Announce("still saving the state and releasing its lock; interrupt again to stop at once")
+		err = step()
+	}
+	return err
 }
 
 // refresh is renew without the announcement.
@@ -85,18 +101,14 @@ func (c *access) rescue(left repair.Leftover, record *repair.Record) (repair.Lef
 	if record == nil {
 		return left, errors.New("cannot tell which backend the run worked on")
 	}
-	supervisor, onlyLocked := c.tf.Supervisor, !record.Unsaved
-	for {
-		calm := !supervisor.Interrupted()
-		done, err := c.keeper.Rescue(record)
+	var done repair.Rescued
+	err := c.despiteInterrupt(func() (err error) {
+		done, err = c.keeper.Rescue(record)
 		c.report.Rescued(report.Rescue(done))
-		switch {
-		case err != nil && calm && supervisor.Interrupted() && !supervisor.Abandoned():
-			// A first interrupt may have cut one of the rescue's calls short. Only a second one ends the rescue.
-		case err == nil && onlyLocked && done.Released == "":
-			return record.Leftover, errors.New("this run had lost the state lock, so someone else may have written since")
-		default:
-			return record.Leftover, err
-		}
+		return err
+	})
+	if err == nil && !left.Unsaved && done.Released == "" {
+		err = errors.New("this run had lost the state lock, so someone else may have written since")
 	}
+	return record.Leftover, err
 }

@@ -68,8 +68,10 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 		return Stop, proc.ErrInterrupted
 	case a.Retry > 0 && a.Retry >= s.Retries:
 		return Stop, retriesSpent{s.Retries}
-	case a.Leftover.Any() && (!s.MayRescue || !a.backendExpired()):
+	case a.Leftover.Any() && !s.MayRescue:
 		return Stop, nil
+	case a.Leftover.Any() && !a.backendExpired():
+		return Stop, errors.New("nothing shows that it was expired credentials that cut the run off from its backend")
 	case a.Retry == 0 && a.Asks(rules.Staging):
 		return Stage, nil
 	case forbidding >= 0 && slices.ContainsFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Retry || v.Asks(rules.Renewal) }):

@@ -68,6 +68,9 @@ func (x rescuer) survey(r *Record) (s Survey, err error) {
 		// The lock is all that keeps the next apply from making everything again.
 		return s, fmt.Errorf("there is no %s of this run's to push", workdir.ErroredFile)
 	}
+	if x.abandoned() {
+		return s, proc.ErrInterrupted
+	}
 	// The lock is asked for first. If it is the run's, the state that is read next was read under it.
 	var notOurs error
 	if r != nil {
