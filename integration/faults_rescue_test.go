@@ -51,7 +51,8 @@ func (s scenario) releaseNamedLock(r harness.Result) {
 // saveInterval is a little more than the time between Terraform's saves during an apply.
 const saveInterval = 21 * time.Second
 
-// longApply saves once as "slow" ends. If the backend is lost during "once", the save as that ends fails, and so does the last.
+// longApply saves once as "slow" ends. If the backend is lost during "once", the save as that ends fails, and so does
+// the last.
 var longApply = countedStep("first", "1") + fmt.Sprintf(`
 resource "terraform_data" "slow" {
   depends_on = [terraform_data.first]
@@ -95,7 +96,8 @@ func (r race) startTheirs(args ...string) *harness.Process {
 func (r race) wantKept() {
 	r.t.Helper()
 	stored, file := r.other.State(), r.ParseState(r.Read("errored.tfstate"))
-	wantEqual(r.t, "the state", stored.Addresses(), []string{"terraform_data.first", "terraform_data.slow", "terraform_data.theirs"})
+	wantEqual(r.t, "the state", stored.Addresses(),
+		[]string{"terraform_data.first", "terraform_data.slow", "terraform_data.theirs"})
 	wantEqual(r.t, "the file", file.Addresses(), longApplyMakes)
 	r.signIn()
 	wantNoLockBroken(r.t, r.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("moved on", "is kept"))
@@ -175,7 +177,8 @@ func longApplyIsResumed(t *testing.T, terraform stack.Program, kind backendKind)
 
 // Each of these sleeps for most of its time, so -parallel can be far above the number of cores.
 func TestRescueRacesAWaitingApply(t *testing.T) {
-	run := func(order string, test func(*testing.T, stack.Program, backendKind), terraform stack.Program, backends ...string) {
+	run := func(order string, test func(*testing.T, stack.Program, backendKind), terraform stack.Program,
+		backends ...string) {
 		for _, backend := range backends {
 			t.Run(backend+"/"+order+"/"+terraform.Name(), func(t *testing.T) {
 				t.Parallel()

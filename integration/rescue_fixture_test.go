@@ -49,7 +49,8 @@ func newOnBackend(t *testing.T, terraform stack.Program, kind backendKind, confi
 	end, renew := kind(p)
 	script := filepath.Join(p.Home, "renew")
 	p.Write(script, renew())
-	o := onBackend{scenario{p, variant{terraform: terraform}, t}, func() { end(); p.Write(script, renew()) }, ". '" + script + "'"}
+	o := onBackend{scenario{p, variant{terraform: terraform}, t}, func() { end(); p.Write(script, renew()) },
+		". '" + script + "'"}
 	o.Setenv("TFMEND_REFRESH_COMMAND", o.renew)
 	o.Write("main.tf", config)
 	o.Init()

@@ -99,7 +99,8 @@ func TestOnlyASecondInterruptEndsARescue(t *testing.T) {
 	for _, interrupts := range []int{1, 2} {
 		o := newOnBackend(t, stack.Terraform, onHTTP, pausedStep("once"))
 		// The command notes each of its starts, and waits.
-		o.Setenv("TFMEND_REFRESH_COMMAND", "if [ -e 1 ]; then : >2; else : >1; fi; until [ -e go ]; do sleep 0.05; done; "+o.renew)
+		o.Setenv("TFMEND_REFRESH_COMMAND",
+			"if [ -e 1 ]; then : >2; else : >1; fi; until [ -e go ]; do sleep 0.05; done; "+o.renew)
 		o.Setenv("TFMEND_REFRESH_TIMEOUT", "5m")
 		apply := o.applyUntilPaused()
 		o.expire()
@@ -134,7 +135,8 @@ func TestRescueWithNoRefreshCommand(t *testing.T) {
 printf '{"Version": 1, "AccessKeyId": "%s", "SecretAccessKey": "%s", "SessionToken": "%s"}' \
   "$AWS_ACCESS_KEY_ID" "$AWS_SECRET_ACCESS_KEY" "$AWS_SESSION_TOKEN"`)
 	o.Write(o.Home+"/.aws/config", "[default]\ncredential_process = "+process+"\n")
-	for _, name := range []string{"TFMEND_REFRESH_COMMAND", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"} {
+	for _, name := range []string{"TFMEND_REFRESH_COMMAND", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
+		"AWS_SESSION_TOKEN"} {
 		o.Unsetenv(name)
 	}
 
@@ -170,11 +172,13 @@ func TestMendRescue(t *testing.T) {
 	}
 
 	o.Tfmend("mend", "rescue", "-dry-run").WantCode(0).WantHidden("a-secret").WantOutput(
-		"~ terraform_data.changed", "- terraform_data.gone", "+ terraform_data.once", "Would push errored.tfstate and release", lock)
+		"~ terraform_data.changed", "- terraform_data.gone", "+ terraform_data.once",
+		"Would push errored.tfstate and release", lock)
 	answer("y").WantCode(1).WantMessage("not approved")
 	o.Tfmend("mend", "rescue").WantCode(1).WantMessage("not approved") // it has no input
 	o.Write("errored.tfstate", strings.Replace(file, "a-secret", "edited", 1))
-	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("no record", "is kept").WantOutput("+ terraform_data.once")
+	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("no record", "is kept").
+		WantOutput("+ terraform_data.once")
 	o.Write("errored.tfstate", file[:len(file)/2])
 	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("cut short")
 	o.Write("errored.tfstate", file)
@@ -202,7 +206,8 @@ func TestMendRescueRefuses(t *testing.T) {
 	wantRefusal := func(why string) {
 		t.Helper()
 		lock, writes := server.Holder(), len(server.Versions())
-		wantNoLockBroken(t, o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage(why, "errored.tfstate is kept"))
+		wantNoLockBroken(t, o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).
+			WantMessage(why, "errored.tfstate is kept"))
 		wantEqual(t, "the lock", server.Holder(), lock)
 		wantEqual(t, "writes", len(server.Versions()), writes)
 		wantEqual(t, "the file", o.Read("errored.tfstate"), file)

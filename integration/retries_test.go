@@ -17,7 +17,8 @@ func chainOfThree(t *testing.T, retries string, expiries ...int) (harness.Trial,
 	k := p.RemoteState()
 	p.Connect(k, stack.Kubernetes)
 	p.Write("main.tf", countedStep("step", "timestamp()")+configMap("a", "terraform_data.step.id", "")+
-		configMap("b", `"2"`, "depends_on = [kubernetes_config_map.a]")+configMap("c", `"3"`, "depends_on = [kubernetes_config_map.b]"))
+		configMap("b", `"2"`, "depends_on = [kubernetes_config_map.a]")+configMap("c", `"3"`,
+		"depends_on = [kubernetes_config_map.b]"))
 	p.Init()
 	p.Terraform("plan", "-out=saved").WantCode(0)
 	p.Setenv("TFMEND_RETRIES", retries)
@@ -62,5 +63,6 @@ func TestNoRetriesStillMendsAndRescues(t *testing.T) {
 	k.ExpireAt(stack.Nth(1, helmUpgrade))
 	s.mend("apply", "-auto-approve", "-var=value=new").WantCode(1).WantApplies(1).
 		WantMessage("pushed errored.tfstate", "released", "helm_release.app", "TFMEND_RETRIES is 0")
-	wantEqual(t, "the next plan, which needs the lock", s.Pending("-var=value=new"), changes{"helm_release.app": "update"})
+	wantEqual(t, "the next plan, which needs the lock", s.Pending("-var=value=new"),
+		changes{"helm_release.app": "update"})
 }

@@ -85,7 +85,8 @@ func (s *AzureState) Token() string { return s.server.SAS(time.Unix(s.expiry.Loa
 // Expire ends the current token and issues the next.
 func (s *AzureState) Expire() { s.expiry.Add(1) }
 
-// serve passes a request to Azurite. An earlier token is exchanged for one that has run out, so the refusal is Azurite's.
+// serve passes a request to Azurite. An earlier token is exchanged for one that has run out, so the refusal is
+// Azurite's.
 func (s *AzureState) serve(w http.ResponseWriter, r *http.Request) {
 	if r.Host != azureHost {
 		w.Header().Set("Content-Type", "application/json")
@@ -98,14 +99,16 @@ func (s *AzureState) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	out := r.Clone(r.Context())
 	out.Host, out.RequestURI = s.server.Host, ""
-	out.URL = &url.URL{Scheme: "http", Host: s.server.Host, Path: "/" + stack.AzureAccount + r.URL.Path, RawQuery: query.Encode()}
+	out.URL = &url.URL{Scheme: "http", Host: s.server.Host, Path: "/" + stack.AzureAccount + r.URL.Path,
+		RawQuery: query.Encode()}
 	resp, err := http.DefaultTransport.RoundTrip(out)
 	if err != nil {
 		w.WriteHeader(http.StatusBadGateway)
 		return
 	}
 	defer resp.Body.Close()
-	// The answer is passed on whole. A refused HEAD has its reason only in the status line, which Go's server would replace.
+	// The answer is passed on whole. A refused HEAD has its reason only in the status line, which Go's server would
+	// replace.
 	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 		defer conn.Close()
 		resp.Close = true

@@ -56,7 +56,8 @@ func startAzurite() (*Azurite, error) {
 
 // CreateContainer makes a container in the account.
 func (a *Azurite) CreateContainer(name string) error {
-	address := fmt.Sprintf("http://%s/%s/%s?restype=container&%s", a.Host, AzureAccount, name, a.SAS(time.Now().Add(time.Hour)).Encode())
+	address := fmt.Sprintf("http://%s/%s/%s?restype=container&%s", a.Host, AzureAccount, name,
+		a.SAS(time.Now().Add(time.Hour)).Encode())
 	req, err := http.NewRequest(http.MethodPut, address, nil)
 	if err != nil {
 		return err
@@ -78,7 +79,8 @@ func (a *Azurite) SAS(expiry time.Time) url.Values {
 	end := expiry.UTC().Format(time.RFC3339)
 	signature := hmac.New(sha256.New, []byte(azureKey))
 	// The empty fields are the start, the addresses and the protocol.
-	fmt.Fprintln(signature, strings.Join([]string{AzureAccount, permissions, services, types, "", end, "", "", version}, "\n"))
+	fmt.Fprintln(signature, strings.Join([]string{AzureAccount, permissions, services, types, "", end, "", "",
+		version}, "\n"))
 	return url.Values{
 		"sv": {version}, "ss": {services}, "srt": {types}, "sp": {permissions}, "se": {end},
 		"sig": {base64.StdEncoding.EncodeToString(signature.Sum(nil))},

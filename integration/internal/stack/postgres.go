@@ -75,7 +75,8 @@ func startPostgres() (*Postgres, error) {
 
 // Run runs each statement as the administrator.
 func (p *Postgres) Run(statements ...string) error {
-	psql := exec.Command(filepath.Join(p.bin, "psql"), "-X", "-v", "ON_ERROR_STOP=1", "-h", "127.0.0.1", "-p", p.Port, "postgres", "admin")
+	psql := exec.Command(filepath.Join(p.bin, "psql"), "-X", "-v", "ON_ERROR_STOP=1", "-h", "127.0.0.1", "-p", p.Port,
+		"postgres", "admin")
 	psql.Env, psql.Stdin = []string{}, strings.NewReader(strings.Join(statements, ";\n"))
 	if out, err := psql.CombinedOutput(); err != nil {
 		return fmt.Errorf("psql: %w\n%s", err, out)

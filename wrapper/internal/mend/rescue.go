@@ -39,7 +39,8 @@ func runRescue(s Setup, args arguments) error {
 	}
 	steps := rescueSteps(found)
 	if record != nil && record.Unsaved && !found.Push && !found.Redundant {
-		s.Report.Warn("that run's state was not saved, and there is no %s; import what it created before you apply", file)
+		s.Report.Warn("that run's state was not saved, and there is no %s; import what it created before you apply",
+			file)
 	}
 	switch question := "Do you want tfmend to " + steps + "?"; {
 	case steps == "":
@@ -105,8 +106,8 @@ func (s Setup) notRescued(why error) error {
 		return fmt.Errorf("cannot rescue: %w", why)
 	case errors.Is(why, repair.ErrUnproven):
 		return fmt.Errorf("cannot rescue: %w\n%s is kept, since pushing it could undo another run's work. "+
-			"If a run is under way, try again after it. Otherwise import what only the file has, and then move the file away",
-			why, workdir.ErroredFile)
+			"If a run is under way, try again after it. Otherwise import what only the file has, "+
+			"and then move the file away", why, workdir.ErroredFile)
 	default:
 		return fmt.Errorf("cannot rescue: %w\n%s is kept", why, workdir.ErroredFile)
 	}

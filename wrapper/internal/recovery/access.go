@@ -31,7 +31,8 @@ func (c *access) renew(a Attempt) error {
 		rule, cause = a.Verdicts[i].Rule, rules.Named(a.Verdicts[i].Rule).Cause
 	}
 	c.report.Emit(report.Event{
-		Addresses: a.asking(rules.Renewal), Rule: rule, Action: "renewed", Text: cause + "; running TFMEND_REFRESH_COMMAND",
+		Addresses: a.asking(rules.Renewal), Rule: rule, Action: "renewed",
+		Text: cause + "; running TFMEND_REFRESH_COMMAND",
 	})
 	if a.Leftover.Any() {
 		return c.despiteInterrupt(c.refresh)
@@ -63,7 +64,8 @@ func (c *access) refresh() error {
 // remember records what the attempt has left, for the rescue that follows and for `mend rescue`.
 func (c *access) remember(a Attempt) *repair.Record {
 	record, err := c.keeper.Remember(repair.Run{
-		Leftover: a.Leftover, Holder: a.Holder, Before: a.Before, Approved: a.approved(), Ahead: a.serialAhead(c.keeper.Location),
+		Leftover: a.Leftover, Holder: a.Holder, Before: a.Before, Approved: a.approved(),
+		Ahead: a.serialAhead(c.keeper.Location),
 	})
 	if err != nil {
 		c.report.Warn("cannot keep a record of this run for `mend rescue`: %v", err)
@@ -101,14 +103,10 @@ func (c *access) rescue(left repair.Leftover, record *repair.Record) (repair.Lef
 	if record == nil {
 		return left, errors.New("cannot tell which backend the run worked on")
 	}
-	var done repair.Rescued
-	err := c.despiteInterrupt(func() (err error) {
-		done, err = c.keeper.Rescue(record)
+	err := c.despiteInterrupt(func() error {
+		done, err := c.keeper.Rescue(record)
 		c.report.Rescued(report.Rescue(done))
 		return err
 	})
-	if err == nil && !left.Unsaved && done.Released == "" {
-		err = errors.New("this run had lost the state lock, so someone else may have written since")
-	}
 	return record.Leftover, err
 }

@@ -13,7 +13,8 @@ import (
 func lostBackend(cause, program string, errs ...rules.Diagnostic) Attempt {
 	a := failedApply("created t.c", append(errs,
 		rules.Diagnostic{Summary: "Failed to save state", Detail: "Error saving state:\n" + cause},
-		rules.Diagnostic{Summary: "Failed to persist state to backend", Detail: "The error has prevented " + program + " from writing."},
+		rules.Diagnostic{Summary: "Failed to persist state to backend",
+			Detail: "The error has prevented " + program + " from writing."},
 		rules.Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: " + cause},
 	)...)
 	a.Leftover = repair.Leftover{Unsaved: true, Locked: true}
@@ -63,10 +64,11 @@ func TestALostBackendIsRescuedWhateverFollows(t *testing.T) {
 		"a second expiry":     {func(a *Attempt, _ *Situation) { a.Retry = 1 }, stop},
 		"no retries":          {func(_ *Attempt, s *Situation) { s.Retries = 0 }, stop},
 		"an interrupt":        {func(_ *Attempt, s *Situation) { s.Interrupted = true }, stop},
-		"no refresh command":  {func(_ *Attempt, s *Situation) { s.CanRenew = false }, Step{Rescue: true, Remedy: Resume}},
-		"a second interrupt":  {func(_ *Attempt, s *Situation) { s.Interrupted, s.Abandoned = true, true }, Step{}},
-		"the rule is off":     {func(_ *Attempt, s *Situation) { s.MayRescue = false }, Step{}},
-		"a remote run":        {func(_ *Attempt, s *Situation) { s.Hosted = true }, Step{}},
+		"no refresh command": {func(_ *Attempt, s *Situation) { s.CanRenew = false },
+			Step{Rescue: true, Remedy: Resume}},
+		"a second interrupt": {func(_ *Attempt, s *Situation) { s.Interrupted, s.Abandoned = true, true }, Step{}},
+		"the rule is off":    {func(_ *Attempt, s *Situation) { s.MayRescue = false }, Step{}},
+		"a remote run":       {func(_ *Attempt, s *Situation) { s.Hosted = true }, Step{}},
 	} {
 		a, s := lostBackend(expiredPassword, "Terraform"), Situation{CanRenew: true, MayRescue: true, Retries: 1}
 		c.change(&a, &s)

@@ -69,7 +69,8 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 		repeated := left.Any() && (v.Rule == rules.StateNotSaved || slices.ContainsFunc(verdicts[:i], sameRule))
 		advice := v.Explain(known)
 		// A team's rule has nothing to say but that it allows a retry.
-		if repeated || left.Unwritten && rules.Unsaved(a.Errors[i]) || advice == "" || v.Retry && !slices.Contains(rules.Names(), v.Rule) {
+		if repeated || left.Unwritten && rules.Unsaved(a.Errors[i]) || advice == "" ||
+			v.Retry && !slices.Contains(rules.Names(), v.Rule) {
 			continue
 		}
 		if v.Rule != rules.Unknown {
@@ -77,7 +78,8 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 		}
 		at := slices.IndexFunc(events, func(e report.Event) bool { return e.Text == advice })
 		if at < 0 {
-			at, events = len(events), append(events, report.Event{Level: report.Failure, Text: advice, Rule: v.Rule, Action: "explained"})
+			at, events = len(events), append(events,
+				report.Event{Level: report.Failure, Text: advice, Rule: v.Rule, Action: "explained"})
 		}
 		if v.Address != "" && !slices.Contains(events[at].Addresses, v.Address) {
 			events[at].Addresses = append(events[at].Addresses, v.Address)
@@ -89,15 +91,16 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 }
 
 // onLeftover says what is left, and points to the command that can finish the rescue. It prints no command that
-// breaks the lock: by the time that someone runs it, the lock may be another run's. unproven is set if it may be already.
+// breaks the lock: by the time that someone runs it, the lock may be another run's. unproven is set if it may be
+// already.
 func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
 	const file = workdir.ErroredFile
 	what, next := "the state is still locked.", "With working credentials, run:"
 	switch {
 	case left.Unwritten:
 		// Terraform claims to have written the file even if it could not create it.
-		what = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, save that as " +
-			file + "; if not, import what this run created before you apply."
+		what = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, " +
+			"save that as " + file + "; if not, import what this run created before you apply."
 	case left.Unsaved:
 		what = "this run's state is only in " + d.dir.Path(file) + ", which is kept; do not apply before it is saved."
 	}
@@ -117,14 +120,15 @@ func (d adviser) onHeldLock(errs []rules.Diagnostic) {
 		return
 	}
 	if record, _ := d.keeper.Recall(); record != nil && slices.ContainsFunc(errs, refusedLock) {
-		d.report.Fail("an earlier run in this directory could not release its lock; to release it if it is still that run's, run:\n  %s",
-			d.dir.CommandLine("mend", "rescue"))
+		d.report.Fail("an earlier run in this directory could not release its lock; "+
+			"to release it if it is still that run's, run:\n  %s", d.dir.CommandLine("mend", "rescue"))
 		return
 	}
 	for _, e := range errs {
 		if lock, found := state.ParseLock(e.Detail); found && lock.Who == state.Me() {
-			d.report.Fail("the lock %s was taken by this user on this machine, at %s; tfmend cannot tell whether that run has ended, "+
-				"and leaves the lock alone", lock.ID, lock.Created.Format(time.RFC3339))
+			d.report.Fail("the lock %s was taken by this user on this machine, at %s; "+
+				"tfmend cannot tell whether that run has ended, and leaves the lock alone",
+				lock.ID, lock.Created.Format(time.RFC3339))
 		}
 	}
 }

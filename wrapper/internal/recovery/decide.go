@@ -56,12 +56,14 @@ func decide(a Attempt, s Situation) Step {
 	step := Step{Rescue: a.Leftover.Any() && s.MayRescue && !s.Abandoned}
 	step.Remedy, step.Why = remedyFor(a, s)
 	// Whatever words a lost backend had for it, new credentials are the best chance of reaching it again.
-	step.Renew = s.CanRenew && (step.Rescue || a.Asks(rules.Renewal) && (step.Remedy == Repeat || step.Remedy == Resume))
+	retries := step.Remedy == Repeat || step.Remedy == Resume
+	step.Renew = s.CanRenew && (step.Rescue || retries && a.Asks(rules.Renewal))
 	return step
 }
 
 func remedyFor(a Attempt, s Situation) (Remedy, error) {
 	forbidding := slices.IndexFunc(a.Others, func(v rules.Verdict) bool { return !v.Retry })
+	hopeful := func(v rules.Verdict) bool { return v.Retry || v.Asks(rules.Renewal) }
 	added, changed, destroyed := a.Progress.Finished()
 	switch {
 	case a.Interrupted || s.Interrupted:
@@ -74,7 +76,7 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 		return Stop, errors.New("nothing shows that it was expired credentials that cut the run off from its backend")
 	case a.Retry == 0 && a.Asks(rules.Staging):
 		return Stage, nil
-	case forbidding >= 0 && slices.ContainsFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Retry || v.Asks(rules.Renewal) }):
+	case forbidding >= 0 && slices.ContainsFunc(a.Verdicts, hopeful):
 		return Stop, fmt.Errorf("the run has other errors too, such as %s", a.nameOther(forbidding))
 	case forbidding >= 0 || a.Exit.Code != 1 || len(a.Errors) == 0:
 		return Stop, nil

@@ -125,10 +125,12 @@ func (x rescuer) rescue(r *Record) (done Rescued, err error) {
 		return done, err
 	}
 	if r == nil {
-		r = &Record{} // all that can be left to do is to remove a redundant file
+		r = &Record{recalled: true} // all that can be left to do is to remove a redundant file
 	}
 	defer r.store()
-	r.Locked = s.Lock != nil
+	if r.Locked = s.Lock != nil; !r.Locked && s.file == nil && !r.recalled {
+		return done, errors.New("this run had lost the state lock, so someone else may have written since")
+	}
 	if s.Push {
 		if done, err = x.save(r, s); err != nil {
 			return done, fmt.Errorf("cannot save %s: %w", workdir.ErroredFile, err)

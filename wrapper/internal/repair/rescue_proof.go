@@ -27,11 +27,13 @@ func refuse(format string, args ...any) error { return unproven{fmt.Errorf(forma
 // checkLock fails unless a lock that is held now is provably the run's.
 func (r *Record) checkLock(lock state.Lock) error {
 	operation := cmp.Or(
-		map[string]string{"plan": "OperationTypePlan", "refresh": "OperationTypeRefresh"}[r.Command], "OperationTypeApply")
+		map[string]string{"plan": "OperationTypePlan", "refresh": "OperationTypeRefresh"}[r.Command],
+		"OperationTypeApply")
 	if r.Locked && lock.TakenBy(r.Who, operation, r.Started, r.HeldAt) {
 		return nil
 	}
-	return refuse("the state lock, taken by %s at %s, is not provably this run's", lock.Who, lock.Created.Format(time.RFC3339))
+	return refuse("the state lock, taken by %s at %s, is not provably this run's", lock.Who,
+		lock.Created.Format(time.RFC3339))
 }
 
 // checkStored fails unless the backend's state is the run's last write, so that file can replace it with nothing
@@ -46,11 +48,13 @@ func (r *Record) checkStored(stored, file *rules.State, locked bool) error {
 	case absent(stored):
 		return refuse("the backend no longer has the state that this run started from")
 	case stored.Lineage != file.Lineage:
-		return refuse("the backend's state is of another lineage (%q, and the file's is %q)", stored.Lineage, file.Lineage)
+		return refuse("the backend's state is of another lineage (%q, and the file's is %q)", stored.Lineage,
+			file.Lineage)
 	case stored.Lineage == r.Lineage && stored.Serial == r.Start:
 		return nil
 	case stored.Serial >= file.Serial || stored.Serial != r.Written && !locked:
-		return refuse("the backend has moved on to serial %d, which is not provably this run's last write", stored.Serial)
+		return refuse("the backend has moved on to serial %d, which is not provably this run's last write",
+			stored.Serial)
 	case stored.Serial == r.Written && locked:
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -152,7 +153,10 @@ func (k *Keeper) owner() string {
 	if k.Backend == "http" {
 		address = k.httpBackend().Setting("address") // GitLab's templates give it in the environment
 	}
-	place, _ := json.Marshal(placeSettings(k.Config)) // strings always encode
+	// With those that are not set left out, a release that knows more settings still finds the record.
+	settings := placeSettings(k.Config)
+	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
+	place, _ := json.Marshal(settings) // strings always encode
 	name, _ := json.Marshal([]string{k.tf.Dir.Root, k.Backend, k.Workspace, k.Path, address, string(place)})
 	return state.Fingerprint(name)
 }

@@ -42,8 +42,9 @@ func newStranded() *stranded {
 		},
 		file:   plantest.StateText(8, "t.a", "t.b", "t.c"),
 		stored: plantest.State(6, "t.a", "t.b"),
-		lock:   &state.Lock{ID: "ours", Who: state.Me(), Operation: "OperationTypeApply", Created: started.Add(time.Second)},
-		inGap:  func() {},
+		lock: &state.Lock{ID: "ours", Who: state.Me(), Operation: "OperationTypeApply",
+			Created: started.Add(time.Second)},
+		inGap: func() {},
 	}
 }
 
@@ -92,7 +93,8 @@ func (s *stranded) push(data []byte) error {
 // write refuses what `terraform state push` does.
 func (s *stranded) write(step string, data []byte) error {
 	next := plantest.Must(rules.ParseState(data))
-	if len(s.stored.Objects()) > 0 && next.Lineage != "" && (next.Lineage != s.stored.Lineage || next.Serial <= s.stored.Serial) {
+	if len(s.stored.Objects()) > 0 && next.Lineage != "" &&
+		(next.Lineage != s.stored.Lineage || next.Serial <= s.stored.Serial) {
 		return errors.New("it is not newer")
 	}
 	err := s.step(step)
@@ -139,40 +141,44 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		steps   string
 		why     string
 	}{
-		"under its own lock":         {nil, underLock, ""},
-		"the lock's id is needed":    {all{needsID}, "backup unlock-ours push", ""},
-		"the lock is gone":           {all{lockGone}, withoutLock, ""},
-		"it never wrote":             {all{lockGone, uncounted, stores(5, "t.a v=unrefreshed")}, withoutLock, ""},
-		"uncounted saves, locked":    {all{uncounted}, underLock, ""},
-		"a first state":              {all{firstState, lockGone}, "push", ""},
-		"only the lock is left":      {all{onlyLocked}, "unlock-ours", ""},
-		"the last save had landed":   {all{stores(8, "t.a", "t.b", "t.c")}, "unlock-ours", ""},
-		"drift in the last write":    {all{stores(6, "t.a v=drifted", "t.b")}, underLock, ""},
-		"approved drift, no lock":    {all{stores(6, "t.a v=drifted", "t.b"), lockGone, (*stranded).approveA}, withoutLock, ""},
-		"uncounted saves, no lock":   {all{uncounted, lockGone}, "", "moved on"},
-		"one write since, no lock":   {all{lockGone, stores(7, "t.a", "t.b v=theirs")}, "", "moved on"},
-		"a destroy since, no lock":   {all{lockGone, stores(7)}, "", "moved on"},
-		"the count was too low":      {all{lockGone, stores(6, "t.a", "t.theirs")}, "", "t.theirs"},
-		"an update past the lock":    {all{stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
-		"a taint past the lock":      {all{stores(7, "t.a tainted", "t.b")}, "", "t.a"},
-		"the same create past it":    {all{stores(7, "t.a", "t.b", "t.c id=theirs")}, "", "t.c"},
-		"many writes past the lock":  {all{stores(8, "t.a", "t.b v=theirs")}, "", "moved on"},
-		"the state was deleted":      {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
-		"another lineage":            {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
-		"a later lock":               {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
-		"a later lock, and no file":  {all{onlyLocked, func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
-		"a lock that it let go of":   {all{func(s *stranded) { s.run.Locked = false }}, "", "not provably"},
-		"a plan's lock":              {all{func(s *stranded) { s.lock.Operation = "OperationTypePlan" }}, "", "not provably"},
-		"the holder is unknown":      {all{fails("probe")}, "", "probe failed"},
-		"no backup":                  {all{fails("backup")}, "", "cannot back up"},
-		"a refused push":             {all{fails("push-past")}, "backup", "cannot save"},
-		"a refused unlock":           {all{needsID, fails("unlock-ours")}, "backup", "cannot release"},
-		"a write in the gap":         {all{needsID, colleagueWrites}, "backup unlock-ours", "not newer"},
-		"a write in the gap, no id":  {all{lockGone, colleagueWrites}, "backup", "not newer"},
-		"two first states":           {all{firstState, lockGone, colleagueWrites}, "", "not newer"},
-		"the file was never written": {all{func(s *stranded) { s.file, s.run.Unwritten = "", true }}, "", "there is no"},
-		"the file is cut short":      {all{func(s *stranded) { s.file = s.file[:40] }}, "", "cut short"},
-		"a second interrupt":         {all{func(s *stranded) { s.quitsAfter = "backup" }}, "backup", "interrupted"},
+		"under its own lock":       {nil, underLock, ""},
+		"the lock's id is needed":  {all{needsID}, "backup unlock-ours push", ""},
+		"the lock is gone":         {all{lockGone}, withoutLock, ""},
+		"it never wrote":           {all{lockGone, uncounted, stores(5, "t.a v=unrefreshed")}, withoutLock, ""},
+		"uncounted saves, locked":  {all{uncounted}, underLock, ""},
+		"a first state":            {all{firstState, lockGone}, "push", ""},
+		"only the lock is left":    {all{onlyLocked}, "unlock-ours", ""},
+		"the last save had landed": {all{stores(8, "t.a", "t.b", "t.c")}, "unlock-ours", ""},
+		"drift in the last write":  {all{stores(6, "t.a v=drifted", "t.b")}, underLock, ""},
+		"approved drift, no lock": {all{stores(6, "t.a v=drifted", "t.b"), lockGone, (*stranded).approveA},
+			withoutLock, ""},
+		"uncounted saves, no lock":  {all{uncounted, lockGone}, "", "moved on"},
+		"one write since, no lock":  {all{lockGone, stores(7, "t.a", "t.b v=theirs")}, "", "moved on"},
+		"a destroy since, no lock":  {all{lockGone, stores(7)}, "", "moved on"},
+		"the count was too low":     {all{lockGone, stores(6, "t.a", "t.theirs")}, "", "t.theirs"},
+		"an update past the lock":   {all{stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
+		"a taint past the lock":     {all{stores(7, "t.a tainted", "t.b")}, "", "t.a"},
+		"the same create past it":   {all{stores(7, "t.a", "t.b", "t.c id=theirs")}, "", "t.c"},
+		"many writes past the lock": {all{stores(8, "t.a", "t.b v=theirs")}, "", "moved on"},
+		"the state was deleted":     {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
+		"another lineage":           {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
+		"a later lock":              {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
+		"a later lock, and no file": {all{onlyLocked, func(s *stranded) { s.lock.Created = time.Now() }}, "",
+			"not provably"},
+		"a lock that it let go of": {all{func(s *stranded) { s.run.Locked = false }}, "", "not provably"},
+		"a plan's lock": {all{func(s *stranded) { s.lock.Operation = "OperationTypePlan" }}, "",
+			"not provably"},
+		"the holder is unknown":     {all{fails("probe")}, "", "probe failed"},
+		"no backup":                 {all{fails("backup")}, "", "cannot back up"},
+		"a refused push":            {all{fails("push-past")}, "backup", "cannot save"},
+		"a refused unlock":          {all{needsID, fails("unlock-ours")}, "backup", "cannot release"},
+		"a write in the gap":        {all{needsID, colleagueWrites}, "backup unlock-ours", "not newer"},
+		"a write in the gap, no id": {all{lockGone, colleagueWrites}, "backup", "not newer"},
+		"two first states":          {all{firstState, lockGone, colleagueWrites}, "", "not newer"},
+		"the file was never written": {all{func(s *stranded) { s.file, s.run.Unwritten = "", true }}, "",
+			"there is no"},
+		"the file is cut short": {all{func(s *stranded) { s.file = s.file[:40] }}, "", "cut short"},
+		"a second interrupt":    {all{func(s *stranded) { s.quitsAfter = "backup" }}, "backup", "interrupted"},
 	} {
 		s := newStranded()
 		for _, change := range c.changes {
@@ -213,6 +219,15 @@ func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
 	}
 }
 
+func TestARunThatLostItsLockDoesNotGoOn(t *testing.T) {
+	s := newStranded()
+	s.file, s.run.Unsaved, s.lock = "", false, nil
+	x, record := s.leave(t)
+	if _, err := x.rescue(record); err == nil || record.Any() {
+		t.Errorf("got %v, and left %+v", err, record.Leftover)
+	}
+}
+
 func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 	s := newStranded()
 	s.run.Ahead, s.needsID, s.fails = 0, true, "push"
@@ -241,11 +256,12 @@ func TestARecordIsForOneFileAndOnePlace(t *testing.T) {
 	if kept := string(plantest.Must(os.ReadFile(made.path))); strings.Contains(kept, "secret") {
 		t.Errorf("the record holds a value: %s", kept)
 	}
-	if r, err := keeper("default", `{"password": "new"}`).Recall(); r == nil || r.Written != 6 || !r.HeldAt.Equal(s.run.HeldAt) {
+	if r, err := keeper("default", `{"password": "new"}`).Recall(); r == nil || r.Written != 6 ||
+		!r.HeldAt.Equal(s.run.HeldAt) {
 		t.Errorf("with new credentials the record is %+v, %v", r, err)
 	}
 	for name, k := range map[string]*Keeper{
-		"workspace": keeper("other", ""), "setting": keeper("default", `{"lock_address": "x"}`),
+		"workspace": keeper("other", ""), "setting": keeper("default", `{"key": "x"}`),
 		"variable": keeper("default", "", "TF_HTTP_ADDRESS=x"),
 	} {
 		if plantest.Must(k.Recall()) != nil {
@@ -288,7 +304,8 @@ func TestTheLockIsGivenUpOnlyIfItIsWhatRefusedThePush(t *testing.T) {
 
 func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
 	tf := &tfcli.Client{Options: tfcli.Options{Dir: workdir.Dir{Root: t.TempDir()}, Supervisor: proc.NewSupervisor()}}
-	if _, err := Open(tf, cmdline.Flags{}.With("lock", "false"), &state.Scratch{}).Rescue(nil); err == nil {
+	keeper := Open(tf, cmdline.Flags{}.With("lock", "false"), &state.Scratch{})
+	if _, err := keeper.Rescue(&Record{recalled: true}); err == nil || !strings.Contains(err.Error(), "-lock=false") {
 		t.Error("-lock=false did not stop the rescue")
 	}
 }

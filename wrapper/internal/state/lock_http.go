@@ -56,7 +56,8 @@ func (b HTTPBackend) Holder(ctx context.Context) (l Lock, held bool, err error) 
 		}
 		return l, true, nil
 	case http.StatusOK:
-		if status, _, err = b.send(context.WithoutCancel(ctx), "unlock", request); err != nil || status == http.StatusOK {
+		status, _, err = b.send(context.WithoutCancel(ctx), "unlock", request)
+		if err != nil || status == http.StatusOK {
 			return l, false, err
 		}
 	}

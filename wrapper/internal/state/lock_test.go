@@ -12,7 +12,7 @@ import (
 )
 
 func TestALockErrorThatDescribesTheCallerIsNotBelieved(t *testing.T) {
-	const info = "\nLock Info:\n  ID:        abc\n  Who:       me@here\n  Created:   2026-01-02 04:04:05.5 +0100 +0100\n"
+	const info = "\nLock Info:\n  ID: abc\n  Who: me@here\n  Created: 2026-01-02 04:04:05.5 +0100 +0100\n"
 	for cause, want := range map[string]bool{
 		"state blob is already locked":                        true,
 		"HTTP remote state already locked:\nID=abc":           true,
@@ -63,10 +63,12 @@ func TestAskingAnHTTPServerWhoHoldsTheLock(t *testing.T) {
 	defer server.Close()
 	env := map[string]string{
 		"TF_HTTP_PASSWORD": "new", "TF_HTTP_USERNAME": "outranked", "TF_HTTP_UNLOCK_ADDRESS": server.URL,
-		"TF_HTTP_CLIENT_CA_CERTIFICATE_PEM": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
+		"TF_HTTP_CLIENT_CA_CERTIFICATE_PEM": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE",
+			Bytes: server.Certificate().Raw})),
 	}
 	backend := HTTPBackend{
-		Config: fmt.Sprintf(`{"lock_address": "%s?token=a-secret", "lock_method": "POST", "username": "ci", "password": null}`, server.URL),
+		Config: fmt.Sprintf(`{"lock_address": "%s?token=a-secret", "lock_method": "POST",
+"username": "ci", "password": null}`, server.URL),
 		Getenv: func(name string) string { return env[name] },
 	}
 	for _, c := range []struct {
