@@ -9,13 +9,29 @@ import (
 	goversion "github.com/hashicorp/go-version"
 )
 
-// providerFaults are the releases with a fault that a rule mends: from one version up to, but
-// not including, another. Releases between that and the fixed one have not been checked.
-var providerFaults = [...]struct{ provider, from, below, fixed, fault string }{
-	{"hashicorp/kubernetes", "0.0.0", "2.13.0", "2.13.0", "waits for a service account's default secret, which Kubernetes 1.24 and later never make"},
-	{"hashicorp/kubernetes", "2.38.0", "3.2.1", "3.2.1", "stores a null identity when a create fails, which breaks every later plan"},
-	{"hashicorp/aws", "6.0.0", "6.14.1", "6.14.1", "can store a null identity, which breaks every later plan"},
-	{"hashicorp/helm", "2.13.2", "3.0.0", "3.1.2", "can record a failed update as done, so that the next plan omits it"},
+// providerFaults are the releases with a fault that a rule knows: from one version up to, but not
+// including, another. docs/errors.md says which releases were run.
+var providerFaults = [...]struct{ provider, from, below, fault, outlook string }{
+	{
+		"hashicorp/kubernetes", "0.0.0", "2.13.0",
+		"waits for a service account's default secret, which Kubernetes 1.24 and later never make", "fixed in 2.13.0",
+	},
+	{
+		"hashicorp/kubernetes", "2.38.0", "3.2.1",
+		"stores a null identity when a create fails, which breaks every later plan", "fixed in 3.2.1",
+	},
+	// The first release without this fault has the next one.
+	{"hashicorp/aws", "6.0.0", "6.14.0", "can store a null identity, which breaks every later plan", "fixed in 6.14.1"},
+	{"hashicorp/aws", "6.14.0", "6.14.1", `can fail an update with "Missing Resource Identity"`, "fixed in 6.14.1"},
+	{
+		"hashicorp/helm", "2.0.0", "3.0.0",
+		"can record a failed update as done, so that the next plan omits it", "fixed in 3.0.0",
+	},
+	{
+		"hashicorp/helm", "3.0.0", "3.1.3",
+		"takes a refused token for a missing release, so it can drop one from the state or leave one installed, with no error",
+		"no release up to 3.1.2 fixes it",
+	},
 }
 
 // ProviderFault describes, in one line, the known fault of a provider version and the version that
@@ -31,7 +47,7 @@ func ProviderFault(source, version string) (line string, found bool) {
 		if f.provider == provider &&
 			v.GreaterThanOrEqual(goversion.Must(goversion.NewVersion(f.from))) &&
 			v.LessThan(goversion.Must(goversion.NewVersion(f.below))) {
-			return fmt.Sprintf("%s %s %s; fixed in %s", provider, v, f.fault, f.fixed), true
+			return fmt.Sprintf("%s %s %s; %s", provider, v, f.fault, f.outlook), true
 		}
 	}
 	return "", false

@@ -15,8 +15,11 @@ func TestProviderFault(t *testing.T) {
 		{hashicorp + "kubernetes", "3.2.1", ""},
 		{hashicorp + "aws", "5.100.0", ""},
 		{hashicorp + "aws", "6.8.0", "6.14.1"},
-		{hashicorp + "helm", "2.13.2", "3.1.2"},
-		{hashicorp + "helm", "3.1.2", ""},
+		{hashicorp + "aws", "6.14.0", `Identity"; fixed in 6.14.1`},
+		{hashicorp + "aws", "6.14.1", ""},
+		{hashicorp + "helm", "2.12.1", "the next plan omits it; fixed in 3.0.0"},
+		{hashicorp + "helm", "3.1.1", "with no error; no release up to 3.1.2 fixes it"},
+		{hashicorp + "helm", "3.1.2", "no release up to 3.1.2 fixes it"},
 		{hashicorp + "helm", "latest", ""},
 		{"example.com/hashicorp/kubernetes", "2.38.0", ""},
 	} {

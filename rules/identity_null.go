@@ -88,3 +88,10 @@ func printedFields(s string) map[string]string {
 	}
 	return nil
 }
+
+// keepsNullIdentity reports whether the object works with a null identity, and gets one from every
+// refresh. The kubernetes provider does not read a Secret back if its data is write-only.
+func (o *Object) keepsNullIdentity() bool {
+	return strings.HasPrefix(o.typ, "kubernetes_secret") &&
+		(o.Attribute("data_wo_revision").Int() > 0 || o.Attribute("binary_data_wo_revision").Int() > 0)
+}

@@ -28,3 +28,20 @@ func TestOnlyNullFieldsDiffer(t *testing.T) {
 		errorAt("a.b", "it unexpectedly returned a different identity then before. Prior Identity: "+null+" Planned Identity: "+full),
 	)
 }
+
+func TestWriteOnlySecretKeepsItsNullIdentityUntilReported(t *testing.T) {
+	for _, c := range []struct {
+		revision, reported string
+		edits              int
+	}{{"1", "", 0}, {"1", "kubernetes_secret_v1.a", 1}, {"null", "", 1}} {
+		state, err := ParseStateText(`{"version": 4, "serial": 1, "resources": [{"mode": "managed",
+			"type": "kubernetes_secret_v1", "name": "a",
+			"instances": [{"identity": {"name": null}, "attributes": {"data_wo_revision": ` + c.revision + `}}]}]}`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := state.DropNullIdentities(c.reported); len(got) != c.edits {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}

@@ -15,7 +15,8 @@ type Edit struct {
 // DropNullIdentities removes each identity whose values are all null, and the
 // identity of each instance named in reported, for which a provider has said
 // that only null fields differ. The provider stores a whole one at its next
-// read. identity_schema_version stays, as Terraform always writes it.
+// read. identity_schema_version stays, as Terraform always writes it. An identity
+// that the provider would only store as null again stays too, until it is reported.
 func (s *State) DropNullIdentities(reported ...string) []Edit {
 	var edits []Edit
 	for _, o := range s.Objects() {
@@ -29,7 +30,7 @@ func (s *State) DropNullIdentities(reported ...string) []Edit {
 				return true
 			})
 		}
-		if nulls > 0 && (nulls == fields || o.deposed == "" && slices.Contains(reported, o.address)) {
+		if nulls > 0 && (nulls == fields && !o.keepsNullIdentity() || o.deposed == "" && slices.Contains(reported, o.address)) {
 			o.set("identity", "")
 			edits = append(edits, Edit{NullIdentity, o.address})
 		}
