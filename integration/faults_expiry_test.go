@@ -5,7 +5,7 @@ package integration
 import (
 	"fmt"
 	"maps"
-	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -156,11 +156,15 @@ func (p expiryPoint) set(k *harness.Cluster) (stop func()) {
 	return k.ExpireAt(match)
 }
 
-// askedBy names a request. Helm fetches the list of each API group's resources
-// all at once, so the lists share a name.
+// Helm asks what the server offers in four bursts of 24 requests, which are all
+// alike. They would outnumber the others and flatter the tally, so only some are cut.
+const discovery, discoveryStride = "GET discovery", 12
+
+var discoveryPath = regexp.MustCompile(`^/(api(/v1)?|apis(/[^/]+/[^/]+)?)$`)
+
 func askedBy(k *harness.Cluster, r stack.Request) string {
-	if r.Method == http.MethodGet && strings.HasPrefix(r.Path, "/apis/") && strings.Count(r.Path, "/") == 3 {
-		return "GET an API group"
+	if discoveryPath.MatchString(r.Path) {
+		return discovery
 	}
 	return k.Describe(r)
 }
@@ -170,7 +174,9 @@ func expiryPoints(k *harness.Cluster, requests []stack.Request) []expiryPoint {
 	seen := map[string]int{}
 	for _, request := range requests {
 		asked := askedBy(k, request)
-		seen[asked]++
+		if seen[asked]++; asked == discovery && seen[asked]%discoveryStride != 1 {
+			continue
+		}
 		points = append(points, expiryPoint{asked, seen[asked], false}, expiryPoint{asked, seen[asked], true})
 	}
 	return points
