@@ -97,13 +97,15 @@ func (e everyAction) wantApprovedResult() {
 	wantEqual(e.t, "the next plan", e.Pending(toNew), nil)
 }
 
+const leftPending = "the token died inside the Helm upgrade, and left the release pending"
+
 // finishByHand does what the messages say and applies with plain Terraform,
 // which reaches the approved result only if its plan shows all that remains.
 func (e everyAction) finishByHand(failed harness.Result) (reason string) {
 	e.t.Helper()
 	switch said := failed.Messages(); {
 	case strings.Contains(said, "helm rollback"):
-		reason = "the token died inside the Helm upgrade, and left the release pending"
+		reason = leftPending
 		e.Setenv("KUBECONFIG", e.k.Kubeconfig())
 		e.runAsPrinted(quotedCommand(failed, "helm rollback")).WantCode(0)
 		e.Unsetenv("KUBECONFIG")
@@ -214,6 +216,20 @@ func (e everyAction) expireAt(point expiryPoint, unbroken harness.Run, want harn
 	return "exit 1: " + reason
 }
 
+// wantMostFinished checks the share of a whole sweep that needed no help. A
+// pending release does not count against it, as nobody approved a rollback.
+func wantMostFinished(t *testing.T, counts map[string]int, points int) {
+	ran, finished := 0, 0
+	for outcome, n := range counts {
+		if ran += n; strings.HasPrefix(outcome, "exit 0") {
+			finished += n
+		}
+	}
+	if judged := ran - counts["exit 1: "+leftPending]; ran == points && finished*100 < judged*97 {
+		t.Errorf("%d of %d runs finished by themselves, want at least 97%%", finished, judged)
+	}
+}
+
 func TestExpiryAtEveryRequest(t *testing.T) {
 	for name, sweep := range map[string]expirySweep{
 		"local-saved":         {false, bySavedPlan},
@@ -231,6 +247,7 @@ func TestExpiryAtEveryRequest(t *testing.T) {
 			healthy.wantApprovedResult()
 
 			outcomes := newTally(t)
+			t.Cleanup(func() { wantMostFinished(t, outcomes.counts, len(points)) })
 			for _, point := range points {
 				t.Run(point.String(), func(t *testing.T) {
 					t.Parallel()

@@ -52,29 +52,42 @@ func resumeOn(size, rounds int) {
 		k.Patch("configmaps", "app", stack.Object{Data: map[string]string{"value": "old"}})
 	}
 
-	var unbroken, resumed []time.Duration
-	var peak float64
+	var unbroken, resumed usage
 	for range rounds {
 		runToEnd(p.Command(terraform, "plan", "-out=saved", "-var=value=new"), "1 to add, 1 to change, 1 to destroy")
-		unbroken = append(unbroken, runToEnd(p.Command(terraform, "apply", "saved"), "Apply complete").time)
+		unbroken.add(runToEnd(p.Command(terraform, "apply", "saved"), "Apply complete"))
 		undo()
 		k.ExpireAt(stack.On(http.MethodPatch, "configmaps/app"))
-		c := runToEnd(p.TfmendCommand("apply", "saved"), "Unauthorized")
-		resumed, peak = append(resumed, c.time), max(peak, c.megabytes)
+		resumed.add(runToEnd(p.TfmendCommand("apply", "saved"), "1 of 2 approved changes are done"))
 		undo()
 	}
-	atMost(fmt.Sprintf("a resume on %.0f MB of state / an unbroken apply", megabytes),
-		ratio(median(resumed), median(unbroken)), 3.5, "%s against %s", ms(median(resumed)), ms(median(unbroken)))
-	if peak == 0 {
+	compare := func(what string, resumed, unbroken []time.Duration) {
+		a, b := median(resumed), median(unbroken)
+		atMost(what, ratio(a, b), 3.5, "%.1f s against %.1f s", a.Seconds(), b.Seconds())
+	}
+	compare(fmt.Sprintf("a resume on %.0f MB of state / an unbroken apply", megabytes), resumed.elapsed, unbroken.elapsed)
+	compare("  the same in processor time", resumed.processor, unbroken.processor)
+	if resumed.megabytes == 0 {
 		fmt.Println("  tfmend's own memory is not measured, because this system has no /proc")
 		return
 	}
-	atMost("  tfmend's own peak memory / the state", peak/megabytes, 10, "%.0f MB", peak)
+	atMost("  tfmend's own peak memory / the state", resumed.megabytes/megabytes, 10, "%.0f MB", resumed.megabytes)
 }
 
-// runToEnd runs a command that must succeed and print some text, however long
-// that takes. The memory is the command's own, without its children's.
-func runToEnd(cmd *exec.Cmd, printed string) cost {
+// usage is what some runs of a command took. The processor time includes its
+// children's, and the memory is the peak of the command alone.
+type usage struct {
+	elapsed, processor []time.Duration
+	megabytes          float64
+}
+
+func (u *usage) add(more usage) {
+	u.elapsed, u.processor = append(u.elapsed, more.elapsed...), append(u.processor, more.processor...)
+	u.megabytes = max(u.megabytes, more.megabytes)
+}
+
+// runToEnd runs a command that must succeed and print some text, however long that takes.
+func runToEnd(cmd *exec.Cmd, printed string) usage {
 	var output strings.Builder
 	cmd.Stdout, cmd.Stderr = &output, &output
 	began, done := time.Now(), make(chan error)
@@ -91,7 +104,8 @@ func runToEnd(cmd *exec.Cmd, printed string) cost {
 			if err != nil || !strings.Contains(text, printed) {
 				bench.Fatalf("%s: want success and %q, got %v:\n%s", cmd, printed, err, text[max(0, len(text)-4000):])
 			}
-			return cost{took, peak}
+			processor := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+			return usage{[]time.Duration{took}, []time.Duration{processor}, peak}
 		}
 	}
 }
