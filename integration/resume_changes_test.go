@@ -111,3 +111,36 @@ func TestDestroyProvisionerThatRunsAgainIsAnnounced(t *testing.T) {
 	run.WantMessage("kubernetes_config_map.a", "a second time")
 	wantEqual(t, "runs of the provisioner", playOf(t, run).runs("farewell"), 2)
 }
+
+// The local cannot be evaluated until the instance exists, so a look cannot reach
+// what depends on it: the only witness, and an object whose delete is in flight.
+func TestLookDoesWithoutWhatItCannotReach(t *testing.T) {
+	inParallel(t, bothApprovals, func(t *testing.T, approve approval) {
+		harness.Oracle(func() harness.Trial {
+			p := newPlay(t, usual, stack.Kubernetes)
+			p.Write("main.tf", valueVariable+configMap("witness", "local.id", "")+
+				renamedConfigMap("a", "local.id", "")+`
+locals { id = var.value == "old" ? "none" : terraform_data.unmade[0].id }
+resource "terraform_data" "first" { triggers_replace = var.value }
+resource "terraform_data" "unmade" {
+  count      = var.value == "old" ? 0 : 1
+  depends_on = [terraform_data.first]
+}`)
+			p.deploy()
+			return p.applying(justBefore(http.MethodDelete, "configmaps/a-old"), approve(p.scenario, toNew)...)
+		}).WantMessage("no object that could show")
+	})
+}
+
+func TestTargetedApplyResumesWithinItsTargets(t *testing.T) {
+	inParallel(t, bothApprovals, func(t *testing.T, approve approval) {
+		run := harness.Oracle(func() harness.Trial {
+			p := deployedA(t, configMap("untargeted", "var.value", "")+`
+output "a" { value = kubernetes_config_map.a.data.value }
+output "untargeted" { value = kubernetes_config_map.untargeted.data.value }
+output "value" { value = var.value }`)
+			return p.applying(beforeUpdatingA, approve(p.scenario, toNew, "-target=kubernetes_config_map.a")...)
+		})
+		wantLanded(t, run, "PATCH configmaps/a")
+	})
+}

@@ -147,24 +147,49 @@ func TestPlanForAnotherBackendLeavesThisOneAlone(t *testing.T) {
 	wantLanded(t, run)
 }
 
+// withTwoClusters has a refresh command that signs in to the other cluster.
+func withTwoClusters(t *testing.T) (p play, other *harness.Cluster) {
+	p = newPlay(t, usual, stack.Kubernetes)
+	other = p.SecondCluster()
+	p.Write("providers.tf", fmt.Sprintf("locals { namespace = %q }\nprovider \"kubernetes\" { config_path = %q }",
+		p.k.Namespace, p.k.Kubeconfig()))
+	p.Setenv("TFMEND_REFRESH_COMMAND", fmt.Sprintf("cp '%s' '%s'", other.Kubeconfig(), p.k.Kubeconfig()))
+	return p, other
+}
+
 // The other cluster has an object of the same name, and so of the same id.
 func TestCredentialsForAnotherClusterApplyNothing(t *testing.T) {
 	inParallel(t, bothApprovals, func(t *testing.T, approve approval) {
-		p := newPlay(t, usual, stack.Kubernetes)
-		other := p.SecondCluster()
+		p, other := withTwoClusters(t)
 		handMade(other, "a", "old")
-		p.Write("providers.tf", fmt.Sprintf("locals { namespace = %q }\nprovider \"kubernetes\" { config_path = %q }",
-			p.k.Namespace, p.k.Kubeconfig()))
 		p.Write("main.tf", valueVariable+configMap("a", "var.value", ""))
 		p.deploy()
 		uid := p.k.Get("configmaps", "a").Metadata.UID
 		p.Write("b.tf", configMap("b", `"same"`, dependsOn("kubernetes_config_map.a")))
-		p.Setenv("TFMEND_REFRESH_COMMAND", fmt.Sprintf("cp '%s' '%s'", other.Kubeconfig(), p.k.Kubeconfig()))
 
 		stops(p.applying(beforeUpdatingA, approve(p.scenario, toNew)...), "somewhere else")
 		wantEqual(t, "writes to the other cluster", other.Landed(), nil)
 		wantEqual(t, "the state still has the first cluster's object", strings.Contains(p.State().Raw, uid), true)
 	})
+}
+
+// The look cannot get to the first three witnesses, so it takes a fourth to tell the clusters apart.
+func TestUnreachableWitnessesGiveWayToAnother(t *testing.T) {
+	t.Parallel()
+	p, other := withTwoClusters(t)
+	handMade(other, "z", "same")
+	config := valueVariable + configMap("z", `"same"`, "")
+	for _, name := range []string{"b", "c", "d"} {
+		config += configMap(name, `"same"`, dependsOn("terraform_data.behind"))
+	}
+	p.Write("main.tf", config+configMap("a", `"same"`, `count = var.value == "old" ? 0 : 1`)+`
+locals { id = var.value == "old" ? "none" : kubernetes_config_map.a[0].id }
+resource "terraform_data" "behind" { input = local.id }`)
+	p.deploy()
+	p.savePlan(toNew)
+
+	stops(p.applying(justBefore(http.MethodPost, "configmaps/a"), "saved"), "somewhere else", "kubernetes_config_map.z")
+	wantEqual(t, "writes to the other cluster", other.Landed(), nil)
 }
 
 // Terraform would destroy the old object, and then refuse to make one with another token in it.

@@ -22,7 +22,13 @@ import (
 type sighting struct {
 	plan  *planfile.Plan
 	state *rules.State
+	// unread are the targets that the plan did not get to, and failure is its error then.
+	// Half-way through an apply, a local or a data source may fail for want of what is not made yet.
+	unread  []string
+	failure error
 }
+
+func (s sighting) missed(address string) bool { return slices.Contains(s.unread, address) }
 
 const (
 	// readyWithin is the longest that a kept object is waited for, about as long as providers wait for a create.
@@ -35,11 +41,8 @@ const (
 // witnesses that show whether those credentials are for the same place. base is
 // the state that the remainder will start from.
 func (r resumer) look(s standing, base *rules.State) (sighting, error) {
-	witnesses := chooseWitnesses(s)
-	read := slices.Concat(s.ledger.Unsure(s.stored.State), witnesses.addresses(), s.dataToRead(base))
-	targets := slices.Concat(read, s.otherTargets(witnesses))
 	for pause, began := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
-		seen, err := r.lookOnce(s, words.Distinct(targets), read)
+		seen, witnesses, err := r.lookWithWitnesses(s, base)
 		if err != nil {
 			return seen, err
 		}
@@ -52,7 +55,7 @@ func (r resumer) look(s standing, base *rules.State) (sighting, error) {
 		})
 		switch limit := waitLimit(base, waiting); {
 		case len(waiting) == 0:
-			if unasked := witnesses.lacking(s, seen.state); len(unasked) > 0 {
+			if unasked := witnesses.lacking(s, seen); len(unasked) > 0 {
 				r.report.Announce("%s", words.About(unasked, "it has no object that could show whether the credentials work, and for the same place; going on"))
 			}
 			return seen, nil
@@ -67,6 +70,37 @@ func (r resumer) look(s standing, base *rules.State) (sighting, error) {
 			return seen, proc.ErrInterrupted
 		}
 	}
+}
+
+// maxChoices is how often witnesses are chosen, if a look cannot get to those of a provider.
+const maxChoices = 3
+
+// lookWithWitnesses looks, and returns the witnesses that it got to.
+func (r resumer) lookWithWitnesses(s standing, base *rules.State) (sighting, witnesses, error) {
+	unsure, data := s.ledger.Unsure(s.stored.State), s.dataToRead(base)
+	needed := slices.Concat(data, slices.DeleteFunc(slices.Clone(unsure), s.onlyDeleting))
+	var unreachable []string
+	for choice := 1; ; choice++ {
+		chosen := chooseWitnesses(s, unreachable...)
+		seen, err := r.lookOnce(s, slices.Concat(unsure, data, chosen.addresses()), s.otherTargets(chosen))
+		if err != nil {
+			return seen, nil, err
+		}
+		switch reached := chosen.without(seen.unread); {
+		case slices.ContainsFunc(needed, seen.missed), len(reached) < len(chosen) && choice == maxChoices:
+			return seen, nil, lookFailed(seen.failure)
+		case len(reached) == len(chosen):
+			return seen, reached, nil
+		}
+		unreachable = append(unreachable, seen.unread...)
+	}
+}
+
+// onlyDeleting reports whether the attempt began to delete an object, and nothing more. A delete
+// comes before what its resource depends on is made, and it can be sent again without a look.
+func (s standing) onlyDeleting(address string) bool {
+	steps := s.attempt.Progress.Steps(address)
+	return steps.Deleting && !steps.Creating && !steps.Updating
 }
 
 // waitLimit is how long to wait for objects to be ready: as long as their creates would have.
@@ -99,15 +133,21 @@ func (s standing) otherTargets(w witnesses) []string {
 	return targets
 }
 
-func (r resumer) lookOnce(s standing, targets, needed []string) (seen sighting, err error) {
+// lookOnce makes one refresh-only plan. It is to read wanted, and has the other targets too.
+func (r resumer) lookOnce(s standing, wanted, others []string) (seen sighting, err error) {
+	targets := words.Distinct(slices.Concat(wanted, others))
 	flags := operationFlags(r.command.Flags).With("refresh-only", "true").With("target", targets...)
 	path, read, err := r.plan(s, "look.tfplan", flags)
-	// Half-way through an apply, an output or a local may fail to evaluate. That does no harm if all was read.
-	failure, failed := errors.AsType[tfcli.Failure](err)
-	if failed && (slices.ContainsFunc(needed, func(address string) bool { return !read[address] }) ||
-		slices.ContainsFunc(failure.Errors, func(d rules.Diagnostic) bool { return r.rules.Judge(d).Rule != rules.Unknown })) {
-		return seen, lookFailed(err)
-	} else if err != nil && !failed {
+	if failure, failed := errors.AsType[tfcli.Failure](err); failed {
+		seen.unread, seen.failure = slices.DeleteFunc(wanted, func(address string) bool { return read[address] }), err
+		for _, d := range failure.Errors {
+			// An error of a provider or of an object may be what tells that the credentials are wrong.
+			ofServer := len(seen.unread) > 0 && d.Address != "" && !addr.Data(d.Address)
+			if ofServer || r.rules.Judge(d).Rule != rules.Unknown {
+				return seen, lookFailed(err)
+			}
+		}
+	} else if err != nil {
 		return seen, err
 	}
 	file, unread := planfile.Open(path)

@@ -34,7 +34,8 @@ func (s standing) providersAtWork() map[addr.Provider]string {
 	return providers
 }
 
-func chooseWitnesses(s standing) witnesses {
+// chooseWitnesses picks the best, apart from those that a look has not been able to reach.
+func chooseWitnesses(s standing, unreachable ...string) witnesses {
 	// A lower rank is a better witness.
 	const marked, unmarked, doomed, unfit = 0, 2, 4, 9
 	changing := map[string]remainder.Item{}
@@ -47,7 +48,8 @@ func chooseWitnesses(s standing) witnesses {
 			rank = unmarked // a name is the same on every cluster
 		}
 		switch {
-		case o.Deposed() != "" || o.Tainted() || slices.Contains(s.doubted, o.Address()):
+		case o.Deposed() != "" || o.Tainted() || slices.Contains(s.doubted, o.Address()),
+			slices.Contains(unreachable, o.Address()):
 			return unfit
 		case !listed:
 			return rank + marked
@@ -97,9 +99,24 @@ func (w witnesses) addresses() (addresses []string) {
 	return addresses
 }
 
-// lacking names the providers with work left of which the look, whose state is seen, found no object.
-func (w witnesses) lacking(s standing, seen *rules.State) (providers []string) {
-	unsure := slices.DeleteFunc(s.ledger.Unsure(s.stored.State), func(address string) bool { return seen.Find(address) == nil })
+// without leaves some witnesses out, and with them any provider that has no others.
+func (w witnesses) without(addresses []string) witnesses {
+	rest := witnesses{}
+	for p, objects := range w {
+		for _, o := range objects {
+			if !slices.Contains(addresses, o.Address()) {
+				rest[p] = append(rest[p], o)
+			}
+		}
+	}
+	return rest
+}
+
+// lacking names the providers with work left of which the look found no object.
+func (w witnesses) lacking(s standing, seen sighting) (providers []string) {
+	unsure := slices.DeleteFunc(s.ledger.Unsure(s.stored.State), func(address string) bool {
+		return seen.state.Find(address) == nil || seen.missed(address)
+	})
 	for p := range s.providersAtWork() {
 		if len(w[p]) == 0 && !slices.ContainsFunc(unsure, func(address string) bool { own, _ := s.config.ProviderOf(address); return own == p }) {
 			providers = append(providers, p.String())
