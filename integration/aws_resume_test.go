@@ -189,3 +189,18 @@ func TestHalfReadVPCIsReadAgain(t *testing.T) {
 		setUp(saved).Mended().WantSame(want).WantMessage("1 of 3 approved changes are done")
 	}
 }
+
+// The provider stores a launch template only once it has read it back.
+func TestUnrecordedAWSCreateIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	const config = `resource "aws_launch_template" "app" { name_prefix = "app" }`
+	plain := newOnAWS(t, config)
+	plain.trial(plain.after("CreateLaunchTemplate"), "-auto-approve").Stuck()
+	plain.Terraform("apply", "-auto-approve").WantCode(0)
+	wantEqual(t, "templates made by plain Terraform", plain.aws.Landed()["ec2 CreateLaunchTemplate"], 2)
+
+	o := newOnAWS(t, config)
+	o.trial(o.after("CreateLaunchTemplate"), "-auto-approve").Mended().
+		WantCode(1).WantMessage("aws_launch_template.app", "did not record it")
+	wantEqual(t, "templates made", o.aws.Landed()["ec2 CreateLaunchTemplate"], 1)
+}

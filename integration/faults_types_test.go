@@ -248,6 +248,9 @@ func wantTableAgrees(t *testing.T, measurements []*measurement) {
 		if listed.Keep && !slices.ContainsFunc(m.cut, func(e *experiment) bool { return e.tainted }) {
 			t.Errorf("%s: the table keeps it, with nothing to show for that", m.name)
 		}
+		if lost := len(m.cut) > 0 && m.cut[0].wrote && m.cut[0].created == "null"; lost != (listed.MadeBy != "") {
+			t.Errorf("%s: its first request makes an object that is not stored: %t; the table disagrees", m.name, lost)
+		}
 		for _, e := range m.cut {
 			if keeps := listed.Keeps(e.created); e.tainted && keeps != (why == "") {
 				t.Errorf("%s, after request %d: the table keeps it: %t", m.name, e.allowed, keeps)

@@ -132,8 +132,12 @@ func (r resumer) takeStock(a Attempt, left mark) (s standing, err error) {
 	s.ledger = s.ledger.Dispose(func(address string) remainder.Status {
 		return disposal(a, facts.Now.Find(address), r.rules.Type(addr.Type(address)), in.config.HasProvisioner(address))
 	})
+	err = checkRecorded(a, s.ledger)
 	if left := s.ledger.With(remainder.Tainted); len(left) > 0 {
-		return s, leftTainted(r.tf.Dir, left)
+		err = errors.Join(err, leftTainted(r.tf.Dir, left))
+	}
+	if err != nil {
+		return s, err
 	}
 	if s.variables, err = newVariables(in, s.saved, r.tf.Env, r.renewed, r.inputs.env); len(s.variables.ignored) > 0 {
 		r.report.Warn("%s", words.About(words.Distinct(s.variables.ignored), "the refresh command set it, but it is no credential; keeping the approved value"))

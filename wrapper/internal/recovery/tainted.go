@@ -54,6 +54,22 @@ func leftTainted(dir workdir.Dir, addresses []string) error {
 		". To keep it, check that it is whole, and first run:"+commands))
 }
 
+// checkRecorded fails if a create made its object and stored nothing. Sending it
+// again would fail on the name, or make a second object if the name is generated.
+func checkRecorded(a Attempt, l remainder.Ledger) error {
+	lost := l.Where(func(i remainder.Item) bool {
+		return i.Status == remainder.InFlight && a.Progress.Steps(i.Address).Creating &&
+			slices.ContainsFunc(a.Errors, func(d rules.Diagnostic) bool {
+				return d.Address == i.Address && rules.TypeOf(addr.Type(i.Address)).Unrecorded(d)
+			})
+	})
+	if len(lost) == 0 {
+		return nil
+	}
+	return errors.New(words.About(lost, "it was made, but its provider did not record it, so another apply would "+
+		"make it again; import or delete the object that its error names, and then plan again"))
+}
+
 // encoder packs an object as a plan stores it. That takes its provider's schema,
 // which can take seconds to load, so it is loaded only if an object is replaced.
 func encoder(tf *tfcli.Client) remainder.Encoder {
