@@ -245,3 +245,15 @@ func TestNoAdviceToBreakAColleaguesLock(t *testing.T) {
 
 	wantEqual(t, "the lock", server.Holder(), "someone-elses")
 }
+
+func TestThisUsersOtherLockIsNamedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	o := newOnBackend(t, stack.NewestTerraform, onHTTP, countedStep("step", "1"))
+	other := o.Start(o.TerraformCommand("apply"))
+	other.Await(approvalPrompt)
+
+	wantNoLockBroken(t, o.Tfmend("plan").WantCode(1).WantMessage("was taken by this user", "leaves the lock alone"))
+
+	other.Type("yes\n")
+	other.Wait().WantCode(0)
+}
