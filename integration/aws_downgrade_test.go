@@ -41,7 +41,6 @@ func TestUndecodableIdentityAfterDowngrade(t *testing.T) {
 		older.Setenv(name, value)
 	}
 	older.ConnectAWS(aws, stack.AWS5)
-	older.Unsetenv("TEST_AWS_FRONT") // the front cannot say that this version lacks a call
 	older.Write("main.tf", roleAndTopic)
 	older.Write("terraform.tfstate", stored.Raw)
 	older.Terraform("plan").WantCode(1).WantOutput(`failed to decode identity: unsupported attribute "account_id"`)

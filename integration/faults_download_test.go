@@ -30,7 +30,9 @@ func TestInitSurvivesEachFaultAtEachRequest(t *testing.T) {
 		providerVersions, providerDetails, providerSums, providerSigned, providerArchive,
 		mirrorIndex, mirrorVersion, moduleVersions, moduleLocation, moduleArchive,
 	} {
-		faults := map[string]fault{"cut": cutShort, "reset": resetConnection, "429": withStatus(429), "503": withStatus(503)}
+		faults := map[string]fault{
+			"cut": cutShort, "reset": resetConnection, "429": withStatus(429), "503": withStatus(503),
+		}
 		isArchive := path == providerArchive || path == moduleArchive
 		if path == providerVersions || path == moduleVersions {
 			faults["timeout"] = stall

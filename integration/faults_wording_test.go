@@ -23,7 +23,8 @@ resource "kubernetes_manifest" "a" {
 }`)
 	p.Terraform("apply", "-auto-approve").WantCode(0)
 	k.ExpireAfter(stack.On(http.MethodDelete, "configmaps/a"))
-	p.Tfmend("destroy", "-auto-approve").WantCode(0).WantOutput("Error waiting for deletion").WantMessage("credential-expiry")
+	p.Tfmend("destroy", "-auto-approve").WantCode(0).
+		WantOutput("Error waiting for deletion").WantMessage("credential-expiry")
 	wantEqual(t, "the state", p.State().Addresses(), nil)
 	wantEqual(t, "the ConfigMaps", k.Names("configmaps"), nil)
 }

@@ -39,7 +39,8 @@ func (d badDownload) wantSurvived(t *testing.T, p *harness.Project, r *registry)
 	p.Remove(".terraform")
 
 	r.fail(d.path, d.faults...)
-	mended := p.Tfmend("init").WantCode(0).WantMessage("a download failed on the way (flaky-download); running init again")
+	mended := p.Tfmend("init").WantCode(0).
+		WantMessage("a download failed on the way (flaky-download); running init again")
 	wantEqual(t, "inits", mended.Calls.Count("init"), 2)
 	wantEqual(t, "the provider is locked", strings.Contains(p.Read(".terraform.lock.hcl"), "acme/widget"), true)
 	p.Terraform("providers").WantCode(0) // it fails for a missing module
@@ -86,5 +87,6 @@ func TestRetriedInitKeepsPipedBackendSettings(t *testing.T) {
 	p.Write("backend.tf", "terraform {\n  backend \"local\" {}\n}\n")
 	const script = `echo 'path = "chosen.tfstate"' | "$0" init -reconfigure -backend-config=/dev/stdin`
 	p.Run(p.Command("/bin/sh", "-c", script, harness.Tfmend(t))).WantCode(0).WantMessage("flaky-download")
-	wantEqual(t, "the backend has its path", strings.Contains(p.Read(".terraform/terraform.tfstate"), "chosen.tfstate"), true)
+	backend := p.Read(".terraform/terraform.tfstate")
+	wantEqual(t, "the backend has its path", strings.Contains(backend, "chosen.tfstate"), true)
 }

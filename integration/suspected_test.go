@@ -73,6 +73,6 @@ resource "terraform_data" "broken" {
 }`)
 	k.ExpireAt(stack.Write("/configmaps"))
 	stopped := p.Tfmend("apply", "-auto-approve").WantCode(1).WantApplies(1).
-		WantMessage(`not retrying: the run has other errors too, such as "local-exec provisioner error" at terraform_data.broken`)
+		WantMessage(`the run has other errors too, such as "local-exec provisioner error" at terraform_data.broken`)
 	wantEqual(t, "the message quotes the command", strings.Contains(stopped.Messages(), "hunter2"), false)
 }

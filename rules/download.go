@@ -20,7 +20,8 @@ var (
 
 	downloadBroke = says(
 		// It was cut off or reset. The last are git's words.
-		`\bEOF\b`, `connection (was )?reset`, `broken pipe`, `forcibly closed`, `stream error`, `http2: .*(GOAWAY|lost)`,
+		`\bEOF\b`, `connection (was )?reset`, `broken pipe`, `forcibly closed`,
+		`stream error`, `http2: .*(GOAWAY|lost)`,
 		`incorrect response size`, `unexpected disconnect`, `hung up unexpectedly`, `transfer closed with`,
 		// It timed out.
 		`(i/o|handshake) timeout`, `timeout (exceeded|awaiting)`, `timed out`, `deadline exceeded`,
@@ -44,8 +45,9 @@ func httpStatus(codes string) string {
 
 func judgeFlakyDownload(m message, _ Set) (Verdict, bool) {
 	return Verdict{
-		Rule:   FlakyDownload,
-		Retry:  true,
-		Advice: "the download was cut off, timed out, or met a busy server; run init again, and check the network or the mirror",
+		Rule:  FlakyDownload,
+		Retry: true,
+		Advice: "the download was cut off, timed out, or met a busy server; " +
+			"run init again, and check the network or the mirror",
 	}, ofDownload(m) && downloadBroke(m) && !downloadRefused(m)
 }

@@ -43,7 +43,9 @@ func (p *Progress) answeredBy(errs []Diagnostic) map[string]bool {
 	for _, d := range errs {
 		failed[d.Address] = !p.Began()
 	}
-	answered := slices.DeleteFunc(slices.Clone(p.reads), func(address string) bool { return failed[address] || failed[""] })
+	answered := slices.DeleteFunc(slices.Clone(p.reads), func(address string) bool {
+		return failed[address] || failed[""]
+	})
 	for address, s := range p.steps {
 		if s.Created || s.Updated || s.Deleted > 0 {
 			answered = append(answered, address)

@@ -29,7 +29,8 @@ var providerFaults = [...]struct{ provider, from, below, fault, outlook string }
 	},
 	{
 		"hashicorp/helm", "3.0.0", "3.1.3",
-		"takes a refused token for a missing release, so it can drop one from the state or leave one installed, with no error",
+		"takes a refused token for a missing release, " +
+			"so it can drop one from the state or leave one installed, with no error",
 		"no release up to 3.1.2 fixes it",
 	},
 }

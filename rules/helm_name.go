@@ -18,8 +18,9 @@ func judgeHelmNameInUse(m message, _ Set) (Verdict, bool) {
 	return Verdict{
 		Rule: HelmNameInUse,
 		Advice: "the cluster has a release of this name that the state lacks, as after an install that was cut off; " +
-			"see `helm status RELEASE --namespace NAMESPACE`. If it is pending-install or failed, and nobody is still " +
-			"working on it, run `helm uninstall RELEASE --namespace NAMESPACE` and apply again. If it is deployed and " +
-			"yours, run `" + shell.Quote("terraform", "import", cmp.Or(m.address, "ADDRESS"), "NAMESPACE/RELEASE") + "`",
+			"see `helm status RELEASE --namespace NAMESPACE`. If it is pending-install or failed, and nobody is " +
+			"still working on it, run `helm uninstall RELEASE --namespace NAMESPACE` and apply again. " +
+			"If it is deployed and yours, run `" +
+			shell.Quote("terraform", "import", cmp.Or(m.address, "ADDRESS"), "NAMESPACE/RELEASE") + "`",
 	}, !m.relayed && saysNameInUse(m)
 }

@@ -19,7 +19,7 @@ func judgeMissingIdentity(m message, _ Set) (Verdict, bool) {
 	if match == nil {
 		return Verdict{}, false
 	}
-	advice := "the provider returned no identity, which is a fault of its own, and the change itself may have been made; " +
+	advice := "the provider returned no identity, which is a fault of its own, and the change may have been made; " +
 		"upgrade the provider, and plan again to see what is left"
 	if match[1] == "Read" {
 		advice = "the provider returned no identity, as some do for an object that was stored without one and then " +

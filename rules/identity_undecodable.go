@@ -24,8 +24,9 @@ func judgeUndecodableIdentity(m message, _ Set) (Verdict, bool) {
 	return Verdict{
 		Rule:  UndecodableIdentity,
 		Retry: true,
-		Advice: "another version of the provider stored identities that this one cannot decode, as after a downgrade; " +
-			"a plan through tfmend removes them from the state, and going back to that version works too",
+		Advice: "another version of the provider stored identities that this one cannot decode, " +
+			"as after a downgrade; a plan through tfmend removes them from the state, " +
+			"and going back to that version works too",
 	}, !m.relayed && undecodableText().MatchString(m.text)
 }
 

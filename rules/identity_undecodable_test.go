@@ -38,8 +38,14 @@ func TestUndecodableIdentitiesGoWithThoseNotReached(t *testing.T) {
 		errs []Diagnostic
 		want []string
 	}{
-		"an error":      {Set{}, []Diagnostic{undecodable("account_id")}, []string{`module.net[0].aws_subnet.a["x"]`, "aws_sns_topic.a"}},
-		"two fields":    {Set{}, []Diagnostic{undecodable("arn"), undecodable("url")}, []string{"aws_sns_topic.a", "aws_sqs_queue.a"}},
+		"an error": {
+			Set{}, []Diagnostic{undecodable("account_id")},
+			[]string{`module.net[0].aws_subnet.a["x"]`, "aws_sns_topic.a"},
+		},
+		"two fields": {
+			Set{}, []Diagnostic{undecodable("arn"), undecodable("url")},
+			[]string{"aws_sns_topic.a", "aws_sqs_queue.a"},
+		},
 		"another field": {Set{}, []Diagnostic{undecodable("zone")}, nil},
 		"no error":      {Set{}, nil, nil},
 		"turned off":    {Set{Skip: []string{UndecodableIdentity}}, []Diagnostic{undecodable("arn")}, nil},

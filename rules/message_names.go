@@ -61,8 +61,11 @@ func isSentence(quoted string) bool { return isOAuthRefusal(quoted) || strings.C
 
 var (
 	// A code ends where a name in a sentence would not. It may be the last part of a class's name.
-	codeInText = lazy.Regexp(`(?:^|[\s("'>\[=:.$])[A-Za-z][\w-]*(?:[:)"'<\],]| - |$)`, `(?i)(?:code|reason|error)[:=] ?[A-Za-z][\w.-]*`)
-	wordBreak  = lazy.Regexp(`([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])|_`)
+	codeInText = lazy.Regexp(
+		`(?:^|[\s("'>\[=:.$])[A-Za-z][\w-]*(?:[:)"'<\],]| - |$)`,
+		`(?i)(?:code|reason|error)[:=] ?[A-Za-z][\w.-]*`,
+	)
+	wordBreak = lazy.Regexp(`([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])|_`)
 )
 
 // spellOutCodes turns error codes into words, so that "InvalidSessionId" and "INVALID_SESSION_ID" both read

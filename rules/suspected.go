@@ -57,7 +57,8 @@ var (
 			`($|[^\w ]| \W| (or|and|for|at|on|since|any ?more|please|error|exception)\b)`,
 		`\b(session|token) ((is|has|was|been) )*(timed out|timeout$|terminated|ended|too old|rejected)`,
 		`\bsession (id )?((is|was) )?(not found|does not exist|doesn't exist)`,
-		`(not able to|unable to|could not|cannot|failed to) (\w+ly )?(validate|verify) `+fewWords+`(credentials|token|jwt)\b`,
+		`(not able to|unable to|could not|cannot|failed to) (\w+ly )?(validate|verify) `+
+			fewWords+`(credentials|token|jwt)\b`,
 		// It does not know who is calling.
 		`\b(un|not )authenticated\b`, `\bauth(entication)? (is |has )?(failed|failure|required|error|needed)`,
 		`\b(failed|unable) to authenticate`, `\b(requires|missing) authentication`, `\bnot (logged|signed) in\b`,

@@ -14,12 +14,12 @@ func TestErrorsThatMayBeAnExpiry(t *testing.T) {
 		"401: the token is missing, malformed or expired",
 		"GET https://api.example/v2/things/7: 401 (request \"a\") Who are you",
 		"[GET /things][401] listThings default",
-		"Failed to open state file at gs://b/k: googleapi: got HTTP response code 401 with body: <Code>AuthenticationRequired</Code>",
+		"Failed to open state file: got HTTP response code 401 with body: <Code>AuthenticationRequired</Code>",
 		// A token or session that is called invalid.
 		"api error InvalidClientTokenId: The security token included in the request is invalid.",
 		"api error AuthFailure: AWS was not able to validate the provided access credentials",
 		"api error InvalidAccessKeyId: No such key.",
-		"unexpected status 403 (403 Server failed to authenticate the request. Check the header.) with AuthenticationFailed",
+		"unexpected status 403 (403 Server failed to authenticate the request. Check the header.)",
 		"403: check whether your token has expired",
 		"Session timed out",
 		`{"code":"INVALID_SESSION_ID"}`,
@@ -33,7 +33,7 @@ func TestErrorsThatMayBeAnExpiry(t *testing.T) {
 		`Get "https://k.example/api": getting credentials: exec: executable aws failed with exit code 255`,
 		"failed to refresh cached credentials, process provider error: error in credential_process: exit status 1",
 		// S3's refusals without a reason.
-		"reading S3 Object (a): operation error S3: HeadObject, https response error StatusCode: 400, api error BadRequest: Bad Request",
+		"operation error S3: HeadObject, https response error StatusCode: 400, api error BadRequest: Bad Request",
 		"waiting for S3 Bucket (logs) create: empty result",
 	} {
 		d := errorAt("acme_thing.a", text)
@@ -71,7 +71,7 @@ func TestSuspicionNeedsProof(t *testing.T) {
 		"nothing done":             {func(*Progress) {}, false},
 		"its own refresh failed":   {func(p *Progress) { p.Read(at) }, false},
 		"the first create failed":  {func(p *Progress) { p.Start(at, Create) }, false},
-		"another provider worked":  {func(p *Progress) { p.Read("data.other_thing.b"); p.Finish("other_thing.b", Create) }, false},
+		"another provider worked":  {func(p *Progress) { p.Read("data.other_x.b"); p.Finish("other_x.b", Create) }, false},
 		"another refresh worked":   {func(p *Progress) { p.Read("module.m.acme_other.b"); p.Read(at) }, true},
 		"refreshed, then updating": {func(p *Progress) { p.Read(at); p.Start(at, Update) }, true},
 		"another create finished":  {func(p *Progress) { p.Finish("acme_other.b", Create) }, true},
@@ -94,7 +94,8 @@ func TestSuspicionNeedsProof(t *testing.T) {
 func TestLocalWorkProvesNoCredentials(t *testing.T) {
 	p := &Progress{}
 	p.Finish("terraform_data.a", Create)
-	if v := (Set{}).JudgeRun([]Diagnostic{errorAt("", "401 Unauthorized")}, Evidence{true, false, p})[0]; v.Rule != Unknown {
+	refused := []Diagnostic{errorAt("", "401 Unauthorized")}
+	if v := (Set{}).JudgeRun(refused, Evidence{true, false, p})[0]; v.Rule != Unknown {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -122,7 +123,8 @@ func TestSuspicionAboutALostBackend(t *testing.T) {
 }
 
 func TestTeamRuleOutranksSuspicion(t *testing.T) {
-	if v := (Set{Custom: retryAnything}).Judge(errorAt("acme_thing.a", "401 Unauthorized")); v.Rule != "flaky" || !v.Retry {
+	refused := errorAt("acme_thing.a", "401 Unauthorized")
+	if v := (Set{Custom: retryAnything}).Judge(refused); v.Rule != "flaky" || !v.Retry {
 		t.Errorf("got %+v", v)
 	}
 }
