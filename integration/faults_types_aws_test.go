@@ -6,6 +6,7 @@ import (
 	"archive/zip"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,8 +14,15 @@ import (
 )
 
 func TestTypesOfAWS(t *testing.T) {
-	open := func(experiments []*experiment) laboratory { return awsLaboratory(t, experiments) }
-	wantTableAgrees(t, measure(t, chosen(awsSamples), open))
+	// In batches, no Terraform command outlasts the harness's patience on a busy machine.
+	const batch = 14
+	for samples := range slices.Chunk(chosen(awsSamples), batch) {
+		t.Run("from "+samples[0].name, func(t *testing.T) {
+			t.Parallel()
+			open := func(experiments []*experiment) laboratory { return awsLaboratory(t, experiments) }
+			wantTableAgrees(t, measure(t, samples, open))
+		})
+	}
 }
 
 var (
