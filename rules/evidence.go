@@ -13,6 +13,8 @@ type Evidence struct {
 	Earlier bool
 	// Progress is what the run did.
 	Progress *Progress
+	// StateRead is set if the state was read just before the run, so that the backend's credentials worked.
+	StateRead bool
 }
 
 // JudgeRun is [Set.JudgeAll] for a run that was watched. A verdict that asks for [Proof] allows a
@@ -22,7 +24,8 @@ func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 	return s.judgeEach(ds, func(m message, v Verdict) Verdict {
 		// A backend that is lost at the end of a run has let that run in.
 		lost := m.stateNotSaved() || m.lockNotReleased()
-		proven := e.Renewable && (e.Earlier || lost || worked[signsInTo(m.kind)])
+		reread := e.StateRead && v.Address == "" && strings.Contains(strings.ToLower(m.text), "error loading state")
+		proven := e.Renewable && (e.Earlier || lost || reread || worked[signsInTo(m.kind)])
 		switch {
 		case lost && proven && s.On(CredentialSuspected) && m.suspected():
 			v.Rule = CredentialSuspected

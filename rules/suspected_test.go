@@ -78,7 +78,7 @@ func TestSuspicionNeedsProof(t *testing.T) {
 	} {
 		p := &Progress{}
 		c.run(p)
-		for _, e := range []Evidence{{true, false, p}, {true, true, p}, {false, true, p}} {
+		for _, e := range []Evidence{{true, false, p, true}, {true, true, p, false}, {false, true, p, true}} {
 			want := Verdict{Rule: Unknown, Address: at}
 			if e.Renewable && (e.Earlier || c.proven) {
 				want = Set{}.Judge(refused[0])
@@ -95,7 +95,7 @@ func TestLocalWorkProvesNoCredentials(t *testing.T) {
 	p := &Progress{}
 	p.Finish("terraform_data.a", Create)
 	refused := []Diagnostic{errorAt("", "401 Unauthorized")}
-	if v := (Set{}).JudgeRun(refused, Evidence{true, false, p})[0]; v.Rule != Unknown {
+	if v := (Set{}).JudgeRun(refused, Evidence{true, false, p, true})[0]; v.Rule != Unknown {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -111,7 +111,7 @@ func TestSuspicionAboutALostBackend(t *testing.T) {
 		false: {Unknown, StateNotSaved, Unknown},
 	} {
 		var got []string
-		for _, v := range (Set{}).JudgeRun(errs, Evidence{renewable, true, &Progress{}}) {
+		for _, v := range (Set{}).JudgeRun(errs, Evidence{renewable, true, &Progress{}, false}) {
 			if got = append(got, v.Rule); v.Retry {
 				t.Errorf("a retry with the state unsaved: %+v", v)
 			}
@@ -126,5 +126,16 @@ func TestTeamRuleOutranksSuspicion(t *testing.T) {
 	refused := errorAt("acme_thing.a", "401 Unauthorized")
 	if v := (Set{Custom: retryAnything}).Judge(refused); v.Rule != "flaky" || !v.Retry {
 		t.Errorf("got %+v", v)
+	}
+}
+
+func TestReadingTheStateProvesTheBackendsCredentials(t *testing.T) {
+	refused := []Diagnostic{errorAt("", "error loading state: operation error S3: HeadObject, "+
+		"https response error StatusCode: 400, api error BadRequest: Bad Request")}
+	for _, read := range []bool{true, false} {
+		e := Evidence{Renewable: true, Progress: &Progress{}, StateRead: read}
+		if v := (Set{}).JudgeRun(refused, e)[0]; v.Retry != read {
+			t.Errorf("state read %t: got %+v", read, v)
+		}
 	}
 }

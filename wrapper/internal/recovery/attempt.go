@@ -98,7 +98,9 @@ func (r runner) attempt(l launch) (Attempt, error) {
 
 // judge gives the verdicts on errors of the attempt.
 func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
-	return r.rules.JudgeRun(errs, rules.Evidence{Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress})
+	return r.rules.JudgeRun(errs, rules.Evidence{
+		Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress, StateRead: a.Before != nil,
+	})
 }
 
 // ofLostBackend reports whether one of the attempt's errors comes from losing the backend. Terraform also saves
