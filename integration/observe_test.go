@@ -175,3 +175,19 @@ func TestObserveRemoteDamage(t *testing.T) {
 		WantMessage("would mend its state", "would run plan again")
 	wantEqual(t, "the stored states", backend.Versions(), []string{damagedState(1)})
 }
+
+// These rules' own tests make the real failures. Here a stand-in prints each error.
+func TestObserveErrorsOfAStandIn(t *testing.T) {
+	s := newObserved(t)
+	s.UseTerraform(s.WriteScript("../failing", "cat error >&2; exit 1"))
+	s.Setenv("TFMEND_OBSERVE", "1")
+	for _, c := range []struct{ command, text, want string }{
+		{"init", "Failed to install provider\n\nError while installing a/b v1.0.0: unexpected EOF",
+			"(flaky-download); would run init again"},
+		{"apply", "cannot re-use a name that is still in use", "(helm-name-in-use)"},
+		{"plan", "Missing Resource Identity After Read", "(missing-identity)"},
+	} {
+		s.Write("error", "\nError: "+c.text+"\n\n")
+		wantEqual(t, "calls", s.Tfmend(c.command).WantCode(1).WantMessage(c.want).Calls, harness.Calls{{c.command}})
+	}
+}
