@@ -1,11 +1,28 @@
 package rules
 
-import "strings"
+import (
+	"strings"
+
+	"tfmend/internal/lazy"
+)
 
 // LockNotReleased reports whether the error says that the state may still be locked.
 func LockNotReleased(d Diagnostic) bool {
 	return normalise(d).lockNotReleased()
 }
+
+// LockInDoubt reports whether the error is that of an unlock which may have landed all the same.
+// Only one that was refused for its credentials, or that never reached a server, surely did not.
+func LockInDoubt(d Diagnostic) bool {
+	m := normalise(d)
+	_, expired := m.expiredAt()
+	return m.lockNotReleased() && !expired && !unlockRefused().MatchString(m.text)
+}
+
+var unlockRefused = lazy.Regexp(
+	`(?i)(code|status|error|response)\W{0,3}40[013]\b|unauthori[sz]ed|forbidden|access ?denied|authenticat|\bauth\b`,
+	`(?i)credential|\btoken\b|connection refused|no such host`,
+)
 
 func (m message) lockNotReleased() bool {
 	return !m.relayed && strings.Contains(m.text, "Error releasing the state lock")

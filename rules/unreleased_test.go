@@ -17,3 +17,18 @@ func TestLockNotReleased(t *testing.T) {
 		t.Error("a lock that was never taken counts as not released")
 	}
 }
+
+func TestOnlyARefusedUnlockSurelyDidNotLand(t *testing.T) {
+	for cause, want := range map[string]bool{
+		"Unexpected HTTP response code 401":              false,
+		"api error ExpiredToken: The token has expired.": false,
+		"dial tcp 127.0.0.1:401: connection refused":     false,
+		"Unexpected HTTP response code 423":              true,
+		"giving up after 3 attempt(s)":                   true,
+		"read tcp 127.0.0.1:401: i/o timeout":            true,
+	} {
+		if got := LockInDoubt(Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: " + cause}); got != want {
+			t.Errorf("%s: got %t", cause, got)
+		}
+	}
+}

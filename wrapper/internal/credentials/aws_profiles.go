@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -91,7 +92,7 @@ func (p defaultProfile) config() []byte {
 }
 
 var (
-	mentionsProfile = lazy.Regexp(`(?i)profile|shared_c`)
+	mentionsProfile = lazy.Regexp(`(?i)profile|shared_c|terraform_remote_state`)
 	// profileArgument matches in HCL and in JSON, where a backend's record has null for what is not set.
 	profileArgument = lazy.Regexp(`\b((aws_)?profile|shared_(config|credentials)_files?)"?\s*[=:]\s*([^n\s]|n[^u])`)
 	profileOption   = lazy.Regexp(`--profile\b|\bAWS_(DEFAULT_)?PROFILE\b`)
@@ -133,6 +134,12 @@ func asksForProfile(name string, text []byte) bool {
 		// In any other block, an argument called "profile" means something else.
 		signsIn := b.Type == "provider" || b.Type == "terraform" || slices.Contains(b.Labels, "terraform_remote_state")
 		block := b.Range().SliceBytes(code)
+		// A remote state's settings that are written elsewhere may name one too.
+		if config := b.Body.Attributes["config"]; signsIn && config != nil && bytes.Contains(block, []byte(`"s3"`)) {
+			if _, inPlace := config.Expr.(*hclsyntax.ObjectConsExpr); !inPlace {
+				return true
+			}
+		}
 		return signsIn && profileArgument().Match(block) || b.Type != "variable" && profileOption().Match(block)
 	})
 }

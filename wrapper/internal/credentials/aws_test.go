@@ -81,17 +81,18 @@ sts =
 
 func TestProfileUser(t *testing.T) {
 	for text, asks := range map[string]bool{
-		`provider "aws" { profile = var.name }`:                                 true,
-		`provider "aws" { shared_credentials_files = ["a"] }`:                   true,
-		`data "terraform_remote_state" "a" { config = { "profile" = "a" } }`:    true,
-		`provider "kubernetes" { exec = { env = { AWS_PROFILE = "a" } } }`:      true,
-		`resource "terraform_data" "a" { input = "aws --profile a s3 ls" }`:     true,
-		`{"provider": {"aws": {"profile": "a"}}}`:                               true,
-		`provider "aws" { profile = null }`:                                     false,
-		"provider \"aws\" {\n# profile = \"a\"\n}":                              false,
-		`resource "google_compute_ssl_policy" "a" { profile = "MODERN" }`:       false,
-		`resource "aws_instance" "a" { iam_instance_profile = "a" }`:            false,
-		`variable "a" { description = "Used in place of AWS_PROFILE, if set" }`: false,
+		`provider "aws" { profile = var.name }`:                                          true,
+		`provider "aws" { shared_credentials_files = ["a"] }`:                            true,
+		`data "terraform_remote_state" "a" { config = { "profile" = "a" } }`:             true,
+		`provider "kubernetes" { exec = { env = { AWS_PROFILE = "a" } } }`:               true,
+		`resource "terraform_data" "a" { input = "aws --profile a s3 ls" }`:              true,
+		`{"provider": {"aws": {"profile": "a"}}}`:                                        true,
+		"data \"terraform_remote_state\" \"a\" {\nbackend = \"s3\"\nconfig = local.a\n}": true,
+		`provider "aws" { profile = null }`:                                              false,
+		"provider \"aws\" {\n# profile = \"a\"\n}":                                       false,
+		`resource "google_compute_ssl_policy" "a" { profile = "MODERN" }`:                false,
+		`resource "aws_instance" "a" { iam_instance_profile = "a" }`:                     false,
+		`variable "a" { description = "Used in place of AWS_PROFILE, if set" }`:          false,
 	} {
 		if got := ProfileUser(workdir.Sources{"a": {"main.tf": []byte(text)}},
 			""); (got == "main.tf of module a") != asks {

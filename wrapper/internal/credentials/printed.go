@@ -62,7 +62,7 @@ func parseAssignments(text string) (map[string]string, error) {
 		}
 		key, value := m[1], m[2]
 		if strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
-			words, err := shellwords.Parse(value)
+			words, err := shellwords.Parse(keepBackslashes(value))
 			if err != nil || len(words) > 1 && !strings.HasPrefix(words[1], "#") {
 				return nil, fmt.Errorf("printed a value with unbalanced quotes, on line %d", i+1)
 			}
@@ -70,5 +70,22 @@ func parseAssignments(text string) (map[string]string, error) {
 		}
 		values[key] = value
 	}
+	// With half a set of keys, AWS's SDKs would sign in as a profile or as the machine instead.
+	id, hasID := values[awsKeyID]
+	secret, hasSecret := values[awsSecret]
+	if (hasID || hasSecret) && (id == "" || secret == "") {
+		return nil, fmt.Errorf("printed no value for one of %s and %s", awsKeyID, awsSecret)
+	}
 	return values, nil
+}
+
+// keepBackslashes doubles those that a shell keeps between double quotes, and that shellwords would take for escapes.
+func keepBackslashes(value string) string {
+	quoted := regexp.MustCompile(`^"(\\.|[^"\\])*"`).FindString(value)
+	return regexp.MustCompile(`\\.`).ReplaceAllStringFunc(quoted, func(escape string) string {
+		if strings.Contains("$`\"\\", escape[1:]) {
+			return escape
+		}
+		return `\` + escape
+	}) + value[len(quoted):]
 }

@@ -45,3 +45,18 @@ func TestParseProcessJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestBackslashesAreReadAsAShellReadsThem(t *testing.T) {
+	got, err := parsePrinted(`A="C:\new\token \" \\ \$x"`)
+	if want := `C:\new\token " \ $x`; err != nil || got["A"] != want {
+		t.Errorf("got %q, %v; want %q", got["A"], err, want)
+	}
+}
+
+func TestHalfASetOfAWSKeysIsRefused(t *testing.T) {
+	for _, text := range []string{awsKeyID + "=\n" + awsSecret + "=", awsKeyID + "=id", awsSecret + "=secret"} {
+		if _, err := parsePrinted(text); err == nil {
+			t.Errorf("%q passed", text)
+		}
+	}
+}

@@ -32,6 +32,9 @@ func (t *Transcript) readText(line []byte) {
 		t.sawWork()
 	case line[0] == 'A' && bytes.HasPrefix(line, []byte("Action started")):
 		t.Progress.AnnounceUnknown()
+	case line[0] == 'A' && bytes.HasPrefix(line, []byte("Apply cancelled")),
+		line[0] == 'D' && bytes.HasPrefix(line, []byte("Destroy cancelled")):
+		t.Declined = true
 	case t.mayBeStep(line):
 		t.readStep(line)
 	}

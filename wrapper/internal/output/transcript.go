@@ -18,6 +18,8 @@ type Transcript struct {
 	Working time.Time
 	// Interrupted is set if Terraform got a signal, from whomever.
 	Interrupted bool
+	// Declined is set if the user did not approve the plan.
+	Declined bool
 }
 
 // Watcher takes the output of one run of Terraform.

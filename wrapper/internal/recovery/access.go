@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -22,6 +23,48 @@ type access struct {
 	report  *report.Reporter
 	// renewed holds all that the refresh command has set so far.
 	renewed cmdline.Env
+}
+
+// regained is how far access has been regained after an attempt.
+type regained struct {
+	// reachable is set if tfmend's own calls reach the state that the attempt worked on.
+	reachable bool
+	// mark is the serial at which the attempt left that state, and leftover is what could not be rescued.
+	mark     mark
+	leftover repair.Leftover
+	err      error
+}
+
+// regain renews the credentials, and saves what could not be saved without them, as far as step says to.
+func (c *access) regain(a Attempt, step Step, record *repair.Record) regained {
+	got := regained{leftover: a.Leftover}
+	if step.Renew {
+		got.mark = markOf(a, c.keeper)
+		got.err = c.renew(a)
+	}
+	elsewhere := c.checkPlace(a)
+	got.reachable, got.err = elsewhere == nil && !c.keeper.Hosted(), cmp.Or(got.err, elsewhere)
+	if step.Rescue && got.reachable {
+		var err error
+		got.leftover, err = c.rescue(a.Leftover, record)
+		got.err = errors.Join(got.err, err)
+	}
+	return got
+}
+
+// checkPlace fails if tfmend's own calls would reach another state than the attempt did.
+func (c *access) checkPlace(a Attempt) error {
+	if a.Command == "init" || c.keeper.Err() != nil {
+		return nil
+	}
+	if a.Plan == nil {
+		return c.keeper.CheckPlace(c.keeper.Location)
+	}
+	worked, err := a.Plan.Backend()
+	if err != nil {
+		return err
+	}
+	return c.keeper.CheckPlace(worked)
 }
 
 // renew runs the refresh command, and adds what it prints to the environment of all that follows.
@@ -62,9 +105,13 @@ func (c *access) refresh() error {
 }
 
 // remember records what the attempt has left, for the rescue that follows and for `mend rescue`.
+// It comes before any wait, in which tfmend may be killed. It returns nil if there is nothing to record.
 func (c *access) remember(a Attempt) *repair.Record {
+	if !a.Leftover.Any() || c.keeper.Hosted() || c.keeper.Err() != nil || c.checkPlace(a) != nil {
+		return nil
+	}
 	record, err := c.keeper.Remember(repair.Run{
-		Leftover: a.Leftover, Holder: a.Holder, Before: a.Before, Approved: a.approved(),
+		Leftover: a.Leftover, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
 		Ahead: a.serialAhead(c.keeper.Location),
 	})
 	if err != nil {

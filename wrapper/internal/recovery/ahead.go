@@ -104,7 +104,7 @@ func (f flow) renewedLaunch(given launch, d doomed) (launch, error) {
 			return launch{}, err
 		}
 	}
-	if err := f.checkPlace(a); err != nil {
+	if err := f.access.checkPlace(a); err != nil {
 		return launch{}, err
 	}
 	r := f.resumer()

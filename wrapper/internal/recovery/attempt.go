@@ -50,9 +50,10 @@ type Attempt struct {
 	// Verdicts has one verdict for each error. Others has those on the errors that
 	// do not come from losing the backend, as they stand once that is put right.
 	Verdicts, Others []rules.Verdict
-	Interrupted      bool
-	Leftover         repair.Leftover
-	Holder           repair.Holder
+	// Declined is set if the user did not approve the plan.
+	Interrupted, Declined bool
+	Leftover              repair.Leftover
+	Holder                repair.Holder
 	// Blind is set if it may have applied changes without reporting them.
 	Blind bool
 
@@ -77,7 +78,12 @@ func (r runner) attempt(l launch) (Attempt, error) {
 		return Attempt{}, err
 	}
 	a.Exit, a.Errors, a.Progress, a.Interrupted = exit, said.Errors, &said.Progress, said.Interrupted
+	a.Declined = said.Declined
 	a.Holder = repair.Holder{Command: a.Command, Started: started, HeldAt: cmp.Or(said.Working, time.Now())}
+	// If the unlock may have landed, a run that was waiting has the lock now, and asked for it at about the same time.
+	if slices.ContainsFunc(a.Errors, rules.LockInDoubt) {
+		a.Holder.HeldAt = time.Time{}
+	}
 	a.Verdicts = r.judge(a, a.Errors)
 	a.Others = r.judge(a, slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
 
@@ -173,6 +179,13 @@ func (a Attempt) approved() []rules.Change {
 		return printed.Changes
 	}
 	return nil
+}
+
+// begun returns those of the approved changes that may have altered the state.
+func (a Attempt) begun() []rules.Change {
+	return slices.DeleteFunc(slices.Clone(a.approved()), func(c rules.Change) bool {
+		return a.Progress.Steps(c.Address) == rules.Steps{} && c.MovedFrom == "" && (!a.Blind || c.Action == rules.Keep)
+	})
 }
 
 // damage describes what the attempt may have done wrong to the state.

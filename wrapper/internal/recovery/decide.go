@@ -68,6 +68,8 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 	switch {
 	case a.Interrupted || s.Interrupted:
 		return Stop, proc.ErrInterrupted
+	case a.Declined:
+		return Stop, nil
 	case a.Retry > 0 && a.Retry >= s.Retries:
 		return Stop, retriesSpent{s.Retries}
 	case a.Leftover.Any() && !s.MayRescue:

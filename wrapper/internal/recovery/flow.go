@@ -5,7 +5,6 @@ package recovery
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"tfmend/rules"
@@ -158,75 +157,64 @@ func (f flow) unchecked(retry int) launch {
 // recover deals with a failed attempt. It returns the next one and true, or, if
 // it has stopped, the attempt that decides the exit code and false.
 func (f flow) recover(a Attempt) (Attempt, bool) {
-	supervisor := f.job.Terraform.Supervisor
-	step := decide(a, Situation{
-		Hosted: f.job.Keeper.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
-		CanRenew: f.job.Refresher.Command != "", MayRescue: f.job.Rules.On(rules.StateNotSaved), Retries: f.job.Retries,
-	})
-	// The record comes before any wait, in which tfmend may be killed.
-	var record *repair.Record
-	if a.Leftover.Any() && !f.job.Keeper.Hosted() && f.job.Keeper.Err() == nil && f.checkPlace(a) == nil {
-		record = f.access.remember(a)
-	}
+	step, record := decide(a, f.situation()), f.access.remember(a)
 	if f.job.Observe {
 		f.advise.observed(a, step)
 		return a, false
 	}
-
-	// First regain access: renew the credentials, and save what could not be saved without them.
-	var left mark
-	var why error
-	if step.Renew {
-		left = f.mend.mark(a)
-		why = f.access.renew(a)
-	}
-	elsewhere := f.checkPlace(a)
-	leftover := a.Leftover
-	if step.Rescue && elsewhere == nil {
-		var err error
-		leftover, err = f.access.rescue(leftover, record)
-		why = errors.Join(why, err)
-	}
-	if elsewhere != nil || f.job.Keeper.Hosted() {
-		f.advise.stopped(a, repair.Leftover{}, cmp.Or(step.Why, why, elsewhere))
+	got := f.access.regain(a, step, record)
+	if !got.reachable {
+		f.advise.stopped(a, repair.Leftover{}, cmp.Or(step.Why, got.err))
 		return a, false
 	}
+	remedy, why := step.Remedy, cmp.Or(got.err, step.Why)
+	if why != nil {
+		remedy = Stop
+	}
 
-	// Then mend the state, whatever comes next, and carry out the remedy.
+	// The state is mended whatever comes next. A resume does that itself.
+	if remedy != Resume {
+		f.mend.withoutResuming(a, got.mark, got.leftover)
+	}
 	var next launch
-	if why = cmp.Or(why, step.Why); why == nil && step.Remedy == Resume {
-		next, why = f.resumer().resume(a, left)
-	} else if f.mend.withoutResuming(a, left, leftover); why == nil && step.Remedy == Repeat {
+	switch remedy {
+	case Resume:
+		next, why = f.resumer().resume(a, got.mark)
+	case Repeat:
 		next, why = f.repeat(a)
-	} else if why == nil && step.Remedy == Stage {
+	case Stage:
 		return f.stager().changeCluster(a), false
 	}
-	if why == nil && step.Remedy != Stop {
-		second, err := f.run.attempt(next)
-		if why = err; err == nil {
-			return second, true
+	if remedy != Stop && why == nil {
+		var retry Attempt
+		if retry, why = f.run.attempt(next); why == nil {
+			return retry, true
 		}
 	}
-	f.advise.stopped(a, leftover, why)
+	f.advise.stopped(a, got.leftover, why)
 	if step.Remedy == Resume || a.Retry > 0 {
 		f.advise.onReplacements(a)
 	}
 	return a, false
 }
 
-// checkPlace fails if tfmend's own calls would reach another state than the attempt did.
-func (f flow) checkPlace(a Attempt) error {
-	if a.Command == "init" || f.job.Keeper.Err() != nil {
-		return nil
+// giveUp deals with a failed attempt that is never retried, and returns what it could not rescue.
+func (f flow) giveUp(a Attempt) repair.Leftover {
+	step := decide(a, f.situation())
+	got := f.access.regain(a, Step{Renew: step.Renew && step.Rescue, Rescue: step.Rescue}, f.access.remember(a))
+	if got.reachable {
+		f.mend.withoutResuming(a, got.mark, got.leftover)
 	}
-	if a.Plan == nil {
-		return f.job.Keeper.CheckPlace(f.job.Keeper.Location)
+	f.advise.stopped(a, got.leftover, got.err)
+	return got.leftover
+}
+
+func (f flow) situation() Situation {
+	supervisor := f.job.Terraform.Supervisor
+	return Situation{
+		Hosted: f.job.Keeper.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
+		CanRenew: f.job.Refresher.Command != "", MayRescue: f.job.Rules.On(rules.StateNotSaved), Retries: f.job.Retries,
 	}
-	worked, err := a.Plan.Backend()
-	if err != nil {
-		return err
-	}
-	return f.job.Keeper.CheckPlace(worked)
 }
 
 // repeat prepares to run a command again that failed before it changed anything.
@@ -236,6 +224,13 @@ func (f flow) repeat(a Attempt) (launch, error) {
 	}
 	if err := f.mend.reported(a); err != nil {
 		return launch{}, err
+	}
+	// Unless someone is shown the plan, nothing else would notice that the new credentials are for another place.
+	if f.job.Command.Applies() && f.job.Command.Flags.Bool("auto-approve", false) && f.job.Refresher.Command != "" &&
+		a.Asks(rules.Renewal) {
+		if err := f.resumer().checkSamePlace(); err != nil {
+			return launch{}, err
+		}
 	}
 	announceRetry(f.job.Report, a, "running "+a.Command+" again")
 	select {
@@ -256,6 +251,6 @@ func (f flow) resumer() resumer {
 func (f flow) stager() stager {
 	return stager{
 		tf: f.job.Terraform, command: f.job.Command, mode: f.job.ClusterChange, report: f.job.Report, scratch: f.job.Scratch,
-		check: f.check, run: f.run, mend: f.mend, advise: f.advise,
+		check: f.check, run: f.run, mend: f.mend, advise: f.advise, giveUp: f.giveUp,
 	}
 }

@@ -52,11 +52,11 @@ func (m mender) save(snap *state.Snapshot, edits []rules.Edit) error {
 // mark is the serial at which an attempt left the state, or nil if that is not known.
 type mark *uint64
 
-// mark is for before a wait, in which the lock is free. It reads the state only if
+// markOf is for before a wait, in which the lock is free. It reads the state only if
 // the attempt has written it and has let go of the lock.
-func (m mender) mark(a Attempt) mark {
+func markOf(a Attempt, keeper *repair.Keeper) mark {
 	if a.Progress.Began() && !a.Leftover.Any() {
-		if snap, err := m.keeper.Read(); err == nil && snap.State != nil {
+		if snap, err := keeper.Read(); err == nil && snap.State != nil {
 			serial := snap.Serial
 			return &serial
 		}
@@ -112,7 +112,10 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (rema
 	if written {
 		edits = damage.Mend(snap.State, m.rules, true)
 	}
-	edits = append(edits, m.rules.Mend(snap.State, a.Errors)...)
+	// Before a saved plan's first attempt, a write would make that plan stale for Terraform itself.
+	if len(a.Errors) > 0 {
+		edits = append(edits, m.rules.Mend(snap.State, a.Errors)...)
+	}
 	if err = m.settle(a, snap, edits); err == nil && len(edits) > 0 {
 		if snap, err = m.keeper.ReadBack(snap.State); err != nil {
 			err = fmt.Errorf("cannot read the mended state back: %w", err)

@@ -33,6 +33,7 @@ func TestRemedyForAFailedAttempt(t *testing.T) {
 		"before a saved apply":  {func(a *Attempt, _ *Situation) { *a = failedApply("", expiredError); a.Saved = true }, Resume, ""},
 		"tfmend interrupted":    {func(_ *Attempt, s *Situation) { s.Interrupted = true }, Stop, "interrupt"},
 		"Terraform interrupted": {func(a *Attempt, _ *Situation) { a.Interrupted = true }, Stop, "interrupt"},
+		"a declined plan":       {func(a *Attempt, _ *Situation) { a.Declined = true }, Stop, ""},
 		"a remote run":          {func(_ *Attempt, s *Situation) { s.Hosted = true }, Stop, "remotely"},
 		"the retry":             {func(a *Attempt, _ *Situation) { a.Retry = 1 }, Stop, "only once"},
 		"no retries":            {func(_ *Attempt, s *Situation) { s.Retries = 0 }, Stop, "TFMEND_RETRIES"},
@@ -95,5 +96,14 @@ func TestOnlyTheAttemptsOwnStateIsResumed(t *testing.T) {
 	a.Plan, a.Before = &planfile.File{}, plantest.State(1)
 	if checkOwn(a, nil, nil, plantest.State(2, "t.a", "t.theirs")) == nil {
 		t.Error("a stale plan passed")
+	}
+}
+
+func TestOnlyWhatARunBeganCountsAsItsOwn(t *testing.T) {
+	a := failedApply("updating t.begun")
+	a.Plan = plantest.Must(planfile.Parse(plantest.File(
+		plantest.Message("keep t.same", "update t.waiting", "update t.begun"), plantest.State(1))))
+	if got := a.begun(); len(got) != 1 || got[0].Address != "t.begun" {
+		t.Errorf("got %v", got)
 	}
 }

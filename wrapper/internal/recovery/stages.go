@@ -29,6 +29,7 @@ type stager struct {
 	run     runner
 	mend    mender
 	advise  adviser
+	giveUp  func(Attempt) repair.Leftover
 }
 
 // changeCluster returns the attempt that decides the exit code.
@@ -107,8 +108,10 @@ func (s stager) runStages(first Attempt, change *cluster.Change, stages []cluste
 			s.report.Fail("stage %d did not start: %v", i+1, err)
 			next = first
 		case next.Failed():
-			s.mend.withoutResuming(next, nil, next.Leftover)
-			s.advise.stopped(next, next.Leftover, nil)
+			// Until the state is saved, another apply would fork it.
+			if s.giveUp(next).Any() {
+				return next
+			}
 		default:
 			s.report.Console.Carry(next.Progress.Finished())
 			last = next

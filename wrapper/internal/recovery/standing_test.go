@@ -122,3 +122,15 @@ func TestASharedTimeIsNamed(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestARepeatedApplyNeedsAnObjectAsItWas(t *testing.T) {
+	stored := plantest.State(1, "cloud_thing.named", "cloud_thing.a arn=a", "cloud_thing.b arn=b", "local_file.f")
+	for seen, want := range map[string]string{
+		"cloud_thing.a arn=other; cloud_thing.b arn=b": "",
+		"cloud_thing.moved id=a arn=a":                 "",
+		"cloud_thing.named; cloud_thing.a arn=other":   "finds none",
+		"local_file.f": "finds none",
+	} {
+		wantError(t, seen, sameObjects(stored, plantest.State(1, plantest.List(seen)...)), want)
+	}
+}

@@ -87,16 +87,20 @@ func (s tokenSources) dead(config *trace.Config, changes []planfile.Change, now 
 	return dead
 }
 
-// behind returns the tokens that a provider's credential arguments read.
+// behind returns the tokens that a provider's credential arguments read. It returns
+// none if the provider has another credential, whose age cannot be told and which may be the one in use.
 func (s tokenSources) behind(config *trace.Config, p addr.Provider) (tokens []token) {
+	ageless := false
 	add := func(name, text string, rereadable bool) {
 		if expires, isToken := credentials.TokenExpiry(text); isToken {
 			tokens = append(tokens, token{name, expires, rereadable})
+		} else if text != "" {
+			ageless = true
 		}
 	}
 	signsIn := false
 	reads := config.ProviderReads(func(path ...string) bool {
-		signsIn = signsIn || credentials.Named(path...) || slices.Contains(path, "exec")
+		signsIn, ageless = signsIn || credentials.Named(path...), ageless || slices.Contains(path, "exec")
 		return credentials.Named(path...)
 	}, p)
 	for _, part := range partsOf(s.state, reads.Data) {
@@ -107,6 +111,9 @@ func (s tokenSources) behind(config *trace.Config, p addr.Provider) (tokens []to
 	}
 	if !signsIn && (p.Type == "kubernetes" || p.Type == "helm") {
 		add(kubeToken, s.env.Get(kubeToken), false)
+	}
+	if ageless || len(reads.Files)+len(reads.Fleeting) > 0 {
+		return nil
 	}
 	return tokens
 }

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/words"
 	"tfmend/rules"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/recovery/remainder"
 )
 
@@ -165,4 +168,49 @@ func otherMarks(was, now *rules.Object) bool {
 
 func elsewhere(format string, args ...any) error {
 	return fmt.Errorf("the credentials may now be for somewhere else, such as another account or cluster, so nothing more was applied: "+format, args...)
+}
+
+// checkSamePlace is for before an apply is run again whole. With no plan to choose witnesses
+// by, it refreshes everything, and never applies that. What else goes wrong, the apply will report.
+func (r resumer) checkSamePlace() error {
+	snap, err := r.mend.keeper.Read()
+	if err != nil || len(snap.Objects()) == 0 {
+		return nil
+	}
+	path, err := r.scratch.File("look.tfplan", nil)
+	if err != nil {
+		return err
+	}
+	flags := slices.Concat(r.replanFlags().Without("destroy").With("refresh-only", "true"), r.tf.Variables)
+	if _, err := r.tf.Plan(r.tf.PlanCall(flags, path)); errors.Is(err, proc.ErrInterrupted) {
+		return err
+	}
+	if file, err := planfile.Open(path); err == nil {
+		if seen, err := file.State(); err == nil {
+			return sameObjects(snap.State, seen)
+		}
+	}
+	return nil
+}
+
+// sameObjects fails if a refresh has found none of some provider's objects as they were.
+// Where a provider has objects with marks, only those count.
+func sameObjects(stored, seen *rules.State) error {
+	type tally struct{ marked, found bool }
+	providers := map[string]tally{}
+	for _, o := range stored.Objects() {
+		p, _, _ := addr.ParseProvider(o.Provider())
+		t, marked := providers[p.String()], len(o.Marks()) > 0
+		if rules.WorksLocally(p.Type) || o.Deposed() != "" || t.marked && (t.found || !marked) {
+			continue
+		}
+		now := seen.SameObject(o)
+		providers[p.String()] = tally{marked, now != nil && !otherMarks(o, now) || t.found && !marked}
+	}
+	for _, name := range slices.Sorted(maps.Keys(providers)) {
+		if !providers[name].found {
+			return elsewhere("%s finds none of its objects", name)
+		}
+	}
+	return nil
 }

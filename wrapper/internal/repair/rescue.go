@@ -64,6 +64,9 @@ func (x rescuer) survey(r *Record) (s Survey, err error) {
 	if err != nil {
 		return s, err
 	}
+	if r != nil && r.Locked && !r.Unsaved && r.File == "" {
+		data = nil // the run lost only its lock, so any file is an older run's
+	}
 	if r != nil && r.Unsaved && !r.recalled && (data == nil || r.Unwritten) {
 		// The lock is all that keeps the next apply from making everything again.
 		return s, fmt.Errorf("there is no %s of this run's to push", workdir.ErroredFile)

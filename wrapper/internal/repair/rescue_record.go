@@ -34,6 +34,7 @@ type Holder struct {
 	// Command is the subcommand, such as "apply".
 	Command string `json:"command"`
 	// Started is when the run began, and HeldAt a time at which it surely held the lock.
+	// HeldAt is zero if the lock may have passed to another run since.
 	Started time.Time `json:"started"`
 	HeldAt  time.Time `json:"held_at"`
 }
@@ -44,8 +45,8 @@ type Run struct {
 	Holder
 	// Before is the state that it started from, or nil if that is not known.
 	Before *rules.State
-	// Approved are the changes that it set out to make, as far as they are known.
-	Approved []rules.Change
+	// Begun are the changes that it started on, and its moves, as far as they are known.
+	Begun []rules.Change
 	// Ahead is the most by which failed saves can have put the serial of its file
 	// ahead of its last write. It is 0 if they could not be counted.
 	Ahead uint64
@@ -83,7 +84,7 @@ func newRecord(run Run, data []byte) *Record {
 		r.Lineage, r.Start, r.Written = run.Before.Lineage, run.Before.Serial, run.Before.Serial
 	}
 	var changed []string
-	for _, c := range run.Approved {
+	for _, c := range run.Begun {
 		changed = append(changed, c.Address, cmp.Or(c.MovedFrom, c.Address))
 	}
 	if data != nil {
@@ -137,6 +138,10 @@ func (k *Keeper) Recall() (*Record, error) {
 		if data == nil && r.Locked || data != nil && r.wrote(data, written) {
 			return r, nil
 		}
+	}
+	// The file is an older run's, and a later one may have lost only its lock.
+	if i := slices.IndexFunc(records, func(r *Record) bool { return r.Locked && !r.Unsaved }); i >= 0 {
+		return records[i], nil
 	}
 	return nil, nil
 }

@@ -199,7 +199,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 	}
 }
 
-func (s *stranded) approveA() { s.run.Approved = []rules.Change{{Address: "t.a"}} }
+func (s *stranded) approveA() { s.run.Begun = []rules.Change{{Address: "t.a"}} }
 
 func (s *stranded) next() int {
 	if s.stored == nil {
