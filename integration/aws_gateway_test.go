@@ -23,7 +23,8 @@ func TestAWSGatewayEndsSessions(t *testing.T) {
 		request, err := http.NewRequest(http.MethodPost, aws.URL, strings.NewReader("Action=CreateTopic&Name=news"))
 		wantEqual(t, "making the request", err, nil)
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+s.AccessKeyID+"/20200101/"+stack.AWSRegion+"/sns/aws4_request")
+		scope := s.AccessKeyID + "/20200101/" + stack.AWSRegion + "/sns/aws4_request"
+		request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+scope)
 		request.Header.Set("X-Amz-Security-Token", s.Token)
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
@@ -31,7 +32,8 @@ func TestAWSGatewayEndsSessions(t *testing.T) {
 		}
 		defer response.Body.Close()
 		body, _ := io.ReadAll(response.Body)
-		wantEqual(t, "the answer says that it expired", strings.Contains(string(body), "ExpiredToken"), response.StatusCode != http.StatusOK)
+		expired := strings.Contains(string(body), "ExpiredToken")
+		wantEqual(t, "the answer says that it expired", expired, response.StatusCode != http.StatusOK)
 		return response.StatusCode == http.StatusOK
 	}
 	thrice := func(s stack.AWSSession) []bool { return []bool{create(s), create(s), create(s)} }

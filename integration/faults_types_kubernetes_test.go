@@ -26,7 +26,8 @@ func TestTypesOfKubernetes(t *testing.T) {
 		}
 		samples = append(samples, typeSample{name: name, body: metadata + s.body, stalls: s.ready != ""})
 	}
-	wantTableAgrees(t, measure(t, chosen(samples), func(experiments []*experiment) laboratory { return kubernetesLaboratory(t, experiments) }))
+	open := func(experiments []*experiment) laboratory { return kubernetesLaboratory(t, experiments) }
+	wantTableAgrees(t, measure(t, chosen(samples), open))
 }
 
 // kubernetesLaboratory tells the experiments apart by their objects' names.

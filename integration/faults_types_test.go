@@ -177,7 +177,8 @@ func measure(t *testing.T, samples []typeSample, open func([]*experiment) labora
 			m.waits = m.stalled.tainted
 		}
 		for n := 1; n < m.unbroken[0].requests; n++ {
-			m.cut = append(m.cut, &experiment{typeSample: m.typeSample, id: fmt.Sprintf("x%02dc%02d", i, n), allowed: n})
+			id := fmt.Sprintf("x%02dc%02d", i, n)
+			m.cut = append(m.cut, &experiment{typeSample: m.typeSample, id: id, allowed: n})
 		}
 		second = append(second, m.cut...)
 	}

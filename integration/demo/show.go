@@ -35,7 +35,8 @@ func mended(p *harness.Project, args ...string) harness.Result {
 }
 
 // headline matches the lines that tell the story, out of pages of plan.
-var headline = regexp.MustCompile(`(?m)^(?:│ )?(tfmend: .*|Error: [^:\n]*(?:: the .*)?|Plan: .*|No changes\..*|(?:Apply|Destroy) complete!.*)`)
+var headline = regexp.MustCompile(`(?m)^(?:│ )?(tfmend: .*|Error: [^:\n]*(?:: the .*)?|` +
+	`Plan: .*|No changes\..*|(?:Apply|Destroy) complete!.*)`)
 
 func excerpt(result harness.Result) harness.Result {
 	for _, match := range headline.FindAllStringSubmatch(harness.Uncoloured(result.Stdout), -1) {

@@ -77,15 +77,18 @@ func checkCuts(t *testing.T, cases map[string]struct {
 }
 
 func TestHalfReadObjectTakesTheLook(t *testing.T) {
-	const whole = "aws_vpc.a default_network_acl_id=a default_route_table_id=a default_security_group_id=a main_route_table_id=a"
+	const whole = "aws_vpc.a default_network_acl_id=a default_route_table_id=a " +
+		"default_security_group_id=a main_route_table_id=a"
 	for dependencies, refused := range map[string]bool{`[]`: false, `["aws_vpc.a"]`: true} {
-		text := strings.Replace(plantest.StateText(1, "t.b", "aws_vpc.a"), `{"attributes"`, `{"dependencies": `+dependencies+`, "attributes"`, 1)
+		text := plantest.StateText(1, "t.b", "aws_vpc.a")
+		text = strings.Replace(text, `{"attributes"`, `{"dependencies": `+dependencies+`, "attributes"`, 1)
 		now := plantest.Must(rules.ParseStateText(text))
 		facts := Facts{Progress: plantest.Progress("created aws_vpc.a", "created t.b"), Before: stateOf(""), Now: now}
 		ledger, base := plantest.Must(Reckon(plantest.Changes("create aws_vpc.a", "create t.b"), facts)), now.Clone()
 		err := ledger.TakeLook(base, now, stateOf(whole))
 		if (err != nil) != refused || halfRead(base.Find("aws_vpc.a")) != refused {
-			t.Errorf("beside a finished object that depends on %s: got %v and %s", dependencies, err, base.Find("aws_vpc.a").Attribute("").Raw)
+			t.Errorf("beside a finished object that depends on %s: got %v and %s",
+				dependencies, err, base.Find("aws_vpc.a").Attribute("").Raw)
 		}
 	}
 }
