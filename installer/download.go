@@ -74,7 +74,8 @@ func checkUnpacked(dir string, want int64) error {
 		got = info.Size()
 	}
 	if got != want {
-		return fmt.Errorf("only %d of the binary's %d bytes could be written to %s: the disk is full, or a quota is reached",
+		return fmt.Errorf("only %d of the binary's %d bytes could be written to %s: "+
+			"the disk is full, or a quota is reached",
 			got, want, dir)
 	}
 	return nil

@@ -23,7 +23,8 @@ func (p *Progress) CheckCurrent(approved []Change, before, now *State, accepted 
 	case was.Serial == is.Serial && (was.Lineage != "" || len(is.objects) == 0):
 		return nil
 	case !accepted || is.Serial < was.Serial:
-		return fmt.Errorf("the saved plan is stale: it was made at serial %d, and the state is at %d", was.Serial, is.Serial)
+		return fmt.Errorf("the saved plan is stale: it was made at serial %d, and the state is at %d",
+			was.Serial, is.Serial)
 	}
 	// Nothing tells the serial of an apply's last write, so the content has to:
 	// whatever the apply did not start on must be as the plan found it.

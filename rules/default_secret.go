@@ -13,7 +13,8 @@ var defaultSecret = Rule{
 
 var (
 	secretWaitText   = lazy.Regexp(`Waiting for default secret of \S+ to appear`)
-	secretLookupText = lazy.Regexp(`Failed to discover the default service account token`, `Unable to find any service accounts tokens`)
+	secretLookupText = lazy.Regexp(`Failed to discover the default service account token`,
+		`Unable to find any service accounts tokens`)
 )
 
 func judgeDefaultSecret(m message, _ Set) (Verdict, bool) {
@@ -29,7 +30,8 @@ func judgeDefaultSecret(m message, _ Set) (Verdict, bool) {
 		Rule: DefaultSecret,
 		// Only a resource leaves a tainted account behind; a data source would fail the same way again.
 		Retry: waited && m.managed && strings.Contains(m.kind, "service_account"),
-		Advice: "Kubernetes 1.24 and later make no token Secret for a service account; upgrade the kubernetes provider to 2.13.0 or later, " +
+		Advice: "Kubernetes 1.24 and later make no token Secret for a service account; " +
+			"upgrade the kubernetes provider to 2.13.0 or later, " +
 			"and if a token is needed declare a kubernetes_secret of type kubernetes.io/service-account-token " +
 			"with the annotation kubernetes.io/service-account.name",
 	}, true

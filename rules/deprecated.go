@@ -155,7 +155,9 @@ type comparer struct {
 // narrowed to, or nil. A narrowed plan has no Surplus: what is still there is
 // either allowed or a Difference.
 func (r Resume) Compare(next *Plan, targets []string) Comparison {
-	c := &comparer{Resume: r, next: next, approved: map[objectKey]Change{}, deletes: map[string]int{}, narrowed: targets != nil}
+	c := &comparer{
+		Resume: r, next: next, approved: map[objectKey]Change{}, deletes: map[string]int{}, narrowed: targets != nil,
+	}
 	if next.opaque {
 		c.differ("", "the new plan invokes actions or makes changes that tfmend cannot follow")
 	}
@@ -284,7 +286,8 @@ func (c *comparer) mismatches(a, n Change) []string {
 		return []string{"the new plan imports another object than was approved"}
 	case remade && !c.holdsNoData(n.typ):
 		return []string{fmt.Sprintf("it was left tainted and may hold data, so it is not replaced unseen; "+
-			"`terraform untaint` keeps it if it is whole, and replace_tainted in .tfmend.hcl can list %s as holding none", n.typ)}
+			"`terraform untaint` keeps it if it is whole, "+
+			"and replace_tainted in .tfmend.hcl can list %s as holding none", n.typ)}
 	case remade, a.Action == Replace && n.Action == Create && c.Now.Find(n.Address) == nil:
 	case n.Action == Keep && a.Action == Update:
 		// Only a marker is left; checkNotDropped judges the values.
@@ -311,7 +314,8 @@ func (c *comparer) checkNotDropped(a, n Change, listed bool) {
 	case Delete, Forget:
 		// It is gone from the state, or a refresh found it gone. In a printed
 		// plan, a delete may also be that of a deposed object at this address.
-		done = !c.next.held[objectKey{a.Address, a.Deposed}] || listed && (n.values.Before == nil || !c.Approved.exact && a.Action == Delete)
+		done = !c.next.held[objectKey{a.Address, a.Deposed}] ||
+			listed && (n.values.Before == nil || !c.Approved.exact && a.Action == Delete)
 	case Keep:
 		done = listed
 	case Update:
@@ -459,7 +463,8 @@ func (vc valueComparer) compare(was, now value, path []string, where string) []m
 			return here()
 		}
 		for i := range data {
-			found = append(found, vc.compare(was.element(i), now.element(i), append(path, ""), fmt.Sprintf("%s[%d]", where, i))...)
+			at := fmt.Sprintf("%s[%d]", where, i)
+			found = append(found, vc.compare(was.element(i), now.element(i), append(path, ""), at)...)
 		}
 		if len(found) > 0 && len(data) > 1 && vc.pairUp(was, now, len(data), path) && vc.isSet(path) {
 			return nil

@@ -33,7 +33,8 @@ type vendor struct {
 }
 
 func (v vendor) advice() string {
-	return v.credential + " expired; " + v.renew + ", or set TFMEND_REFRESH_COMMAND to a command that renews credentials"
+	return v.credential + " expired; " + v.renew +
+		", or set TFMEND_REFRESH_COMMAND to a command that renews credentials"
 }
 
 // says is the sign of an error whose prose holds any of the patterns, in any case.

@@ -10,7 +10,8 @@ import (
 var lookalike = says(
 	// A wrong clock.
 	`Signature (expired|not yet current): `, `RequestTimeTooSkewed`, `Request has expired\. (Timestamp|Expires)`,
-	`clock skew (detected|too great)|not within (the )?allowed clock skew`, `token (is not valid yet|used before issued)`,
+	`clock skew (detected|too great)|not within (the )?allowed clock skew`,
+	`token (is not valid yet|used before issued)`,
 	`JWT.{0,80}reasonable timeframe`,
 	// Certificates, and secrets that only a person can replace.
 	`x509: certificate`, `tls: (expired|bad) certificate`, `certificate (has |is )?expired`,
@@ -21,10 +22,12 @@ var lookalike = says(
 	`Code: 5\d\d\. Errors:`, `admission webhook|failed calling webhook`,
 )
 
-// ofRegistry matches errors from registries of images, charts, modules and providers, whose logins are not the provider's.
+// ofRegistry matches errors from registries of images, charts, modules and providers, whose logins are not the
+// provider's.
 var ofRegistry = says(
 	`(pull|push)(ing)? (\w+ )?image|ErrImagePull|ImagePullBackOff|Error response from daemon|pull access denied`,
-	`OCI registry|oci://|registry login|failed to (fetch (anonymous|oauth) token|authorize:)|denied: Your authorization token`,
+	`OCI registry|oci://|registry login|failed to (fetch (anonymous|oauth) token|authorize:)|`+
+		`denied: Your authorization token`,
 	`(download|locat)(e|ing)? chart|valid chart repository|/index\.yaml|failed to fetch \S+\.tgz`,
 	downloadHeading,
 )

@@ -16,9 +16,13 @@ const (
 var (
 	// Only what a login hands out counts. Keys, passwords and secrets that expire need a person.
 	plainExpiry = says(
-		`(^|[\s"'(:>]|message=)((access|auth|id|refresh|session)?_?token|session|credentials?|jwt|ticket|login)( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
-		`(^|[:."'(] ?|due to (an )?|with (an )?)expired ((access|auth\w*|bearer|session|security|refresh|oauth2?|id|jwt|sts) )?(token|session|credentials|jwt)($|[\s.,;:!)"'<])`,
-		errorCode(`token_?expired(Error|Exception)?|expired_token|session_?expired|(io\.jsonwebtoken\.)?ExpiredJwtException|AuthFailure\.TokenExpired`),
+		`(^|[\s"'(:>]|message=)((access|auth|id|refresh|session)?_?token|session|credentials?|jwt|ticket|login)`+
+			`( (is|are|was|has|have|had|been|already|now))* expired($|[\s.,;:!)"'<])`,
+		`(^|[:."'(] ?|due to (an )?|with (an )?)expired `+
+			`((access|auth\w*|bearer|session|security|refresh|oauth2?|id|jwt|sts) )?`+
+			`(token|session|credentials|jwt)($|[\s.,;:!)"'<])`,
+		errorCode(`token_?expired(Error|Exception)?|expired_token|session_?expired|`+
+			`(io\.jsonwebtoken\.)?ExpiredJwtException|AuthFailure\.TokenExpired`),
 		// The token goes by the name of its header.
 		`\bX-[\w-]*(token|session) (is|has) expired`,
 		// Some servers will not say which.

@@ -22,7 +22,8 @@ var vendors = sync.OnceValue(func() []vendor {
 			`(WebIdentity|web identity).*(ExpiredToken|Token (is )?expired|Token is too old)`,
 			`ExpiredTokenException.*WebIdentity`,
 		)},
-		{"the AWS session", "assume the role again (`aws configure export-credentials --format env` prints a profile's new keys)", says(
+		{"the AWS session", "assume the role again (`aws configure export-credentials --format env` " +
+			"prints a profile's new keys)", says(
 			errorCode(`ExpiredToken(Exception)?|TokenRefreshRequired`),
 			// EC2's word for an expired session. The form that means a wrong clock is ruled out earlier.
 			errorCode(`RequestExpired`),
@@ -40,7 +41,8 @@ var vendors = sync.OnceValue(func() []vendor {
 			// Google's APIs do not say why they reject an access token, and the usual reason is its age.
 			`Request had invalid authentication credentials`, `googleapi: Error 401: Invalid Credentials`,
 		)},
-		{"the Azure federated token", "get a new OIDC token from the CI system, or let the provider fetch its own through ARM_OIDC_REQUEST_URL", says(
+		{"the Azure federated token", "get a new OIDC token from the CI system, " +
+			"or let the provider fetch its own through ARM_OIDC_REQUEST_URL", says(
 			`AADSTS(700024|500133)\b`,
 		)},
 		{"the Azure SAS token", "issue another with `az storage container generate-sas`", says(
@@ -53,7 +55,8 @@ var vendors = sync.OnceValue(func() []vendor {
 			`Access token has expired or is not yet valid`, `No valid \(unexpired\) Azure CLI Auth Tokens`,
 		)},
 		{"the Vault token", "run `vault login`", says(
-			// A policy's refusal is "permission denied" alone, and the default policy lets any live token look itself up.
+			// A policy's refusal is "permission denied" alone, and the default policy lets any live token look
+			// itself up.
 			`Code: 403\. Errors:.*\* (invalid|bad) token`, `auth/token/(lookup|renew)-self Code: 403\.`,
 			`Code: 40[013]\. Errors:.*token (is |has )?expired`,
 		)},
@@ -68,18 +71,22 @@ var vendors = sync.OnceValue(func() []vendor {
 			`(^|[\s:])(390112|390114|390195|390318)( \(\w+\))?: `,
 		)},
 		{"the Alibaba Cloud STS token", "run `aliyun sts AssumeRole`", alibabaExpired},
-		{"the Open Telekom Cloud or Huawei Cloud token", "run `openstack token issue`", says(`The token must be updated`, `APIGW\.0307\b`)},
-		{"the vSphere session", "run again, with the provider's vim_keep_alive set below the server's session timeout", says(`The session is not authenticated`)},
+		{"the Open Telekom Cloud or Huawei Cloud token", "run `openstack token issue`",
+			says(`The token must be updated`, `APIGW\.0307\b`)},
+		{"the vSphere session", "run again, with the provider's vim_keep_alive set below the server's session timeout",
+			says(`The session is not authenticated`)},
 		{"the Argo CD session", "run `argocd relogin`", says(`invalid session: .{0,40}token (is|has) expired`)},
 		{
 			"the Kubernetes token has probably",
-			"let the provider fetch its own with an exec block (`aws eks get-token`, `gke-gcloud-auth-plugin`, `kubelogin get-token`)",
+			"let the provider fetch its own with an exec block " +
+				"(`aws eks get-token`, `gke-gcloud-auth-plugin`, `kubelogin get-token`)",
 			message.kubernetesRejected,
 		},
 		{"the http backend's credentials have probably", "put new ones in TF_HTTP_PASSWORD", httpBackendRejected},
 		{"the Databricks token", "run `databricks auth login`", plainlyExpiredIn("databricks")},
 		{"the Azure login", "run `az login`", plainlyExpiredIn("azurerm", "azuread", "azapi")},
-		{"the Google credentials", "run `gcloud auth application-default login`", plainlyExpiredIn("google", "google-beta")},
+		{"the Google credentials", "run `gcloud auth application-default login`",
+			plainlyExpiredIn("google", "google-beta")},
 		{"a token or session", "sign in again", message.plainlyExpired},
 	}
 })

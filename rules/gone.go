@@ -46,11 +46,14 @@ func (s *State) TaintAgain(addresses []string) (edits []Edit) {
 
 // cannotKeep has the words for that edit. It is not in the table, since it
 // recognises no error and cannot be skipped.
-var cannotKeep = Rule{Name: "tainted-create", Edit: "it could not be kept after all; tainted it again", Action: "tainted"}
+var cannotKeep = Rule{
+	Name: "tainted-create", Edit: "it could not be kept after all; tainted it again", Action: "tainted",
+}
 
 // namesSameObject goes by the id. A release's id is its name, which is unique only in its namespace.
 func (o *Object) namesSameObject(p *Object) bool {
-	return p != nil && o.typ == p.typ && o.ID() == p.ID() && o.Attribute("namespace").Raw == p.Attribute("namespace").Raw
+	return p != nil && o.typ == p.typ && o.ID() == p.ID() &&
+		o.Attribute("namespace").Raw == p.Attribute("namespace").Raw
 }
 
 // Marks returns the values that a server gave the object and that no other

@@ -4,7 +4,8 @@ import "tfmend/internal/lazy"
 
 var identityChanged = Rule{Name: IdentityChanged, judge: judgeIdentityChanged, final: true}
 
-var identityChangeText = lazy.Regexp(`^Unexpected Identity Change`, `unexpectedly returned a different identity th[ae]n`)
+var identityChangeText = lazy.Regexp(`^Unexpected Identity Change`,
+	`unexpectedly returned a different identity th[ae]n`)
 
 func (m message) identityChange() bool {
 	return !m.relayed && identityChangeText().MatchString(m.text)

@@ -8,7 +8,8 @@ import (
 
 var nullIdentity = Rule{
 	Name: NullIdentity, judge: judgeNullIdentity, Asks: Mending, Cause: "its identity was null",
-	Edit: "its identity was stored as null; removed it from the state, for the provider to store again", Action: "removed-identity",
+	Edit:   "its identity was stored as null; removed it from the state, for the provider to store again",
+	Action: "removed-identity",
 	mend: func(s *State, errs []Diagnostic) []Edit {
 		var reported []string
 		for _, d := range errs {
@@ -20,9 +21,10 @@ var nullIdentity = Rule{
 
 func judgeNullIdentity(m message, _ Set) (Verdict, bool) {
 	return Verdict{
-		Rule:   NullIdentity,
-		Retry:  true,
-		Advice: "a failed create or update stored an identity of nulls; `terraform mend state` removes it, and the next refresh stores the real one",
+		Rule:  NullIdentity,
+		Retry: true,
+		Advice: "a failed create or update stored an identity of nulls; " +
+			"`terraform mend state` removes it, and the next refresh stores the real one",
 	}, m.identityChange() && onlyNullsDiffer(m.text)
 }
 

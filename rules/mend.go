@@ -30,7 +30,8 @@ func (s *State) DropNullIdentities(reported ...string) []Edit {
 				return true
 			})
 		}
-		if nulls > 0 && (nulls == fields && !o.keepsNullIdentity() || o.deposed == "" && slices.Contains(reported, o.address)) {
+		named := o.deposed == "" && slices.Contains(reported, o.address)
+		if nulls > 0 && (nulls == fields && !o.keepsNullIdentity() || named) {
 			o.set("identity", "")
 			edits = append(edits, Edit{NullIdentity, o.address})
 		}

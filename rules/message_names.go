@@ -8,12 +8,15 @@ import (
 
 var (
 	// The AWS provider's form: "creating SQS Queue (name): …".
-	nameInBrackets = lazy.Regexp(`(?i)\b((?:creating|reading|updating|deleting|putting|modifying|describing|setting|waiting for) [\w -]+ )\([^()]*\)`)
+	nameInBrackets = lazy.Regexp(
+		`(?i)\b((?:creating|reading|updating|deleting|putting|modifying|describing|setting|waiting for) ` +
+			`[\w -]+ )\([^()]*\)`)
 	// After these a quote opens nothing: it is an apostrophe, or closes a quoted JSON document.
 	endsInValue = lazy.Regexp(`[\pL\d}]$`)
 	// What stands before a quoted string that is a server's own words and not a name.
 	beforeServerWords = lazy.Regexp(
-		`(?i)(message|msg|errors?|err|description|desc|details?|summary|code|reason|title|body|response|cause|status)["']? ?[:=] ?\[? ?$`,
+		`(?i)(message|msg|errors?|err|description|desc|details?|summary|code|reason|title|body|response|cause|status)`+
+			`["']? ?[:=] ?\[? ?$`,
 		`(?i)(o?auth2?|failed|unauthorized|40[13]|returned)\)?:? $`, `invalid_\w+["'], ?$`, `invalid_\w+" $`,
 	)
 )

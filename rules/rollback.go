@@ -61,7 +61,8 @@ func (s *State) RollBackReleases(releases []Release, addresses ...string) []Edit
 	}
 	var edits []Edit
 	for _, o := range s.Objects() {
-		if !TypeOf(o.typ).StoresFailedUpdate || o.deposed != "" || o.Tainted() || addresses != nil && !slices.Contains(addresses, o.address) {
+		if !TypeOf(o.typ).StoresFailedUpdate || o.deposed != "" || o.Tainted() ||
+			addresses != nil && !slices.Contains(addresses, o.address) {
 			continue
 		}
 		old := before.SameObject(o)
@@ -103,11 +104,11 @@ func (o *Object) restore(old *Object) Edit {
 // had: the state is then telling the truth. A replaced release starts again at
 // revision 1, so the revision is not the only sign.
 func (o *Object) upgradedSince(old *Object) bool {
-	return o.get("attributes.status").Str == "deployed" &&
-		slices.ContainsFunc([]string{"revision", "first_deployed", "namespace", "version", "values"}, func(name string) bool {
-			was, is := old.metadata(name), o.metadata(name)
-			return was != "" && is != "" && was != is
-		})
+	signs := []string{"revision", "first_deployed", "namespace", "version", "values"}
+	return o.get("attributes.status").Str == "deployed" && slices.ContainsFunc(signs, func(name string) bool {
+		was, is := old.metadata(name), o.metadata(name)
+		return was != "" && is != "" && was != is
+	})
 }
 
 // metadata reads a list in provider 2 and an object in provider 3.
@@ -126,7 +127,8 @@ func (o *Object) hasOtherInputs(old *Object) bool {
 	computed := []string{"metadata", "status", "manifest", "resources"}
 	was := old.get("attributes").Map()
 	for name, value := range o.get("attributes").Map() {
-		if !slices.Contains(computed, name) && !sameJSON(value.Raw, was[name].Raw) && (!blank(value) || !blank(was[name])) {
+		if !slices.Contains(computed, name) && !sameJSON(value.Raw, was[name].Raw) &&
+			(!blank(value) || !blank(was[name])) {
 			return true
 		}
 	}

@@ -18,7 +18,10 @@ func EmptyState() *State {
 
 // Clone returns a state that can be edited apart from s. The text is shared.
 func (s *State) Clone() *State {
-	c := &State{Lineage: s.Lineage, Serial: s.Serial, text: s.text, listStart: s.listStart, serial: s.serial, current: map[string]*Object{}}
+	c := &State{
+		Lineage: s.Lineage, Serial: s.Serial, text: s.text, listStart: s.listStart, serial: s.serial,
+		current: map[string]*Object{},
+	}
 	for _, r := range s.resources {
 		own := *r
 		own.objects = nil
@@ -68,7 +71,9 @@ func (o *Object) SetTainted(tainted bool) {
 
 // valueKeys describe the remote object. An instance's other keys (index,
 // dependencies, status) describe its place in the configuration.
-var valueKeys = []string{"schema_version", "attributes", "sensitive_attributes", "identity_schema_version", "identity", "private"}
+var valueKeys = []string{
+	"schema_version", "attributes", "sensitive_attributes", "identity_schema_version", "identity", "private",
+}
 
 // TakeValues makes the object describe the remote object as from does.
 func (o *Object) TakeValues(from *Object) {

@@ -89,5 +89,6 @@ func TalksToKubernetes(provider string) bool {
 
 // WorksLocally reports whether a provider, named as in "random", talks to no server.
 func WorksLocally(provider string) bool {
-	return slices.Contains([]string{"terraform", "local", "null", "time", "random", "tls", "archive", "cloudinit"}, provider)
+	local := []string{"terraform", "local", "null", "time", "random", "tls", "archive", "cloudinit"}
+	return slices.Contains(local, provider)
 }

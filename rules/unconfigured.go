@@ -18,7 +18,9 @@ func judgeProviderUnconfigured(m message, _ Set) (Verdict, bool) {
 	candidate := m.ofKubernetes() || m.address == "" && !m.ofBackend()
 	return Verdict{
 		Rule: ProviderUnconfigured,
-		Advice: "the provider has no cluster to talk to. If this run changes the cluster that configures it, apply that first " +
-			"(-target, or TFMEND_CLUSTER_CHANGE=stage or drain); otherwise check the provider block and any KUBE_* variables",
+		Advice: "the provider has no cluster to talk to. " +
+			"If this run changes the cluster that configures it, apply that first " +
+			"(-target, or TFMEND_CLUSTER_CHANGE=stage or drain); " +
+			"otherwise check the provider block and any KUBE_* variables",
 	}, candidate && !m.relayed && unconfiguredText().MatchString(m.text)
 }

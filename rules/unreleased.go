@@ -35,7 +35,8 @@ func judgeLockNotReleased(m message, _ Set) (Verdict, bool) {
 	}
 	const unlock = "run `terraform mend rescue` in that directory, which releases the lock if it is provably this run's"
 	if v, ok := m.expiredAt(); ok {
-		return Verdict{Rule: CredentialExpiry, Advice: "the state is still locked, as " + v.advice() + ". Then " + unlock}, true
+		advice := "the state is still locked, as " + v.advice() + ". Then " + unlock
+		return Verdict{Rule: CredentialExpiry, Advice: advice}, true
 	}
 	return Verdict{Rule: Unknown, Advice: "the state may still be locked; " + unlock}, true
 }

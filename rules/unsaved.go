@@ -13,7 +13,8 @@ var stateNotSaved = Rule{
 }
 
 var unsavedText = lazy.Regexp(
-	`(?i)^(error:? )?(failed to|error) (save|saving|persist|persisting|upload|uploading|write|writing|serialize) (the )?(remote )?state\b`,
+	`(?i)^(error:? )?(failed to|error) `+
+		`(save|saving|persist|persisting|upload|uploading|write|writing|serialize) (the )?(remote )?state\b`,
 	`(?i)\bfailed to upload state:`, `state push errored\.tfstate`,
 )
 
@@ -25,10 +26,12 @@ func judgeStateNotSaved(m message, s Set) (Verdict, bool) {
 	if !m.stateNotSaved() {
 		return Verdict{}, false
 	}
-	const push = "run `terraform mend rescue` in that directory, to push errored.tfstate and release this run's lock; " +
+	const push = "run `terraform mend rescue` in that directory, " +
+		"to push errored.tfstate and release this run's lock; " +
 		"an apply before that forks the state"
 	if v, ok := m.expiredAt(); ok && s.On(CredentialExpiry) {
-		return Verdict{Rule: CredentialExpiry, Advice: "the state was not saved, as " + v.advice() + ". Then " + push}, true
+		advice := "the state was not saved, as " + v.advice() + ". Then " + push
+		return Verdict{Rule: CredentialExpiry, Advice: advice}, true
 	}
 	return Verdict{Rule: StateNotSaved, Advice: "the state was not saved to the backend; " + push}, true
 }

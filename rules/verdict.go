@@ -104,7 +104,10 @@ func (s Set) verdictOn(m message) Verdict {
 	}
 	for _, c := range s.Custom {
 		if s.On(c.Name) && c.Match.MatchString(m.text) {
-			return Verdict{Rule: c.Name, Address: m.address, Retry: true, Advice: "a rule in .tfmend.hcl allows one retry of this error"}
+			return Verdict{
+				Rule: c.Name, Address: m.address, Retry: true,
+				Advice: "a rule in .tfmend.hcl allows one retry of this error",
+			}
 		}
 	}
 	return builtIn

@@ -14,6 +14,7 @@ func (p parts) record(began time.Time, result recovery.Result) {
 	}
 	p.report.Record(p.settings.Record, record.Run{
 		Time: began.UTC().Truncate(time.Second), Dir: record.DirName(p.dir.Root), Command: p.cmd.Name,
-		Exit: result.Exit.Code, Seconds: float64(time.Since(began).Milliseconds()/100) / 10, Outcome: string(result.Outcome),
+		Exit: result.Exit.Code, Seconds: float64(time.Since(began).Milliseconds()/100) / 10,
+		Outcome: string(result.Outcome),
 	})
 }

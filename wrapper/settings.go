@@ -67,11 +67,14 @@ func (s Settings) parse() (v values, bad []error) {
 	require(slices.Contains([]string{"", "explain", "stage", "drain"}, s.ClusterChange),
 		"TFMEND_CLUSTER_CHANGE", s.ClusterChange, "explain, stage or drain")
 	v.refreshTimeout, _ = time.ParseDuration(s.RefreshTimeout) // an error leaves it 0
-	require(s.RefreshTimeout == "" || v.refreshTimeout > 0, "TFMEND_REFRESH_TIMEOUT", s.RefreshTimeout, "a duration such as 45s or 5m")
+	require(s.RefreshTimeout == "" || v.refreshTimeout > 0, "TFMEND_REFRESH_TIMEOUT", s.RefreshTimeout,
+		"a duration such as 45s or 5m")
 	v.refreshEvery, _ = time.ParseDuration(s.RefreshEvery) // an error leaves it 0
-	require(s.RefreshEvery == "" || v.refreshEvery > 0, "TFMEND_REFRESH_EVERY", s.RefreshEvery, "a duration such as 10m")
+	require(s.RefreshEvery == "" || v.refreshEvery > 0, "TFMEND_REFRESH_EVERY", s.RefreshEvery,
+		"a duration such as 10m")
 	v.retries, err = strconv.Atoi(cmp.Or(s.Retries, "1"))
-	require(err == nil && v.retries >= 0 && v.retries <= maxRetries, "TFMEND_RETRIES", s.Retries, fmt.Sprint("a whole number from 0 to ", maxRetries))
+	require(err == nil && v.retries >= 0 && v.retries <= maxRetries, "TFMEND_RETRIES", s.Retries,
+		fmt.Sprint("a whole number from 0 to ", maxRetries))
 	v.observe, err = strconv.ParseBool(cmp.Or(s.Observe, "0"))
 	require(err == nil, "TFMEND_OBSERVE", s.Observe, "1 or 0")
 	return v, bad
@@ -123,13 +126,15 @@ func (s Settings) logger() (*zap.Logger, error) {
 	case "error":
 		level = zap.ErrorLevel
 	default:
-		return zap.NewNop(), fmt.Errorf("TFMEND_LOG in the environment is %q; it must be trace, debug, info, warn, error, json or off", s.Log)
+		return zap.NewNop(), fmt.Errorf("TFMEND_LOG in the environment is %q; "+
+			"it must be trace, debug, info, warn, error, json or off", s.Log)
 	}
 	to := os.Stderr
 	if s.LogPath != "" {
 		var err error
 		if to, err = os.OpenFile(s.LogPath, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
-			return zap.NewNop(), fmt.Errorf("TFMEND_LOG_PATH in the environment must name a file that can be written: %w", err)
+			return zap.NewNop(), fmt.Errorf(
+				"TFMEND_LOG_PATH in the environment must name a file that can be written: %w", err)
 		}
 	}
 	config := zap.NewProductionEncoderConfig()

@@ -56,7 +56,9 @@ func Run(args []string, settings Settings) int {
 	var err error
 	switch {
 	case p.env.Get("COMP_LINE") != "":
-		result.Exit, err = mend.Complete(args, mend.Setup{Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer})
+		result.Exit, err = mend.Complete(args, mend.Setup{
+			Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer,
+		})
 	case cmd.Name == "mend":
 		err = p.mend(bad)
 	case len(bad) > 0:
@@ -89,8 +91,9 @@ func (p parts) mend(bad []error) error {
 	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
 	defer scratch.Remove()
 	return mend.Run(p.cmd.Rest, mend.Setup{
-		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(), Scratch: scratch,
-		Skip: p.settings.Skip, BadSettings: bad, Refresher: p.refresher(), Observe: p.values.observe,
+		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(),
+		Scratch: scratch,
+		Skip:    p.settings.Skip, BadSettings: bad, Refresher: p.refresher(), Observe: p.values.observe,
 		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
 			return p.connect(find, nil)
 		},
@@ -137,7 +140,9 @@ func (p parts) terraform() (recovery.Result, error) {
 }
 
 // watch runs a command under package recovery.
-func (p parts) watch(tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error)) (recovery.Result, error) {
+func (p parts) watch(
+	tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error),
+) (recovery.Result, error) {
 	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
 	scratch.Depot.Sweep()
 	defer scratch.Remove()
@@ -171,9 +176,11 @@ func (p parts) connect(find func(context.Context) (installer.Terraform, error), 
 
 func (p parts) refresher() credentials.Refresher {
 	r := credentials.Refresher{
-		Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Every: p.values.refreshEvery, Dir: p.dir.Root,
+		Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Every: p.values.refreshEvery,
+		Dir: p.dir.Root,
 	}
-	if _, stderr := p.report.Console.Files(); r.Command != "" && output.IsTerminal(os.Stdin) && output.IsTerminal(stderr) {
+	if _, stderr := p.report.Console.Files(); r.Command != "" &&
+		output.IsTerminal(os.Stdin) && output.IsTerminal(stderr) {
 		r.Terminal = stderr
 	}
 	return r

@@ -47,16 +47,20 @@ func (s *survey) otherCause(providers []addr.Provider, env cmdline.Env) string {
 	}
 	var advice string
 	switch has := func(name string) bool { return slices.Contains(set, name) }; {
-	case !slices.ContainsFunc(providers, s.config.HasSettings) && !has("KUBE_HOST") && !has("KUBE_CONFIG_PATH") && !has("KUBE_CONFIG_PATHS"):
+	case !slices.ContainsFunc(providers, s.config.HasSettings) &&
+		!has("KUBE_HOST") && !has("KUBE_CONFIG_PATH") && !has("KUBE_CONFIG_PATHS"):
 		advice = "there is no provider block with settings; add one with host or config_path, or set KUBE_CONFIG_PATH"
 		if len(providers) == 1 {
-			advice = strings.Replace(advice, "provider block", fmt.Sprintf("provider block for %s", providers[0].Type), 1)
+			block := fmt.Sprintf("provider block for %s", providers[0].Type)
+			advice = strings.Replace(advice, "provider block", block, 1)
 		}
 		advice += " (the provider reads neither KUBECONFIG nor ~/.kube/config by itself)"
 	case has("KUBE_USER") || has("KUBE_PASSWORD"):
-		advice = "KUBE_USER and KUBE_PASSWORD ask for a password login, and beside a token the provider drops all its settings; unset them"
+		advice = "KUBE_USER and KUBE_PASSWORD ask for a password login, " +
+			"and beside a token the provider drops all its settings; unset them"
 	default:
-		advice = "check that the provider's host or config_path is not empty, that its context exists, and that it has only one kind of credential"
+		advice = "check that the provider's host or config_path is not empty, " +
+			"that its context exists, and that it has only one kind of credential"
 	}
 	if len(set) > 0 {
 		advice += ". Set in the environment: " + strings.Join(words.Distinct(set), ", ")
@@ -67,7 +71,8 @@ func (s *survey) otherCause(providers []addr.Provider, env cmdline.Env) string {
 // described lists changes with what happens to each.
 func described(changes []rules.Change) string {
 	verbs := map[rules.Action]string{
-		rules.Create: "created", rules.Update: "updated in place", rules.Replace: "replaced", rules.Delete: "deleted", rules.Forget: "forgotten",
+		rules.Create: "created", rules.Update: "updated in place", rules.Replace: "replaced",
+		rules.Delete: "deleted", rules.Forget: "forgotten",
 	}
 	var items []string
 	for _, c := range changes {

@@ -60,15 +60,23 @@ func (c *Change) investigate() (err error) {
 		return nil
 	}
 	c.findCompanions(printed, targets)
-	plan, _, err := c.Plan("cluster.tfplan", c.commonFlags("refresh", "replace").With("target", slices.Concat(targets, c.companions)...))
-	switch refused, _ := errors.AsType[tfcli.Failure](err); {
-	case slices.ContainsFunc(refused.Errors, func(d rules.Diagnostic) bool { return d.Summary == "Moved resource instances excluded by targeting" }):
-		return fmt.Errorf("%s: the provider's settings come from here, but no part can be applied first while moves are pending. Record them, then run this again:\n%s",
-			words.List(targets), c.Commands([]Stage{{Command: "apply", Flags: c.commonFlags().With("refresh-only", "true")}}))
+	targeted := c.commonFlags("refresh", "replace").With("target", slices.Concat(targets, c.companions)...)
+	plan, _, err := c.Plan("cluster.tfplan", targeted)
+	refused, _ := errors.AsType[tfcli.Failure](err)
+	movesPending := slices.ContainsFunc(refused.Errors, func(d rules.Diagnostic) bool {
+		return d.Summary == "Moved resource instances excluded by targeting"
+	})
+	switch {
+	case movesPending:
+		return fmt.Errorf("%s: the provider's settings come from here, "+
+			"but no part can be applied first while moves are pending. Record them, then run this again:\n%s",
+			words.List(targets),
+			c.Commands([]Stage{{Command: "apply", Flags: c.commonFlags().With("refresh-only", "true")}}))
 	case errors.Is(err, tfcli.ErrPrompted):
 		return err
 	case err != nil:
-		return fmt.Errorf("%s: the provider's settings come from here, and it does not plan by itself: %w", words.List(targets), err)
+		return fmt.Errorf("%s: the provider's settings come from here, and it does not plan by itself: %w",
+			words.List(targets), err)
 	}
 	c.changes = plan.Changes
 	// These commands take each resource as the state has it, so only one that is

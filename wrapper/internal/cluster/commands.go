@@ -19,14 +19,16 @@ func (c *Change) Commands(stages []Stage) string {
 		}
 		flags := s.Flags.Without("json", "input")
 		// The shell that has TF_CLI_ARGS gives it to these commands too.
-		if !slices.ContainsFunc(flags.Only("var", "var-file"), func(f cmdline.Flag) bool { return f.From != "TF_CLI_ARGS" }) {
+		notGeneral := func(f cmdline.Flag) bool { return f.From != "TF_CLI_ARGS" }
+		if !slices.ContainsFunc(flags.Only("var", "var-file"), notGeneral) {
 			flags = flags.Without("var", "var-file")
 		}
 		for _, flags := range inBatches(flags) {
 			line := "  " + c.Dir.CommandLine(s.Command)
 			for _, f := range flags {
 				word := shell.Quote(cmdline.Flags{f}.Args()...)
-				if name, value, _ := strings.Cut(f.Value, "="); f.Name == "var" && (!c.config.Public(name) || looksSecret(name, value)) {
+				name, value, _ := strings.Cut(f.Value, "=")
+				if f.Name == "var" && (!c.config.Public(name) || looksSecret(name, value)) {
 					standIn := "TF_VAR_" + regexp.MustCompile(`\W`).ReplaceAllString(name, "_")
 					word, withheld = shell.Quote("-var="+name+"=")+`"${`+standIn+`?}"`, append(withheld, standIn)
 				}
@@ -39,7 +41,8 @@ func (c *Change) Commands(stages []Stage) string {
 		}
 	}
 	if len(withheld) > 0 {
-		lines = append(lines, "a -var that may be secret is not shown: first set "+strings.Join(words.Distinct(withheld), ", "))
+		lines = append(lines, "a -var that may be secret is not shown: first set "+
+			strings.Join(words.Distinct(withheld), ", "))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -47,7 +50,8 @@ func (c *Change) Commands(stages []Stage) string {
 // looksSecret is for variables that no one marked sensitive. It also withholds a
 // value that a message could not carry whole.
 func looksSecret(name, value string) bool {
-	return regexp.MustCompile(`(?i)token|pass|pwd|secret|key|cred|auth|cert|private|dsn|webhook`).MatchString(name+" "+value) ||
+	secretWords := regexp.MustCompile(`(?i)token|pass|pwd|secret|key|cred|auth|cert|private|dsn|webhook`)
+	return secretWords.MatchString(name+" "+value) ||
 		regexp.MustCompile(`[\w+]{20}|:\S*@|\?\S+=|[[:cntrl:]]|##\[`).MatchString(value) || len(value) > 1000
 }
 

@@ -37,7 +37,8 @@ func (s *survey) findDoomed() (doomed, error) {
 				continue
 			}
 		}
-		if len(going) == 0 || len(going) != len(clusters) || slices.ContainsFunc(going, s.isGate) || !s.unreachable(p, workloads) {
+		if len(going) == 0 || len(going) != len(clusters) || slices.ContainsFunc(going, s.isGate) ||
+			!s.unreachable(p, workloads) {
 			return d, fmt.Errorf("cannot tell whether %s takes %s to another cluster", words.List(doubtful), p)
 		}
 		_, data := s.config.Behind(p)
@@ -54,7 +55,9 @@ func (s *survey) mayMove(p addr.Provider, clusters []string) []string {
 	origins, _ := s.config.Origin(p)
 	switch {
 	case len(clusters) == 0:
-		created := slices.DeleteFunc(addressesOf(changesTo(origins, s.changes)), func(a string) bool { return !s.does(a, rules.Create) })
+		created := slices.DeleteFunc(addressesOf(changesTo(origins, s.changes)), func(a string) bool {
+			return !s.does(a, rules.Create)
+		})
 		return append(s.going(s.stored(slices.Concat(origins, s.behind(p)))), created...)
 	case isStandIn(clusters[0]):
 		// It may only pass on the address of a machine that is replaced.
@@ -65,7 +68,9 @@ func (s *survey) mayMove(p addr.Provider, clusters []string) []string {
 }
 
 func (s *survey) going(addresses []string) []string {
-	return slices.DeleteFunc(words.Distinct(addresses), func(a string) bool { return !s.does(a, rules.Replace, rules.Delete) })
+	return slices.DeleteFunc(words.Distinct(addresses), func(a string) bool {
+		return !s.does(a, rules.Replace, rules.Delete)
+	})
 }
 
 func (s *survey) workloads(p addr.Provider) []rules.Instance {
@@ -87,7 +92,9 @@ func (s *survey) unreachable(p addr.Provider, workloads []rules.Instance) bool {
 		return slices.Contains(s.failing, own)
 	}
 	return slices.Contains(s.failing, p) ||
-		!slices.ContainsFunc(workloads, func(i rules.Instance) bool { return !slices.ContainsFunc(i.Dependencies, fails) })
+		!slices.ContainsFunc(workloads, func(i rules.Instance) bool {
+			return !slices.ContainsFunc(i.Dependencies, fails)
+		})
 }
 
 // storage names the workloads whose deletion can take data with it.

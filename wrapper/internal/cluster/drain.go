@@ -18,13 +18,15 @@ import (
 func (c *Change) drainStages() ([]Stage, error) {
 	d, err := c.findDoomed()
 	if err != nil {
-		return nil, fmt.Errorf("%w, so it is not drained; destroy what is on it yourself, or set TFMEND_CLUSTER_CHANGE=stage", err)
+		return nil, fmt.Errorf("%w, so it is not drained; "+
+			"destroy what is on it yourself, or set TFMEND_CLUSTER_CHANGE=stage", err)
 	}
 	if len(d.workloads) == 0 {
 		return nil, nil
 	}
 	if narrowing := c.Command.Flags.Only("target", "target-file", "exclude", "exclude-file"); len(narrowing) > 0 {
-		return nil, fmt.Errorf("a drain deletes everything on %s, and with -%s not all of it would come back; leave that flag out",
+		return nil, fmt.Errorf("a drain deletes everything on %s, and with -%s not all of it would come back; "+
+			"leave that flag out",
 			words.List(d.clusters), narrowing[0].Name)
 	}
 	if _, err := c.planDrain(d); err != nil {
@@ -44,7 +46,8 @@ func (c *Change) renewal(data []string) []Stage {
 		return nil
 	}
 	flags := slices.Concat(c.viewFlags(), c.commonFlags(), cmdline.Flags{{Name: "refresh-only", Bare: true}})
-	return []Stage{{What: "read " + words.List(data) + " again, for current credentials", Command: "apply", Flags: flags.With("target", data...)}}
+	what := "read " + words.List(data) + " again, for current credentials"
+	return []Stage{{What: what, Command: "apply", Flags: flags.With("target", data...)}}
 }
 
 // keepingTheirServers leaves out each data source that holds a server's address
@@ -86,8 +89,10 @@ func (c *Change) planDrain(d doomed) (string, error) {
 		return isOwn || ch.Action == rules.Keep
 	})
 	if len(outside) > 0 {
-		return "", fmt.Errorf("draining %s would also destroy %s, which is not on that cluster but depends on something that is; "+
-			"remove the dependency, or set TFMEND_CLUSTER_CHANGE=stage", words.List(d.clusters), strings.Join(addressesOf(outside), ", "))
+		return "", fmt.Errorf("draining %s would also destroy %s, which is not on that cluster "+
+			"but depends on something that is; "+
+			"remove the dependency, or set TFMEND_CLUSTER_CHANGE=stage",
+			words.List(d.clusters), strings.Join(addressesOf(outside), ", "))
 	}
 	return path, nil
 }
@@ -116,7 +121,8 @@ func (c *Change) Recheck(s Stage) (path string, err error) {
 	for _, i := range now {
 		stored[[2]string{i.Address, i.Attributes}] = true
 	}
-	if slices.ContainsFunc(s.drains.workloads, func(i rules.Instance) bool { return !stored[[2]string{i.Address, i.Attributes}] }) {
+	changed := func(i rules.Instance) bool { return !stored[[2]string{i.Address, i.Attributes}] }
+	if slices.ContainsFunc(s.drains.workloads, changed) {
 		return "", ErrOvertaken
 	}
 	return path, nil

@@ -29,9 +29,8 @@ func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.S
 	}
 	// A data source may find the cluster by name, and only wait for its resource.
 	for _, i := range s.instances {
-		if (kind(i.Address) || isCluster(i.Address)) && slices.ContainsFunc(s.instances, func(lookup rules.Instance) bool {
-			return data.Has(lookup.Address) && describeOneCluster(i, lookup)
-		}) {
+		findsIt := func(lookup rules.Instance) bool { return data.Has(lookup.Address) && describeOneCluster(i, lookup) }
+		if (kind(i.Address) || isCluster(i.Address)) && slices.ContainsFunc(s.instances, findsIt) {
 			clusters = append(clusters, i.Address)
 		}
 	}
@@ -46,7 +45,8 @@ func (s *survey) withoutRelays(clusters []string) []string {
 	})
 	var first []string
 	for _, i := range holders {
-		if !slices.ContainsFunc(holders, func(j rules.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }) {
+		feedsIt := func(j rules.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }
+		if !slices.ContainsFunc(holders, feedsIt) {
 			first = append(first, i.Address)
 		}
 	}
@@ -60,7 +60,8 @@ func (s *survey) withoutRelays(clusters []string) []string {
 // that of a step that only waits for a cluster does.
 func (s *survey) isGate(address string) bool {
 	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c rules.Change) bool {
-		return c.Address == address && sameServers(gjson.Get(attributesOf(s.instances, address), "input").Raw, c.Planned("input"))
+		return c.Address == address &&
+			sameServers(gjson.Get(attributesOf(s.instances, address), "input").Raw, c.Planned("input"))
 	})
 }
 
@@ -102,5 +103,7 @@ func describeOneCluster(resource, lookup rules.Instance) bool {
 		return id != "" && id == gjson.Get(lookup.Attributes, "id").Str
 	}
 	known := servers(lookup.Attributes)
-	return slices.ContainsFunc(servers(resource.Attributes), func(url string) bool { return slices.Contains(known, url) })
+	return slices.ContainsFunc(servers(resource.Attributes), func(url string) bool {
+		return slices.Contains(known, url)
+	})
 }

@@ -39,17 +39,19 @@ func (c *Change) Stages() ([]Stage, error) {
 		return ch.Deposed != "" || !slices.Contains(c.companions, ch.Address) || c.behind(c.suspects...).Has(ch.Address)
 	})
 	pending = append(c.pending(c.suspects...), pending...)
+	deleted := func(a string) bool { return c.does(a, rules.Delete) }
 	if c.Mode == "drain" {
 		var err error
 		if stages, err = c.drainStages(); err != nil {
 			return nil, err
 		}
-	} else if d, _ := c.findDoomed(); slices.ContainsFunc(d.clusters, func(a string) bool { return c.does(a, rules.Delete) }) {
-		return nil, fmt.Errorf("deleting %s first would leave %s out of reach for good; set TFMEND_CLUSTER_CHANGE=drain",
-			words.List(d.clusters), words.List(d.addresses()))
+	} else if d, _ := c.findDoomed(); slices.ContainsFunc(d.clusters, deleted) {
+		return nil, fmt.Errorf("deleting %s first would leave %s out of reach for good; "+
+			"set TFMEND_CLUSTER_CHANGE=drain", words.List(d.clusters), words.List(d.addresses()))
 	}
 	cluster := slices.Concat(c.viewFlags(), c.commonFlags("refresh", "replace")).With("target", addressesOf(pending)...)
-	return append(stages, Stage{What: "apply " + described(pending), Command: "apply", Flags: cluster}, c.lastStage()), nil
+	first := Stage{What: "apply " + described(pending), Command: "apply", Flags: cluster}
+	return append(stages, first, c.lastStage()), nil
 }
 
 // destroyStages skips the refresh, in which a destroy plans every pending change.
@@ -110,7 +112,8 @@ func (c *Change) Obstacle() string {
 	case mode == "" || mode == "explain":
 		return "nothing was changed. " + modes + byHand
 	case c.Command.Name == "plan":
-		return "no one plan can hold this. With TFMEND_CLUSTER_CHANGE=" + mode + ", apply without a saved plan runs these stages" + byHand
+		return "no one plan can hold this. With TFMEND_CLUSTER_CHANGE=" + mode +
+			", apply without a saved plan runs these stages" + byHand
 	case slices.ContainsFunc(c.Verdicts, func(v rules.Verdict) bool { return !v.Asks(rules.Staging) }):
 		return "not staging: the run has other errors too. Once they are put right, apply again" + byHand
 	default:

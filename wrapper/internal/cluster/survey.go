@@ -92,7 +92,9 @@ func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
 	}
 	whole := survey{changes: printed.Changes}
 	needs := func(i rules.Instance, addresses []string) bool {
-		return slices.ContainsFunc(addresses, func(a string) bool { return slices.Contains(i.Dependencies, addr.Resource(a)) })
+		return slices.ContainsFunc(addresses, func(a string) bool {
+			return slices.Contains(i.Dependencies, addr.Resource(a))
+		})
 	}
 	providers, clusters := s.providers(), whole.going(targets)
 	inside := func(address string) bool {
@@ -100,7 +102,8 @@ func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
 		return slices.Contains(providers, p)
 	}
 	for _, i := range s.instances {
-		if whole.does(i.Address, rules.Replace, rules.Delete) && needs(i, clusters) && !inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
+		if whole.does(i.Address, rules.Replace, rules.Delete) && needs(i, clusters) &&
+			!inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
 			s.companions = append(s.companions, i.Address)
 		}
 	}
@@ -139,7 +142,9 @@ func (s *survey) does(address string, actions ...rules.Action) bool {
 func (s *survey) triggered() (addresses []string) {
 	for _, i := range s.instances {
 		if slices.ContainsFunc(s.config.Triggers(i.Address), func(t trace.Trigger) bool {
-			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c rules.Change) bool { return c.Triggers(t.Path) })
+			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c rules.Change) bool {
+				return c.Triggers(t.Path)
+			})
 		}) {
 			addresses = append(addresses, i.Address)
 		}

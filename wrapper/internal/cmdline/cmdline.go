@@ -51,7 +51,8 @@ func Parse(args []string, getenv func(string) string) Command {
 		if err1 == nil && err2 == nil {
 			c.Name, words = args[at], slices.Concat(named, general, c.Rest)
 			c.readFlags(words, slices.Concat(
-				slices.Repeat([]string{variable}, len(named)), slices.Repeat([]string{"TF_CLI_ARGS"}, len(general)), make([]string, len(c.Rest))))
+				slices.Repeat([]string{variable}, len(named)), slices.Repeat([]string{"TF_CLI_ARGS"}, len(general)),
+				make([]string, len(c.Rest))))
 		}
 	}
 	for _, word := range words {

@@ -40,18 +40,23 @@ func matcher(pattern string) func([]byte) bool {
 
 var (
 	// A TF_LOG entry, or the continuation of one.
-	isLog = matcher(`^\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]+(Z|[-+][\d:]+)? \[(TRACE|DEBUG|INFO|WARN|ERROR)\]|^\{"@(level|caller)":|^  \| `)
+	isLog = matcher(`^\d{4}[-/]\d\d[-/]\d\d[T ][\d:.]+(Z|[-+][\d:]+)? \[(TRACE|DEBUG|INFO|WARN|ERROR)\]` +
+		`|^\{"@(level|caller)":|^  \| `)
 
 	// What Terraform, or a program around it, prints after a diagnostic that has no box to end it.
 	isProgress = matcher(`^(` +
-		`[\w-]+\.[\w-]+.*?(: (Creating|Modifying|Destroying|Reading|Refreshing state|Importing|Preparing import|Opening|Closing|Renewing|Still \w+)\.\.\.|: \w+ complete after |: Provisioning with | \((local-exec|remote-exec|file)\):)` +
+		`[\w-]+\.[\w-]+.*?(: (Creating|Modifying|Destroying|Reading|Refreshing state|Importing` +
+		`|Preparing import|Opening|Closing|Renewing|Still \w+)\.\.\.` +
+		`|: \w+ complete after |: Provisioning with | \((local-exec|remote-exec|file)\):)` +
 		`|(Releasing|Acquiring) state lock\.|(Apply|Destroy) complete!|Plan: \d+ to |No changes\. |Planning failed\.` +
 		`|Terraform (used the selected|will perform|planned the following|has been successfully)` +
-		`|(Changes to )?Outputs:$|Initializing (the backend|provider plugins|modules)|Saved the plan to|Interrupt received\.|─{10}` +
+		`|(Changes to )?Outputs:$|Initializing (the backend|provider plugins|modules)` +
+		`|Saved the plan to|Interrupt received\.|─{10}` +
 		`|tfmend: )`)
 
 	// Errors that init and the backends print as they are, without the "Error: " heading.
-	isBareError = matcher(`^(Error (refreshing|loading|reading|saving|writing|locking|unlocking|acquiring|releasing|inspecting|configuring|initializing|copying|migrating|selecting|getting)` +
+	isBareError = matcher(`^(Error (refreshing|loading|reading|saving|writing|locking|unlocking|acquiring|releasing` +
+		`|inspecting|configuring|initializing|copying|migrating|selecting|getting)` +
 		`|Failed to (load|read|refresh|save|write|persist|get|select|lock|unlock|configure|initialize))` +
 		` (\w+ ){0,3}(states?|backend|workspaces?)\b`)
 
@@ -65,5 +70,6 @@ var (
 	announcesCause = matcher(`providing\s+credentials\.\s*$`)
 
 	// The summaries of errors whose detail is a command's output or an author's own message.
-	relaysText = matcher(`provisioner error$|condition failed$|assertion failed$|^Invalid value for variable$|^External Program Execution Failed$`)
+	relaysText = matcher(`provisioner error$|condition failed$|assertion failed$|^Invalid value for variable$` +
+		`|^External Program Execution Failed$`)
 )

@@ -35,7 +35,9 @@ func Complete(args []string, s Setup) (proc.Exit, error) {
 // if Terraform has none to add.
 func completions(line string) (words []string, final bool) {
 	start := strings.LastIndexByte(line, ' ') + 1
-	before := slices.DeleteFunc(strings.Fields(line[:start]), func(word string) bool { return strings.HasPrefix(word, "-") })
+	before := slices.DeleteFunc(strings.Fields(line[:start]), func(word string) bool {
+		return strings.HasPrefix(word, "-")
+	})
 	switch final = len(before) > 1 && before[1] == "mend"; {
 	case len(before) == 1:
 		words = []string{"mend"}

@@ -108,7 +108,8 @@ func (c *checkup) examineTerraform(s Setup) (tf installer.Terraform) {
 		c.Path = append(c.Path, pathEntry{found.Path, found.Version, found.Self})
 	}
 	if len(c.Path) == 0 || !c.Path[0].Tfmend {
-		c.note("tfmend is not the first terraform on PATH, so scripts and other programs run without it; see `tfmend mend link -help`")
+		c.note("tfmend is not the first terraform on PATH, so scripts and other programs run without it; " +
+			"see `tfmend mend link -help`")
 	}
 	return tf
 }

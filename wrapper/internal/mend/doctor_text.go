@@ -21,7 +21,8 @@ const hidden = "(hidden)"
 // settingsIn shows only the values that are known to be harmless.
 func settingsIn(env cmdline.Env) []setting {
 	settings := []setting{}
-	for _, entry := range slices.Sorted(slices.Values(slices.Concat(env.Only("TF"), env.Only("KUBE_"), env.Only("KUBECONFIG=")))) {
+	entries := slices.Concat(env.Only("TF"), env.Only("KUBE_"), env.Only("KUBECONFIG="))
+	for _, entry := range slices.Sorted(slices.Values(entries)) {
 		name, value, _ := strings.Cut(entry, "=")
 		switch name {
 		case "TFMEND_TERRAFORM", "TFMEND_VERSION", "TFMEND_HOME", "TFMEND_MIRROR_KEY", "TFMEND_REFRESH_TIMEOUT",

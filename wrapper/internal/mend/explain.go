@@ -31,7 +31,8 @@ func runExplain(s Setup, args arguments) error {
 	case err != nil:
 		return fmt.Errorf("cannot explain %s: %w", name, err)
 	case len(errs) == 0:
-		s.Report.Warn("found no Terraform error in %s; if one is missing, check that standard error was captured (2>&1), "+
+		s.Report.Warn("found no Terraform error in %s; "+
+			"if one is missing, check that standard error was captured (2>&1), "+
 			"that the text is UTF-8 or has a byte order mark, and that only a time comes before \"Error:\"", name)
 	case slices.ContainsFunc(errs, diag.Unread):
 		s.Report.Warn("%s has errors that are cut short, or more than tfmend reads; those count as unknown", name)

@@ -132,6 +132,8 @@ func (c command) usage() string {
 func (c command) help() []string {
 	const row = "  %-23s %s"
 	lines := slices.Concat([]string{"Usage: " + c.usage(), ""}, strings.Split(c.detail, "\n"), []string{""})
-	c.flagSet(&arguments{}).VisitAll(func(f *flag.Flag) { lines = append(lines, fmt.Sprintf(row, flagSyntax(f), f.Usage)) })
+	c.flagSet(&arguments{}).VisitAll(func(f *flag.Flag) {
+		lines = append(lines, fmt.Sprintf(row, flagSyntax(f), f.Usage))
+	})
 	return append(lines, fmt.Sprintf(row, "-no-color", "Use no colour in messages."))
 }

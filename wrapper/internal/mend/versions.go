@@ -53,7 +53,8 @@ func runList(s Setup, args arguments) error {
 	}
 	all, err := in.List()
 	if err == nil && len(all) == 0 && !args.json {
-		s.Report.Announce("TFMEND_HOME holds no version; `%s` shows the Terraform in use", s.Dir.CommandLine("mend", "which"))
+		s.Report.Announce("TFMEND_HOME holds no version; `%s` shows the Terraform in use",
+			s.Dir.CommandLine("mend", "which"))
 	}
 	for _, tf := range all {
 		err = cmp.Or(err, s.printInstalled(args, tf))

@@ -102,7 +102,9 @@ func (t *Transcript) skim(line []byte) bool {
 
 func (t *Transcript) readPlannedChange(e *event) {
 	t.sawWork()
-	c := rules.Change{Address: e.Change.Resource.Address, MovedFrom: e.Change.Previous.Address, Import: e.Change.Importing != nil}
+	c := rules.Change{
+		Address: e.Change.Resource.Address, MovedFrom: e.Change.Previous.Address, Import: e.Change.Importing != nil,
+	}
 	switch action := e.Change.Action; action {
 	case "create", "update", "replace", "delete":
 		c.Action = rules.Action(action)

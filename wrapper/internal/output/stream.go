@@ -154,12 +154,16 @@ func (c *Console) Carry(added, changed, destroyed int) {
 }
 
 func (s *stream) withCarried(line []byte, e *event) []byte {
-	add, change, remove := e.Changes.Add+s.carried.Add, e.Changes.Change+s.carried.Change, e.Changes.Remove+s.carried.Remove
+	add := e.Changes.Add + s.carried.Add
+	change := e.Changes.Change + s.carried.Change
+	remove := e.Changes.Remove + s.carried.Remove
 	message := e.Message
 	for word, n := range map[string]int{"added": add, "changed": change, "destroyed": remove} {
 		message = regexp.MustCompile(`\d+ `+word).ReplaceAllString(message, fmt.Sprint(n, " ", word))
 	}
-	return edited(line, map[string]any{`\@message`: message, "changes.add": add, "changes.change": change, "changes.remove": remove})
+	return edited(line, map[string]any{
+		`\@message`: message, "changes.add": add, "changes.change": change, "changes.remove": remove,
+	})
 }
 
 // edited sets values by path, and keeps every field that tfmend does not know.

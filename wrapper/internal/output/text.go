@@ -49,7 +49,8 @@ func (t *Transcript) mayBeStep(line []byte) bool {
 			return false
 		}
 		line = line[colon+1:]
-		if first := line[1]; line[0] == ' ' && (first == 'C' || first == 'M' || first == 'D' || first == 'P' || first == 'R' && t.Progress.WantsReads()) {
+		if first := line[1]; line[0] == ' ' &&
+			(first == 'C' || first == 'M' || first == 'D' || first == 'P' || first == 'R' && t.Progress.WantsReads()) {
 			return true
 		}
 	}

@@ -66,7 +66,8 @@ func parseChange(raw []byte) (c Change, err error) {
 	if err != nil {
 		return c, err
 	}
-	c.Address, c.Deposed, c.Provider = c.entry.text(addressField), c.entry.text(deposedField), c.entry.text(providerField)
+	c.Address, c.Deposed = c.entry.text(addressField), c.entry.text(deposedField)
+	c.Provider = c.entry.text(providerField)
 	c.Action, c.Importing = Action(c.inner.last(actionField).integer), c.inner.last(importingField).number != 0
 	if previous := c.entry.text(previousField); previous != c.Address {
 		c.Previous = previous
@@ -80,7 +81,8 @@ func parseChange(raw []byte) (c Change, err error) {
 	return c, errors.Join(
 		c.entry.checkKnown("the change of "+c.Address, deposedField, providerField, changeField, privateField,
 			forcedByField, reasonField, addressField, previousField),
-		c.inner.checkKnown("the change of "+c.Address, actionField, valuesField, sensitiveBeforeField, sensitiveAfterField,
+		c.inner.checkKnown("the change of "+c.Address,
+			actionField, valuesField, sensitiveBeforeField, sensitiveAfterField,
 			importingField, generatedField, identityBeforeField, identityAfterField))
 }
 
@@ -91,7 +93,10 @@ var plainActions = map[Action]rules.Action{
 
 // Plain returns the change of a managed object without its values.
 func (c Change) Plain() rules.Change {
-	return rules.Change{Address: c.Address, Deposed: c.Deposed, MovedFrom: c.Previous, Import: c.Importing, Action: plainActions[c.Action]}
+	return rules.Change{
+		Address: c.Address, Deposed: c.Deposed, MovedFrom: c.Previous, Import: c.Importing,
+		Action: plainActions[c.Action],
+	}
 }
 
 // InCheck reports whether the entry reads a data source of a check block, which every apply does anew.

@@ -51,7 +51,8 @@ func (f *File) Plan() (*Plan, error) {
 		return nil, err
 	}
 	if format := m.last(formatField).integer; format != knownFormat {
-		return nil, fmt.Errorf("it has format %d, and tfmend knows how to carry over only format %d", format, knownFormat)
+		return nil, fmt.Errorf("it has format %d, and tfmend knows how to carry over only format %d",
+			format, knownFormat)
 	}
 	// The unnamed ones are copied as they are: OpenTofu's excludes (6), relevant attributes (15), forced
 	// replacements (16), drift (18), checks (19), the time (21), completeness (26) and apply-time variables (28).
@@ -144,7 +145,8 @@ func (p *Plan) SetVariable(name string, text json.RawMessage) error {
 		return err
 	}
 	p.dropPairs(variablesField, func(key string, _ []byte) bool { return key == name })
-	p.rest = append(p.rest, message{}.with(variablesField, message{}.with(1, []byte(name)).with(2, wrapValue(packed)).bytes())...)
+	variable := message{}.with(1, []byte(name)).with(2, wrapValue(packed))
+	p.rest = append(p.rest, message{}.with(variablesField, variable.bytes())...)
 	return nil
 }
 
@@ -188,7 +190,9 @@ func (f *File) Backend() (state.Location, error) {
 func (f *File) Rewrite(p *Plan, from *rules.State) ([]byte, error) {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
-	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
+		return flate.NewWriter(w, flate.BestSpeed)
+	})
 	for _, member := range f.archive.File {
 		var err error
 		var w io.Writer

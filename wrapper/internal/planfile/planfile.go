@@ -51,7 +51,8 @@ func Open(path string) (*File, error) {
 
 // Parse reads a saved plan from memory.
 func Parse(data []byte) (_ *File, err error) {
-	if bytes.HasPrefix(data, []byte(`{"`)) && (bytes.Contains(data, []byte(`"encrypted_data"`)) || bytes.Contains(data, []byte(`"remote_plan_format"`))) {
+	if bytes.HasPrefix(data, []byte(`{"`)) &&
+		(bytes.Contains(data, []byte(`"encrypted_data"`)) || bytes.Contains(data, []byte(`"remote_plan_format"`))) {
 		return nil, ErrOpaque
 	}
 	f := &File{Data: data}

@@ -37,18 +37,21 @@ func StateText(serial int, objects ...string) string {
 		if instances[address] == nil {
 			addresses = append(addresses, address)
 		}
-		instances[address] = append(instances[address], `{`+fields+`"attributes": {`+strings.Join(attributes, ", ")+`}}`)
+		instance := `{` + fields + `"attributes": {` + strings.Join(attributes, ", ") + `}}`
+		instances[address] = append(instances[address], instance)
 	}
 	var resources []string
 	for _, address := range addresses {
 		local, isData := strings.CutPrefix(address, "data.")
 		typ, name, _ := strings.Cut(local, ".")
 		provider, _, _ := strings.Cut(typ, "_")
-		resources = append(resources, fmt.Sprintf(`{"mode": %q, "type": %q, "name": %q, "provider": %q, "instances": [%s]}`,
-			map[bool]string{true: "data", false: "managed"}[isData], typ, name,
-			`provider["example.com/test/`+provider+`"]`, strings.Join(instances[address], ", ")))
+		resources = append(resources,
+			fmt.Sprintf(`{"mode": %q, "type": %q, "name": %q, "provider": %q, "instances": [%s]}`,
+				map[bool]string{true: "data", false: "managed"}[isData], typ, name,
+				`provider["example.com/test/`+provider+`"]`, strings.Join(instances[address], ", ")))
 	}
-	return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {}, "resources": [%s]}`, serial, strings.Join(resources, ", "))
+	return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {}, "resources": [%s]}`,
+		serial, strings.Join(resources, ", "))
 }
 
 // State is [StateText], parsed.
@@ -88,7 +91,8 @@ func Message(changes ...string) []byte {
 			values = values[:len(values)/2]
 		}
 		message = append(message, Field(3,
-			Field(13, []byte(words[1])), Field(7, []byte(words[2])), Field(9, Number(1, slices.Index(Actions, words[0])), values))...)
+			Field(13, []byte(words[1])), Field(7, []byte(words[2])),
+			Field(9, Number(1, slices.Index(Actions, words[0])), values))...)
 	}
 	return message
 }

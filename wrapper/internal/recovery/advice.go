@@ -144,7 +144,8 @@ func (d adviser) onReplacements(a Attempt) {
 		}
 	}
 	if len(owed) > 0 {
-		d.report.Fail("Terraform may forget approved replacements that have not happened; keep them by planning with %s",
+		d.report.Fail("Terraform may forget approved replacements that have not happened; "+
+			"keep them by planning with %s",
 			shell.Quote(cmdline.Flags{}.With("replace", owed...).Args()...))
 	}
 }

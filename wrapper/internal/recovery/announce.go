@@ -41,8 +41,11 @@ func announceRemainder(to *report.Reporter, s standing, changes []rules.Change, 
 		to.Emit(event)
 		// A provisioner runs before a delete and after a create. It runs again unless that step was finished.
 		steps := a.Progress.Steps(item.Address)
-		if steps.Provisioning && (item.Status == remainder.Remade || steps.Deleting && (steps.Deleted == 0 || slices.Contains(s.doubted, item.Address))) {
-			to.Emit(report.Event{Level: report.Warning, Addresses: event.Addresses, Text: "its provisioner will run a second time"})
+		if steps.Provisioning && (item.Status == remainder.Remade ||
+			steps.Deleting && (steps.Deleted == 0 || slices.Contains(s.doubted, item.Address))) {
+			to.Emit(report.Event{
+				Level: report.Warning, Addresses: event.Addresses, Text: "its provisioner will run a second time",
+			})
 		}
 	}
 	if clocks := s.laterClocks(); len(clocks) > 0 {
@@ -60,7 +63,8 @@ func ruleAt(a Attempt, address string) rules.Rule {
 	if len(a.Verdicts) == 0 {
 		return rules.Rule{}
 	}
-	return rules.Named(a.Verdicts[max(slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Address == address }), 0)].Rule)
+	at := slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Address == address })
+	return rules.Named(a.Verdicts[max(at, 0)].Rule)
 }
 
 // confirmRemainder shows the remainder to a person, and fails unless they answer "yes".

@@ -70,9 +70,13 @@ type runner struct {
 }
 
 func (r runner) attempt(l launch) (Attempt, error) {
-	a := Attempt{launch: l, Command: r.command.Name, Saved: r.command.PlanFile() != "", journal: r.openJournal(l.Before)}
+	a := Attempt{
+		launch: l, Command: r.command.Name, Saved: r.command.PlanFile() != "", journal: r.openJournal(l.Before),
+	}
 	earlier, started := r.tf.Dir.ErroredState(), time.Now()
-	exit, said, err := r.tf.Show(l.Call, func(d rules.Diagnostic) bool { return l.MayRecover && r.rules.Judge(d).Rule != rules.Unknown })
+	exit, said, err := r.tf.Show(l.Call, func(d rules.Diagnostic) bool {
+		return l.MayRecover && r.rules.Judge(d).Rule != rules.Unknown
+	})
 	if err != nil {
 		a.journal.Discard()
 		return Attempt{}, err
@@ -89,14 +93,19 @@ func (r runner) attempt(l launch) (Attempt, error) {
 
 	written := a.Failed() && isNewer(r.tf.Dir.ErroredState(), earlier)
 	unwritten := !written && r.command.Applies() && slices.ContainsFunc(a.Errors, rules.Unsaved)
-	a.Leftover = repair.Leftover{Unsaved: written || unwritten, Unwritten: unwritten, Locked: slices.ContainsFunc(a.Errors, rules.LockNotReleased)}
+	a.Leftover = repair.Leftover{
+		Unsaved: written || unwritten, Unwritten: unwritten,
+		Locked: slices.ContainsFunc(a.Errors, rules.LockNotReleased),
+	}
 	// OpenTofu's -concise prints the plan, and nothing of its progress.
 	_, unplanned := a.Progress.Plan()
-	a.Blind = a.Failed() && r.command.Applies() && r.command.Flags.Bool("concise", false) && (a.Saved || unplanned == nil)
+	a.Blind = a.Failed() && r.command.Applies() && r.command.Flags.Bool("concise", false) &&
+		(a.Saved || unplanned == nil)
 
 	// A Terraform that exits by itself has reported every update that it began. If
 	// none of those can have been stored wrongly, the journal is not needed.
-	if a.Exit.Code <= 1 && !a.Leftover.Unsaved && !a.Blind && !slices.ContainsFunc(a.Progress.FailedUpdates(), storesFailedUpdate) {
+	if a.Exit.Code <= 1 && !a.Leftover.Unsaved && !a.Blind &&
+		!slices.ContainsFunc(a.Progress.FailedUpdates(), storesFailedUpdate) {
 		a.journal.Discard()
 	}
 	return a, nil
@@ -132,7 +141,9 @@ func (a Attempt) Failed() bool { return a.Exit.Code != 0 && (a.Exit.Code != 2 ||
 
 // Known reports whether a rule has something to say about any of the errors.
 func (a Attempt) Known() bool {
-	return slices.ContainsFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Rule != rules.Unknown || v.Advice != "" })
+	return slices.ContainsFunc(a.Verdicts, func(v rules.Verdict) bool {
+		return v.Rule != rules.Unknown || v.Advice != ""
+	})
 }
 
 // Asks reports whether any verdict asks for one of these needs.

@@ -34,17 +34,20 @@ func (c *checker) beforeAnything(mayBeBlank bool) error {
 	if c.command.Plans() {
 		switch blank, torn := c.keeper.Blank(); {
 		case torn && c.keeper.BackupHint() != "":
-			err := fmt.Errorf("%s was left empty by a run that was killed%s; or remove it to start from nothing", c.keeper.Path, c.keeper.BackupHint())
+			err := fmt.Errorf("%s was left empty by a run that was killed%s; or remove it to start from nothing",
+				c.keeper.Path, c.keeper.BackupHint())
 			if !c.observe {
 				return err
 			}
 			c.report.Warn("would stop here: %v", err)
 		case blank && !mayBeBlank:
-			c.report.Warn("%s is empty, so Terraform takes it that nothing exists yet%s", c.keeper.Path, c.keeper.BackupHint())
+			c.report.Warn("%s is empty, so Terraform takes it that nothing exists yet%s",
+				c.keeper.Path, c.keeper.BackupHint())
 		}
 	}
 	if c.command.Name != "init" && c.rules.On(rules.StateNotSaved) && c.dir.ErroredState() != nil {
-		c.report.Warn("%s is left from an earlier run, and may hold changes that the backend lacks; run `%s` before you apply",
+		c.report.Warn("%s is left from an earlier run, and may hold changes that the backend lacks; "+
+			"run `%s` before you apply",
 			workdir.ErroredFile, c.dir.CommandLine("mend", "rescue"))
 	}
 	return nil
@@ -140,7 +143,8 @@ func (c *checker) afterSuccess() error {
 		j.Discard()
 	}
 	if len(edits) > 0 {
-		return errors.New("an earlier run stored a failed update while this one waited, so this one missed that change; run it again")
+		return errors.New("an earlier run stored a failed update while this one waited, " +
+			"so this one missed that change; run it again")
 	}
 	return nil
 }

@@ -58,7 +58,8 @@ func (c coder) keepVariables(job Job, first, last Attempt) error {
 	}
 	data, _ := json.Marshal(coderEnv{state.Fingerprint(plan), last.Call.Env.Only(coderPrefix)}) // strings always encode
 	// The file is named for the plan's path, so that planning again replaces it.
-	return state.WritePrivate(filepath.Join(c.dir.Data, "tfmend-plan-"+state.Fingerprint([]byte(c.dir.Path(out)))+".json"), data)
+	name := "tfmend-plan-" + state.Fingerprint([]byte(c.dir.Path(out))) + ".json"
+	return state.WritePrivate(filepath.Join(c.dir.Data, name), data)
 }
 
 // find looks by content, since the plan may have been renamed.
@@ -67,7 +68,8 @@ func (c coder) find(plan *planfile.File) (path string, env cmdline.Env) {
 	for _, name := range names {
 		var kept coderEnv
 		path := filepath.Join(c.dir.Data, name)
-		if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &kept) == nil && kept.Plan == state.Fingerprint(plan.Data) {
+		if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &kept) == nil &&
+			kept.Plan == state.Fingerprint(plan.Data) {
 			return path, kept.Env
 		}
 	}

@@ -80,8 +80,13 @@ func Watch(job Job) (Result, error) {
 	defer session.Stop()
 	f := flow{job: job, builder: coder{tf.Dir, tf.Env}}
 	f.mend = mender{job.Keeper, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
-	f.check = &checker{mender: f.mend, command: job.Command, dir: tf.Dir, supervisor: tf.Supervisor, observe: job.Observe}
-	f.run = runner{tf: tf, command: job.Command, rules: job.Rules.Set, openJournal: f.check.openJournal, canRenew: job.Refresher.Command != ""}
+	f.check = &checker{
+		mender: f.mend, command: job.Command, dir: tf.Dir, supervisor: tf.Supervisor, observe: job.Observe,
+	}
+	f.run = runner{
+		tf: tf, command: job.Command, rules: job.Rules.Set, openJournal: f.check.openJournal,
+		canRenew: job.Refresher.Command != "",
+	}
 	f.access = &access{tf: tf, keeper: job.Keeper, session: session, report: say}
 	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir}
 
@@ -151,7 +156,10 @@ func (f flow) asGiven(retry int) launch {
 }
 
 func (f flow) unchecked(retry int) launch {
-	return launch{Call: f.job.Terraform.AsGiven(f.job.Command), Retry: retry, MayRecover: retry < f.job.Retries && !f.job.Observe}
+	return launch{
+		Call: f.job.Terraform.AsGiven(f.job.Command), Retry: retry,
+		MayRecover: retry < f.job.Retries && !f.job.Observe,
+	}
 }
 
 // recover deals with a failed attempt. It returns the next one and true, or, if
@@ -243,14 +251,17 @@ func (f flow) repeat(a Attempt) (launch, error) {
 
 func (f flow) resumer() resumer {
 	return resumer{
-		tf: f.job.Terraform, command: f.job.Command, savedPlan: f.job.SavedPlan, rules: f.job.Rules, retries: f.job.Retries,
-		report: f.job.Report, scratch: f.job.Scratch, mend: f.mend, inputs: f.inputs, renewed: f.access.renewed, builder: f.builder,
+		tf: f.job.Terraform, command: f.job.Command, savedPlan: f.job.SavedPlan, rules: f.job.Rules,
+		retries: f.job.Retries,
+		report:  f.job.Report, scratch: f.job.Scratch, mend: f.mend, inputs: f.inputs, renewed: f.access.renewed,
+		builder: f.builder,
 	}
 }
 
 func (f flow) stager() stager {
 	return stager{
-		tf: f.job.Terraform, command: f.job.Command, mode: f.job.ClusterChange, report: f.job.Report, scratch: f.job.Scratch,
-		check: f.check, run: f.run, mend: f.mend, advise: f.advise, giveUp: f.giveUp,
+		tf: f.job.Terraform, command: f.job.Command, mode: f.job.ClusterChange, report: f.job.Report,
+		scratch: f.job.Scratch,
+		check:   f.check, run: f.run, mend: f.mend, advise: f.advise, giveUp: f.giveUp,
 	}
 }

@@ -70,7 +70,8 @@ type inputs struct {
 
 // isCredential reports whether a root variable holds a credential.
 func (in inputs) isCredential(variable string) bool {
-	return credentials.Named(variable) || slices.Contains(in.config.ProviderReads(credentials.Named, in.config.Providers()...).Variables, variable)
+	return credentials.Named(variable) ||
+		slices.Contains(in.config.ProviderReads(credentials.Named, in.config.Providers()...).Variables, variable)
 }
 
 // check fails if anything but credentials has changed since the apply started, or
@@ -102,7 +103,8 @@ func (f frozen) check(tf *tfcli.Client, plan *planfile.File) (in inputs, err err
 			case is[name] != nil && in.isCredential(name):
 				in.renewed[name] = is[name]
 			case plan == nil: // a plan holds its own values
-				return in, fmt.Errorf("the var file %s has changed in more than its credentials since the command started, "+
+				return in, fmt.Errorf("the var file %s has changed in more than its credentials "+
+					"since the command started, "+
 					"so nothing more was applied; plan again and review", path)
 			}
 		}
@@ -113,7 +115,8 @@ func (f frozen) check(tf *tfcli.Client, plan *planfile.File) (in inputs, err err
 func (f frozen) checkConfiguration(now workdir.Sources, locked map[string]string, plan *planfile.File) error {
 	if plan == nil {
 		if changed := f.sources.Changed(now, sameButForCredentials); len(changed) > 0 {
-			return fmt.Errorf("the configuration file %s has changed since the command started", words.List(words.Distinct(changed)))
+			return fmt.Errorf("the configuration file %s has changed since the command started",
+				words.List(words.Distinct(changed)))
 		}
 		return nil
 	}
@@ -130,7 +133,8 @@ func (f frozen) checkConfiguration(now workdir.Sources, locked map[string]string
 	}
 	for _, source := range slices.AppendSeq(slices.Sorted(maps.Keys(wasLocked)), maps.Keys(locked)) {
 		if wasLocked[source] != locked[source] {
-			return fmt.Errorf("provider %s was locked at %q and is now at %q", source, wasLocked[source], locked[source])
+			return fmt.Errorf("provider %s was locked at %q and is now at %q",
+				source, wasLocked[source], locked[source])
 		}
 	}
 	return nil

@@ -56,13 +56,15 @@ func (r resumer) look(s standing, base *rules.State) (sighting, error) {
 		switch limit := waitLimit(base, waiting); {
 		case len(waiting) == 0:
 			if unasked := witnesses.lacking(s, seen); len(unasked) > 0 {
-				r.report.Announce("%s", words.About(unasked, "it has no object that could show whether the credentials work, and for the same place; going on"))
+				r.report.Announce("%s", words.About(unasked,
+					"it has no object that could show whether the credentials work, and for the same place; going on"))
 			}
 			return seen, nil
 		case time.Since(began) > limit:
 			return seen, afterLook{fmt.Errorf("it is not ready after %s. %w", limit, leftTainted(r.tf.Dir, waiting))}
 		case pause == firstPause:
-			r.report.Announce("%s", words.About(waiting, "created, but not ready yet; waiting for up to "+limit.String()))
+			r.report.Announce("%s", words.About(waiting,
+				"created, but not ready yet; waiting for up to "+limit.String()))
 		}
 		select {
 		case <-time.After(pause):

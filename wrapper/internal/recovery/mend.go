@@ -43,7 +43,8 @@ func (m mender) save(snap *state.Snapshot, edits []rules.Edit) error {
 		for _, e := range edits {
 			addresses = append(addresses, e.Address)
 		}
-		return fmt.Errorf("cannot mend the state of %s: %w; run `%s` with access to write it", words.List(words.Distinct(addresses)), err, m.byHand)
+		return fmt.Errorf("cannot mend the state of %s: %w; run `%s` with access to write it",
+			words.List(words.Distinct(addresses)), err, m.byHand)
 	}
 	m.report.Edits(edits, backup)
 	return nil

@@ -32,7 +32,8 @@ func (d adviser) observed(a Attempt, step Step) {
 	case Repeat:
 		d.report.Announce("%s; would run %s again", causes(d.report, a, observed), a.Command)
 	case Stage:
-		would(a.ruleAsking(rules.Staging), a.asking(rules.Staging), "look for a cluster change behind this, to apply first")
+		would(a.ruleAsking(rules.Staging), a.asking(rules.Staging),
+			"look for a cluster change behind this, to apply first")
 	}
 	d.stopped(a, a.Leftover, step.Why)
 }
@@ -51,7 +52,8 @@ func (a Attempt) ruleAsking(needs rules.Need) string {
 func (m mender) wouldMend(edits []rules.Edit) {
 	for _, e := range edits {
 		m.report.Emit(report.Event{
-			Addresses: []string{e.Address}, Rule: e.Rule, Action: observed, Text: "would mend its state (" + e.Rule + ")",
+			Addresses: []string{e.Address}, Rule: e.Rule, Action: observed,
+			Text: "would mend its state (" + e.Rule + ")",
 		})
 	}
 }

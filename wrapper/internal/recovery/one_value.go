@@ -40,8 +40,8 @@ func (s standing) checkOneValue(data []part, files []string) error {
 		}
 	}
 	if split := s.split(func(r trace.Reads) []string { return r.Fleeting }); len(split) > 0 {
-		return fmt.Errorf("%s feeds both finished and outstanding work, and would have two values; plan again and review",
-			split[0])
+		return fmt.Errorf("%s feeds both finished and outstanding work, and would have two values; "+
+			"plan again and review", split[0])
 	}
 	return nil
 }
@@ -68,7 +68,8 @@ func (s standing) readsOf(addresses ...string) (arguments, provisioners trace.Re
 
 func notCredential(path ...string) bool { return !credentials.Named(path...) }
 
-// split returns those of the names that pick gives which feed both a finished change and an outstanding one or an output.
+// split returns those of the names that pick gives which feed both a finished change and an outstanding one
+// or an output.
 func (s standing) split(pick func(trace.Reads) []string) []string {
 	finished, ran := s.config.ResourceReads(s.ledger.Where(func(i remainder.Item) bool {
 		return i.Status == remainder.Finished && i.Action != rules.Delete && i.Action != rules.Forget
@@ -112,9 +113,11 @@ func (s standing) renewedIn(reads trace.Reads, data []part, files []string) (nam
 func readsRenewed(s standing, outstanding []string, data []part, files []string, what string) error {
 	readers := slices.DeleteFunc(outstanding, func(address string) bool {
 		arguments, provisioners := s.readsOf(address)
-		return !slices.Contains(append(s.renewedIn(arguments, data, files), s.renewedIn(provisioners, data, nil)...), what)
+		renewed := append(s.renewedIn(arguments, data, files), s.renewedIn(provisioners, data, nil)...)
+		return !slices.Contains(renewed, what)
 	})
-	return errors.New(words.About(readers, "it reads a renewed value itself ("+what+"), so it would not be applied as approved; plan again and review"))
+	return errors.New(words.About(readers,
+		"it reads a renewed value itself ("+what+"), so it would not be applied as approved; plan again and review"))
 }
 
 // checkMovedData fails if a new plan has built on data that has moved on, in a way that the
@@ -145,7 +148,8 @@ func (s standing) checkFiles(dir workdir.Dir, started time.Time) error {
 		for _, module := range append(slices.Collect(maps.Values(modules)), "") {
 			path := dir.Path(filepath.Join(module, name))
 			info, err := os.Stat(path)
-			if err == nil && info.Mode().IsRegular() && info.ModTime().After(started) && info.ModTime().Before(time.Now()) {
+			if err == nil && info.Mode().IsRegular() &&
+				info.ModTime().After(started) && info.ModTime().Before(time.Now()) {
 				return fmt.Errorf("the file %s has changed since the command started, so nothing more was applied; "+
 					"plan again and review", path)
 			}

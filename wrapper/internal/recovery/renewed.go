@@ -106,9 +106,12 @@ func (s standing) checkPlaceData(base, seen *rules.State) error {
 	tokens := partsOf(base, s.credentialReads().Data)
 	for _, p := range s.placeParts(base) {
 		// One text, such as a kubeconfig, may hold both the host and the token. The witnesses then decide.
-		holdsToken := slices.ContainsFunc(tokens, func(t part) bool { return t.source == p.source && trace.Overlaps(t.path, p.path) })
+		holdsToken := slices.ContainsFunc(tokens, func(t part) bool {
+			return t.source == p.source && trace.Overlaps(t.path, p.path)
+		})
 		if !holdsToken && p.differsIn(seen) {
-			return elsewhere("%s gives another %s than before", p.source.Address(), cmp.Or(strings.Join(p.path, "."), "result"))
+			return elsewhere("%s gives another %s than before",
+				p.source.Address(), cmp.Or(strings.Join(p.path, "."), "result"))
 		}
 	}
 	return nil
@@ -120,7 +123,8 @@ func (s standing) renewData(base, seen *rules.State) (renewed []part) {
 	for _, p := range partsOf(base, s.credentialReads().Data) {
 		if p.differsIn(seen) {
 			now := seen.Find(p.source.Address())
-			p.source.SetAttribute(locate(p.source.Attribute(""), p.path), now.Attribute(locate(now.Attribute(""), p.path)).Raw)
+			value := now.Attribute(locate(now.Attribute(""), p.path)).Raw
+			p.source.SetAttribute(locate(p.source.Attribute(""), p.path), value)
 			renewed = append(renewed, p)
 		}
 	}
@@ -149,7 +153,8 @@ func (s standing) renewPlan(look *planfile.Plan) error {
 	}
 	files := words.Distinct(s.credentialReads().Files)
 	if len(changed) > len(files) {
-		return fmt.Errorf("a file that the configuration reads has changed since the plan, and it holds no credential; make a new plan")
+		return fmt.Errorf("a file that the configuration reads has changed since the plan, " +
+			"and it holds no credential; make a new plan")
 	}
 	s.saved.ForgetFunctionResults(changed)
 	return s.checkOneValue(nil, files)

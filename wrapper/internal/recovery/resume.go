@@ -140,7 +140,8 @@ func (r resumer) takeStock(a Attempt, left mark) (s standing, err error) {
 		return s, err
 	}
 	if s.variables, err = newVariables(in, s.saved, r.tf.Env, r.renewed, r.inputs.env); len(s.variables.ignored) > 0 {
-		r.report.Warn("%s", words.About(words.Distinct(s.variables.ignored), "the refresh command set it, but it is no credential; keeping the approved value"))
+		r.report.Warn("%s", words.About(words.Distinct(s.variables.ignored),
+			"the refresh command set it, but it is no credential; keeping the approved value"))
 	}
 	return s, err
 }
@@ -186,7 +187,8 @@ func (r resumer) restOfSaved(s standing) (rest, error) {
 	if err := s.renewPlan(seen.plan); err != nil {
 		return next, afterLook{err}
 	}
-	if next.plan.Changes, err = remainder.OfSaved(s.saved.Changes, s.ledger, a.Before, next.base, encoder(r.tf)); err != nil {
+	next.plan.Changes, err = remainder.OfSaved(s.saved.Changes, s.ledger, a.Before, next.base, encoder(r.tf))
+	if err != nil {
 		return next, afterLook{err}
 	}
 	return next, nil
@@ -198,12 +200,16 @@ func (r resumer) prepare(s standing, next rest) (launch, error) {
 	if err != nil {
 		return launch{}, fmt.Errorf("cannot write the rest of the plan: %w", err)
 	}
-	evidence := verify.Evidence{Source: next.source.Data, Progress: s.attempt.Progress, Stored: s.stored.State, Origin: next.origin, Doubted: s.doubted}
+	evidence := verify.Evidence{
+		Source: next.source.Data, Progress: s.attempt.Progress, Stored: s.stored.State,
+		Origin: next.origin, Doubted: s.doubted,
+	}
 	if s.saved == nil {
 		evidence.Printed = &rules.Plan{Changes: s.approved}
 	}
 	if err := verify.Remainder(data, evidence); err != nil {
-		return launch{}, fmt.Errorf("the rest of the plan did not pass its own check, so nothing more was applied: %w", err)
+		return launch{}, fmt.Errorf("the rest of the plan did not pass its own check, "+
+			"so nothing more was applied: %w", err)
 	}
 	path, err := r.scratch.File("remainder.tfplan", data)
 	if err != nil {
@@ -225,7 +231,9 @@ func (r resumer) approve(s standing, path string, changes []rules.Change, base *
 		return launch{}, err
 	}
 	a := s.attempt
-	kept := slices.DeleteFunc(s.ledger.With(remainder.Kept), func(address string) bool { return base.Find(address) == nil })
+	kept := slices.DeleteFunc(s.ledger.With(remainder.Kept), func(address string) bool {
+		return base.Find(address) == nil
+	})
 	announceRemainder(r.report, s, changes, base)
 	if !a.Saved && !r.command.Flags.Bool("auto-approve", false) {
 		if err := confirmRemainder(r.tf.Supervisor.Context(), r.report, changes, kept); err != nil {
@@ -253,5 +261,6 @@ func operationFlags(given cmdline.Flags) cmdline.Flags {
 
 // applyFlags are those of the user's flags that the apply of a plan file takes, but for variables.
 func applyFlags(given cmdline.Flags) cmdline.Flags {
-	return slices.Concat(operationFlags(given), given.Only("json", "no-color", "compact-warnings", "input", "backup", "auto-approve"))
+	kept := given.Only("json", "no-color", "compact-warnings", "input", "backup", "auto-approve")
+	return slices.Concat(operationFlags(given), kept)
 }

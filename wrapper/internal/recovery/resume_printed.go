@@ -103,19 +103,22 @@ func (s standing) checkUpdatesShow(next rest) error {
 		failed := storesFailedUpdate(c.Address) && slices.Contains(s.attempt.Progress.FailedUpdates(), c.Address)
 		if failed && c.Action == rules.Keep && !next.base.Find(c.Address).DriftedFrom(s.stored.Find(c.Address)) {
 			return fmt.Errorf("%s: its update failed, and no plan shows it any more, as another run wrote the state "+
-				"just before this one began; compare its values with `helm get values`, and upgrade it again", c.Address)
+				"just before this one began; compare its values with `helm get values`, "+
+				"and upgrade it again", c.Address)
 		}
 	}
 	return nil
 }
 
 func notApproved(err error) error {
-	return fmt.Errorf("the new plan is not the approved one, so nothing more was applied; plan again and review:\n%w", err)
+	return fmt.Errorf("the new plan is not the approved one, so nothing more was applied; "+
+		"plan again and review:\n%w", err)
 }
 
 // replanFlags are the user's flags that say what to plan, but for variables and replacements.
 func (r resumer) replanFlags() cmdline.Flags {
-	flags := slices.Concat(operationFlags(r.command.Flags), r.command.Flags.Only("destroy", "target", "target-file", "exclude", "exclude-file"))
+	scope := r.command.Flags.Only("destroy", "target", "target-file", "exclude", "exclude-file")
+	flags := slices.Concat(operationFlags(r.command.Flags), scope)
 	if r.command.Name == "destroy" {
 		return flags.With("destroy", "true")
 	}
@@ -169,8 +172,10 @@ func (s standing) checkSealed(plan *rules.Plan, text []byte) error {
 	}
 	for i, fate := range fates {
 		c := plan.Changes[i]
-		if inPlace := c.Action == rules.Keep || c.Action == rules.Update; fate != remainder.Apply && (fate != remainder.Replan || !inPlace) {
-			return fmt.Errorf("%s: the new plan would %s it, and an encrypted plan cannot be edited to leave that out; plan again and review", c.Address, c.Action)
+		inPlace := c.Action == rules.Keep || c.Action == rules.Update
+		if fate != remainder.Apply && (fate != remainder.Replan || !inPlace) {
+			return fmt.Errorf("%s: the new plan would %s it, and an encrypted plan cannot be edited "+
+				"to leave that out; plan again and review", c.Address, c.Action)
 		}
 	}
 	if err := s.checkOneValue(nil, nil); err != nil {
@@ -184,8 +189,10 @@ func (s standing) checkSealed(plan *rules.Plan, text []byte) error {
 			address := resource.Get("address").Str
 			for _, read := range reads.Data {
 				if stored := s.stored.Find(address); stored != nil && read.Of.Has(address) &&
-					!sameValue(plainPart(stored.Attribute(""), read.Path), plainPart(resource.Get("values"), read.Path)) {
-					return fmt.Errorf("%s now gives another value to what remains, and an encrypted plan cannot be given the old one; plan again and review", address)
+					!sameValue(plainPart(stored.Attribute(""), read.Path),
+						plainPart(resource.Get("values"), read.Path)) {
+					return fmt.Errorf("%s now gives another value to what remains, "+
+						"and an encrypted plan cannot be given the old one; plan again and review", address)
 				}
 			}
 		}

@@ -21,7 +21,8 @@ func attributeTypes(attributes map[string]*tfjson.SchemaAttribute) map[string]ct
 	fields := map[string]cty.Type{}
 	for name, a := range attributes {
 		if fields[name] = a.AttributeType; a.AttributeNestedType != nil {
-			fields[name] = nest(a.AttributeNestedType.NestingMode, cty.Object(attributeTypes(a.AttributeNestedType.Attributes)))
+			object := cty.Object(attributeTypes(a.AttributeNestedType.Attributes))
+			fields[name] = nest(a.AttributeNestedType.NestingMode, object)
 		}
 	}
 	return fields

@@ -57,7 +57,8 @@ func (s stager) changeCluster(first Attempt) Attempt {
 		stages, err = change.Stages()
 	}
 	if pending && err == nil && change.Obstacle() == "" {
-		rule := first.Verdicts[slices.IndexFunc(first.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Staging) })].Rule
+		at := slices.IndexFunc(first.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Staging) })
+		rule := first.Verdicts[at].Rule
 		s.report.Emit(report.Event{Rule: rule, Action: "staged", Text: change.Outline(stages)})
 		return s.runStages(first, change, stages)
 	}
@@ -118,7 +119,8 @@ func (s stager) runStages(first Attempt, change *cluster.Change, stages []cluste
 			continue
 		}
 		if !errors.Is(err, cluster.ErrOvertaken) {
-			s.report.Fail("stopped in stage %d of %d; the next apply goes on from there, or by hand:\n%s", i+1, len(stages), change.Commands(stages[i:]))
+			s.report.Fail("stopped in stage %d of %d; the next apply goes on from there, or by hand:\n%s",
+				i+1, len(stages), change.Commands(stages[i:]))
 		}
 		return next
 	}

@@ -25,7 +25,8 @@ import (
 func disposal(a Attempt, o *rules.Object, t rules.Type, hasProvisioner bool) remainder.Status {
 	address := o.Address()
 	// Only a create that dead credentials cut off can be whole. One that failed by itself is not.
-	failedByItself := slices.Contains(a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Mending) }), address)
+	own := a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Mending) })
+	failedByItself := slices.Contains(own, address)
 	standIn := addr.Type(address) == "terraform_data" || addr.Type(address) == "null_resource"
 	switch {
 	case slices.Contains(a.asking(rules.Keeping), address) && !hasProvisioner:
@@ -50,7 +51,8 @@ func leftTainted(dir workdir.Dir, addresses []string) error {
 		types, commands = append(types, addr.Type(address)), commands+"\n  "+dir.CommandLine("untaint", address)
 	}
 	return errors.New(words.About(addresses, "it was left tainted and may hold data, so it is not replaced unseen. "+
-		"The next apply replaces it, as a resume will if replace_tainted in .tfmend.hcl lists "+words.List(words.Distinct(types))+
+		"The next apply replaces it, as a resume will if replace_tainted in .tfmend.hcl lists "+
+		words.List(words.Distinct(types))+
 		". To keep it, check that it is whole, and first run:"+commands))
 }
 

@@ -59,7 +59,9 @@ func newVariables(in inputs, plan *planfile.Plan, env, printed, original cmdline
 			v.env, v.ignored = v.env.Without(key+"=").With(original.Only(key+"=")...), append(v.ignored, key)
 		}
 	}
-	maps.DeleteFunc(v.renewed, func(name string, value json.RawMessage) bool { return bytes.Equal(value, v.approved[name]) })
+	maps.DeleteFunc(v.renewed, func(name string, value json.RawMessage) bool {
+		return bytes.Equal(value, v.approved[name])
+	})
 	return v, nil
 }
 
@@ -104,7 +106,8 @@ func (v variables) forPlanning(given cmdline.Flags, scratch *state.Scratch) (cmd
 		case isStored:
 			values[name] = stored
 		case declared.Default != cty.NilVal:
-			values[name], _ = ctyjson.SimpleJSONValue{Value: declared.Default}.MarshalJSON() // a constant always encodes
+			// A constant always encodes.
+			values[name], _ = ctyjson.SimpleJSONValue{Value: declared.Default}.MarshalJSON()
 		}
 	}
 	maps.Copy(values, v.renewed)
@@ -125,7 +128,9 @@ func (v variables) forApplying(tf *tfcli.Client, scratch *state.Scratch) (cmdlin
 	return nil, nil
 }
 
-func withValues(flags cmdline.Flags, values map[string]json.RawMessage, scratch *state.Scratch, name string) (cmdline.Flags, error) {
+func withValues(
+	flags cmdline.Flags, values map[string]json.RawMessage, scratch *state.Scratch, name string,
+) (cmdline.Flags, error) {
 	if len(values) == 0 {
 		return flags, nil
 	}

@@ -75,7 +75,8 @@ func chooseWitnesses(s standing, unreachable ...string) witnesses {
 	}
 	for _, o := range s.stored.Objects() {
 		p, _, _ := addr.ParseProvider(o.Provider())
-		if best := candidates[p]; atWork[p] == "" || moved[o.Address()] || len(best) == maxWitnesses && best[maxWitnesses-1].rank == marked {
+		if best := candidates[p]; atWork[p] == "" || moved[o.Address()] ||
+			len(best) == maxWitnesses && best[maxWitnesses-1].rank == marked {
 			continue
 		}
 		if c := (candidate{o, rank(o)}); c.rank != unfit {
@@ -121,7 +122,8 @@ func (w witnesses) lacking(s standing, seen sighting) (providers []string) {
 		return seen.state.Find(address) == nil || seen.missed(address)
 	})
 	for p := range s.providersAtWork() {
-		if len(w[p]) == 0 && !slices.ContainsFunc(unsure, func(address string) bool { own, _ := s.config.ProviderOf(address); return own == p }) {
+		ofProvider := func(address string) bool { own, _ := s.config.ProviderOf(address); return own == p }
+		if len(w[p]) == 0 && !slices.ContainsFunc(unsure, ofProvider) {
 			providers = append(providers, p.String())
 		}
 	}
@@ -148,7 +150,8 @@ func (w witnesses) check(s standing, seen *rules.State) error {
 		switch was, now := s.stored.Find(address), seen.Find(address); {
 		case was == nil || now == nil || !otherMarks(was, now):
 		case s.attempt.Progress.Steps(address).Deleted > 0 && s.attempt.Progress.Steps(address).Creating:
-			return fmt.Errorf("%s: the old object is gone, and this run made the new one without recording it; plan again and review", address)
+			return fmt.Errorf("%s: the old object is gone, and this run made the new one without recording it; "+
+				"plan again and review", address)
 		default:
 			return elsewhere("%s is another object than before", address)
 		}
@@ -167,7 +170,8 @@ func otherMarks(was, now *rules.Object) bool {
 }
 
 func elsewhere(format string, args ...any) error {
-	return fmt.Errorf("the credentials may now be for somewhere else, such as another account or cluster, so nothing more was applied: "+format, args...)
+	return fmt.Errorf("the credentials may now be for somewhere else, "+
+		"such as another account or cluster, so nothing more was applied: "+format, args...)
 }
 
 // checkSamePlace is for before an apply is run again whole. With no plan to choose witnesses

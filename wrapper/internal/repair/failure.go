@@ -67,7 +67,8 @@ func (d Damage) forgets(address string) bool {
 // That run refreshed, which corrects every type but releases, and may have upgraded a release itself.
 func (d Damage) MendAfterOthers(now *rules.State, set rules.Set) []rules.Edit {
 	failed := d.FailedUpdates(false)
-	if now == nil || d.Before == nil || d.Before.Lineage != now.Lineage || !set.On(rules.FailedUpdate) || len(failed) == 0 && !d.Blind {
+	if now == nil || d.Before == nil || d.Before.Lineage != now.Lineage || !set.On(rules.FailedUpdate) ||
+		len(failed) == 0 && !d.Blind {
 		return nil
 	}
 	return now.RollBackReleases(d.Before.Releases(), failed...)
@@ -77,7 +78,8 @@ func (d Damage) MendAfterOthers(now *rules.State, set rules.Set) []rules.Edit {
 // There is no earlier state of it to go back to, and the next plan imports it again.
 func (d Damage) unimport(now *rules.State, failed []string) (edits []rules.Edit) {
 	for _, c := range d.Approved {
-		if o := now.Find(c.Address); c.Import && o != nil && d.Before.Find(c.Address) == nil && slices.Contains(failed, c.Address) {
+		o := now.Find(c.Address)
+		if c.Import && o != nil && d.Before.Find(c.Address) == nil && slices.Contains(failed, c.Address) {
 			now.Remove(o)
 			edits = append(edits, rules.Edit{Rule: rules.FailedUpdate, Address: c.Address})
 		}

@@ -25,9 +25,11 @@ func (k *Keeper) CheckPlace(worked state.Location) error {
 func samePlace(worked, now state.Location) error {
 	switch {
 	case worked.Workspace != now.Workspace:
-		return fmt.Errorf("the run was for workspace %q of the backend, and %q is selected", worked.Workspace, now.Workspace)
+		return fmt.Errorf("the run was for workspace %q of the backend, and %q is selected",
+			worked.Workspace, now.Workspace)
 	case worked.Backend != now.Backend:
-		return fmt.Errorf("the run was for the %s backend, and the directory is initialised for %s", worked.Backend, now.Backend)
+		return fmt.Errorf("the run was for the %s backend, and the directory is initialised for %s",
+			worked.Backend, now.Backend)
 	}
 	was, is := placeSettings(worked.Config), placeSettings(now.Config)
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(was)), slices.Sorted(maps.Keys(is))) {

@@ -59,9 +59,10 @@ func (k *Keeper) Err() error { return k.lost }
 func OpenFile(tf *tfcli.Client, path string, lockTimeout time.Duration, depot state.Depot) *Keeper {
 	location := state.Location{Backend: "local", Path: path}
 	return &Keeper{Location: location, tf: tf, store: &state.Store{
-		Location:    location,
-		Depot:       depot,
-		Terraform:   outOfReach{errors.New("it is encrypted; run the command without FILE, in the directory whose state it is")},
+		Location: location,
+		Depot:    depot,
+		Terraform: outOfReach{errors.New("it is encrypted; " +
+			"run the command without FILE, in the directory whose state it is")},
 		LockTimeout: lockTimeout,
 		Interrupted: tf.Supervisor.Context().Done(),
 		Encrypted:   func() bool { return false },
@@ -120,7 +121,9 @@ func (k *Keeper) OpenJournal(before *rules.State) (*state.Journal, error) {
 
 // FindDamage edits snap by the rules in force, given the errors of a run, if any.
 // It also makes the roll-backs that killed runs still owe, and returns their journals.
-func (k *Keeper) FindDamage(snap *state.Snapshot, set rules.Set, errs []rules.Diagnostic) (edits []rules.Edit, owed []*state.Journal) {
+func (k *Keeper) FindDamage(
+	snap *state.Snapshot, set rules.Set, errs []rules.Diagnostic,
+) (edits []rules.Edit, owed []*state.Journal) {
 	if set.On(rules.FailedUpdate) {
 		owed = k.store.Journals(snap.State)
 	}

@@ -58,7 +58,8 @@ func seal(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error
 		flags = append(flags, flag)
 	}
 	options := tf.Options
-	options.Dir, options.Env = workdir.Dir{Root: dir, Data: dir, Chdir: dir}, tf.Env.Without("TF_DATA_DIR=").Without("TF_WORKSPACE=")
+	options.Dir = workdir.Dir{Root: dir, Data: dir, Chdir: dir}
+	options.Env = tf.Env.Without("TF_DATA_DIR=").Without("TF_WORKSPACE=")
 	inScratch := tfcli.New(options)
 	if err := inScratch.Write(inScratch.Compose("state push", flags, "-"), bytes.NewReader(plain)); err != nil {
 		return nil, err

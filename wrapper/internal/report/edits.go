@@ -6,7 +6,8 @@ import "tfmend/rules"
 func (r *Reporter) Edits(edits []rules.Edit, backup string) {
 	for _, e := range edits {
 		rule := rules.Named(e.Rule)
-		r.Emit(Event{Addresses: []string{e.Address}, Rule: rule.Name, Action: rule.Action, Text: rule.Edit + " (" + rule.Name + ")"})
+		text := rule.Edit + " (" + rule.Name + ")"
+		r.Emit(Event{Addresses: []string{e.Address}, Rule: rule.Name, Action: rule.Action, Text: text})
 	}
 	r.Announce("the state as it was is in %s", backup)
 }

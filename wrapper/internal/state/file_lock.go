@@ -41,7 +41,9 @@ func (s *Store) lock(f *os.File) error {
 		return err
 	}
 	// Terraform honours -lock-timeout only if it can read who holds the lock.
-	info, _ := json.Marshal(Lock{ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: s.Path})
+	info, _ := json.Marshal(Lock{
+		ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: s.Path,
+	})
 	if err := os.WriteFile(lockInfoPath(s.Path), info, 0o600); err != nil {
 		_ = os.Remove(lockInfoPath(s.Path))
 		return fmt.Errorf("cannot record the state lock: %w", err)

@@ -54,7 +54,9 @@ func Locate(dir, dataDir, workspace, path string) (Location, error) {
 		return Location{}, fmt.Errorf("%s: %w", record, err)
 	}
 	workspace = Workspace(dataDir, workspace)
-	l := Location{Backend: cmp.Or(recorded.Backend.Type, "local"), Workspace: workspace, Config: string(recorded.Backend.Config)}
+	l := Location{
+		Backend: cmp.Or(recorded.Backend.Type, "local"), Workspace: workspace, Config: string(recorded.Backend.Config),
+	}
 	if recorded.Store != nil {
 		l.Backend = "state_store"
 	}

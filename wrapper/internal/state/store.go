@@ -230,7 +230,8 @@ func (s *Store) Undo() (restored string, err error) {
 		_, err = s.Write(now, data)
 		return b.path, err
 	}
-	return "", fmt.Errorf("the state has changed since tfmend wrote it, and undoing would lose that change; the last backup is %s", backups[0].path)
+	return "", fmt.Errorf("the state has changed since tfmend wrote it, and undoing would lose that change; "+
+		"the last backup is %s", backups[0].path)
 }
 
 // BackupHint names the last backup of a local file, tfmend's or Terraform's, to

@@ -148,7 +148,8 @@ func (c *Config) addRule(block *hcl.Block) error {
 	if !hclsyntax.ValidIdentifier(name) || name == rules.Unknown || slices.Contains(c.names(), name) {
 		return errors.New("its name must be of letters, digits and dashes, and not that of another rule")
 	}
-	if _, diags := block.Body.Content(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "match", Required: true}}}); diags.HasErrors() {
+	schema := &hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "match", Required: true}}}
+	if _, diags := block.Body.Content(schema); diags.HasErrors() {
 		return fmt.Errorf("%w (%s)", diags, allowed)
 	}
 	pattern := hclfile.Literal(block.Body, "match", cty.String)

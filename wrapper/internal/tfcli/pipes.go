@@ -91,7 +91,8 @@ func (p *Pipes) feed(call Call) (Call, error) {
 // rename puts the file's new path in the flags that name it.
 func (h *piped) rename(args []string) []string {
 	namesFile := func(flag string) bool {
-		return strings.HasPrefix(flag, "-") && (strings.HasSuffix(flag, "-file") || strings.HasSuffix(flag, "-backend-config"))
+		return strings.HasPrefix(flag, "-") &&
+			(strings.HasSuffix(flag, "-file") || strings.HasSuffix(flag, "-backend-config"))
 	}
 	args = slices.Clone(args)
 	for i, arg := range args {

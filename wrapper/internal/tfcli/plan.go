@@ -34,7 +34,9 @@ func (c *Client) Plan(call Call) (read map[string]bool, err error) {
 	switch f.Errors = append(f.Errors, events.Errors...); {
 	case c.Supervisor.Interrupted():
 		return nil, proc.ErrInterrupted
-	case slices.ContainsFunc(f.Errors, func(d rules.Diagnostic) bool { return d.Summary == "No value for required variable" }):
+	case slices.ContainsFunc(f.Errors, func(d rules.Diagnostic) bool {
+		return d.Summary == "No value for required variable"
+	}):
 		return nil, ErrPrompted
 	case failed:
 		f.Name = "plan"

@@ -33,7 +33,8 @@ func (c *Client) start(call Call, p proc.Command) (proc.Exit, error) {
 	p.Path, p.Args, p.Env = binary.Path, call.Args, call.Env.With(binary.Env...)
 	began := time.Now()
 	exit, err := c.Supervisor.Run(p)
-	c.Log.Debug("ran Terraform", zap.String("command", call.Name), zap.Int("exit", exit.Code), zap.Duration("took", time.Since(began)))
+	c.Log.Debug("ran Terraform",
+		zap.String("command", call.Name), zap.Int("exit", exit.Code), zap.Duration("took", time.Since(began)))
 	if err != nil && !errors.Is(err, proc.ErrInterrupted) {
 		err = fmt.Errorf("cannot run %s: %w", binary.Path, err)
 	}

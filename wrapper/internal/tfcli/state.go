@@ -37,12 +37,14 @@ const lockProbe, NoResource = state.ProbeOperation + " -no-color -allow-missing"
 
 // AwaitLock takes the lock and lets go at once.
 func (c *Client) AwaitLock(timeout time.Duration) error {
-	return asHeld(c.Write(c.Compose(lockProbe, c.LoadVariables().With("lock-timeout", timeout.String()), NoResource), nil))
+	flags := c.LoadVariables().With("lock-timeout", timeout.String())
+	return asHeld(c.Write(c.Compose(lockProbe, flags, NoResource), nil))
 }
 
 // asHeld marks the error of a command that did not get the lock.
 func asHeld(err error) error {
-	if f, failed := errors.AsType[Failure](err); failed && strings.Contains(f.Stderr, "Error acquiring the state lock") {
+	f, failed := errors.AsType[Failure](err)
+	if failed && strings.Contains(f.Stderr, "Error acquiring the state lock") {
 		return state.Held{Err: err}
 	}
 	return err

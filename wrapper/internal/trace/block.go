@@ -54,7 +54,8 @@ func native(e hcl.Expression) expr {
 	if pairs, diags := hcl.ExprMap(e); !diags.HasErrors() {
 		object := &hclsyntax.ObjectConsExpr{}
 		for _, pair := range pairs {
-			object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: native(pair.Key), ValueExpr: native(pair.Value)})
+			item := hclsyntax.ObjectConsItem{KeyExpr: native(pair.Key), ValueExpr: native(pair.Value)}
+			object.Items = append(object.Items, item)
 		}
 		return object
 	}
@@ -67,7 +68,8 @@ func native(e hcl.Expression) expr {
 	}
 	value, _ := e.Value(nil) // without a context, a string is returned as written
 	if value.Type() == cty.String {
-		if template, diags := hclsyntax.ParseTemplate([]byte(value.AsString()), "", hcl.InitialPos); !diags.HasErrors() {
+		template, diags := hclsyntax.ParseTemplate([]byte(value.AsString()), "", hcl.InitialPos)
+		if !diags.HasErrors() {
 			return template
 		}
 	}

@@ -14,7 +14,8 @@ func (c *Config) Origin(p addr.Provider) (resources, data Set) {
 	o := c.newOrigins(0)
 	settings, in := c.settings[p], scope{calls: parseAddress(p.Module), key: anyKey}
 	for _, name := range []string{
-		"host", "cluster_ca_certificate", "config_path", "config_paths", "config_context", "kubeconfig_path", "kubeconfig_raw",
+		"host", "cluster_ca_certificate", "config_path", "config_paths", "config_context",
+		"kubeconfig_path", "kubeconfig_raw",
 	} {
 		o.follow(settings[name], in, nil)
 		o.follow(settings["kubernetes"], in, []string{name})

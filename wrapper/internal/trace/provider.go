@@ -20,7 +20,9 @@ func (c *Config) provider(calls address, name string) addr.Provider {
 
 // Providers lists the provider blocks of every module.
 func (c *Config) Providers() []addr.Provider {
-	return slices.SortedFunc(maps.Keys(c.settings), func(p, q addr.Provider) int { return cmp.Compare(p.String(), q.String()) })
+	return slices.SortedFunc(maps.Keys(c.settings), func(p, q addr.Provider) int {
+		return cmp.Compare(p.String(), q.String())
+	})
 }
 
 // HasSettings reports whether a provider has a block that sets anything.

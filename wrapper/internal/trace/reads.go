@@ -227,7 +227,8 @@ func (c *Config) Variables() map[string]Variable {
 		}
 		v := Variable{Ephemeral: constant(b["ephemeral"]) == "true"}
 		if b["type"] != nil {
-			v.Structured = !slices.Contains([]string{"string", "number", "bool"}, hcl.ExprAsKeyword(unquoted(b["type"])))
+			keyword := hcl.ExprAsKeyword(unquoted(b["type"]))
+			v.Structured = !slices.Contains([]string{"string", "number", "bool"}, keyword)
 		}
 		if b["default"] != nil {
 			if value, diags := b["default"].Value(nil); !diags.HasErrors() {

@@ -71,7 +71,8 @@ func (s Sources) Changed(now Sources, same func(name string, was, is []byte) boo
 			old, had := was[name]
 			text, has := now[module][name]
 			// A plan made by Terraform lacks the files that only OpenTofu reads.
-			if !had && strings.Contains(name, ".tofu") || had && has && (bytes.Equal(old, text) || same(name, old, text)) {
+			if !had && strings.Contains(name, ".tofu") ||
+				had && has && (bytes.Equal(old, text) || same(name, old, text)) {
 				continue
 			}
 			if module != "" {

@@ -65,7 +65,8 @@ func (l Ledger) TakeLook(base, stored, seen *rules.State) error {
 			}
 			object.TakeValues(found)
 		}
-		if item.Status == Waiting || item.Status == Finished || item.Deposed != "" || object == nil || stored.Find(item.Address) == nil {
+		if item.Status == Waiting || item.Status == Finished || item.Deposed != "" ||
+			object == nil || stored.Find(item.Address) == nil {
 			continue
 		}
 		switch {
@@ -94,7 +95,8 @@ func (l Ledger) TakeLook(base, stored, seen *rules.State) error {
 func (l Ledger) checkUnused(address string, stored *rules.State) error {
 	for _, user := range l.With(Finished) {
 		if o := stored.Find(user); o != nil && o.DependsOn(address) {
-			return fmt.Errorf("%s was not read in full, so %s may have taken an empty value from it; plan again and review",
+			return fmt.Errorf("%s was not read in full, so %s may have taken an empty value from it; "+
+				"plan again and review",
 				address, user)
 		}
 	}

@@ -69,14 +69,17 @@ func Reckon(approved []rules.Change, f Facts) (Ledger, error) {
 		var err error
 		switch c.Action {
 		case rules.Create, rules.Replace:
-			item.Deposing = slices.DeleteFunc(slices.Clone(is[c.Address]), func(key string) bool { return slices.Contains(was[c.Address], key) })
+			item.Deposing = slices.DeleteFunc(slices.Clone(is[c.Address]), func(key string) bool {
+				return slices.Contains(was[c.Address], key)
+			})
 			item.Status, err = f.ofCreate(c, len(item.Deposing) > 0)
 			item.HalfRead = err == nil && item.Status == Finished && halfRead(f.Now.Find(c.Address))
 		case rules.Update:
 			item.Status, err = f.ofUpdate(c)
 		default:
 			// The state decides, since the output does not tell deposed objects apart, and is silent on a forget.
-			if c.Deposed == "" && f.Now.Find(c.Address) == nil || c.Deposed != "" && !slices.Contains(is[c.Address], c.Deposed) {
+			if c.Deposed == "" && f.Now.Find(c.Address) == nil ||
+				c.Deposed != "" && !slices.Contains(is[c.Address], c.Deposed) {
 				item.Status = Finished
 			} else if f.Progress.Steps(c.Address).Deleting {
 				item.Status = InFlight

@@ -44,7 +44,8 @@ func (l Ledger) Match(next []rules.Change, base *rules.State) ([]Fate, error) {
 		var err error
 		switch {
 		case n.Deposed != "":
-			owed := slices.Contains(item.Deposing, n.Deposed) || deletes[n.Address] > 0 || n.Action == rules.Forget && printed
+			owed := slices.Contains(item.Deposing, n.Deposed) || deletes[n.Address] > 0 ||
+				n.Action == rules.Forget && printed
 			if !slices.Contains(item.Deposing, n.Deposed) {
 				deletes[n.Address]--
 			}
@@ -60,9 +61,11 @@ func (l Ledger) Match(next []rules.Change, base *rules.State) ([]Fate, error) {
 		problems = append(problems, err)
 	}
 	for _, item := range l {
-		needless := item.MaybeDeposed || (item.Action == rules.Delete || item.Action == rules.Forget) && base.Find(item.Address) == nil
+		needless := item.MaybeDeposed ||
+			(item.Action == rules.Delete || item.Action == rules.Forget) && base.Find(item.Address) == nil
 		if item.Status != Finished && item.Deposed == "" && !planned[item.Address] && !needless {
-			problems = append(problems, fmt.Errorf("%s: approved was to %s it, and the new plan would not", item.Address, item.Action))
+			problems = append(problems,
+				fmt.Errorf("%s: approved was to %s it, and the new plan would not", item.Address, item.Action))
 		}
 	}
 	return fates, errors.Join(problems...)

@@ -23,7 +23,9 @@ type Encoder func(*rules.Object) ([]byte, error)
 
 // OfSaved returns the entries that are left of a saved plan. base is the state
 // that they will be applied to, and planned the one that the plan started from.
-func OfSaved(entries []planfile.Change, l Ledger, planned, base *rules.State, encode Encoder) (rest []planfile.Change, err error) {
+func OfSaved(
+	entries []planfile.Change, l Ledger, planned, base *rules.State, encode Encoder,
+) (rest []planfile.Change, err error) {
 	items, deposed := l.index(), deposedKeys(base)
 	for _, entry := range entries {
 		item, listed := items[key{entry.Address, entry.Deposed}]
@@ -38,7 +40,8 @@ func OfSaved(entries []planfile.Change, l Ledger, planned, base *rules.State, en
 			entry = entry.Finished()
 		case !listed:
 		case item.Action == rules.Delete || item.Action == rules.Forget:
-			if entry.Deposed == "" && object == nil || entry.Deposed != "" && !slices.Contains(deposed[entry.Address], entry.Deposed) {
+			if entry.Deposed == "" && object == nil ||
+				entry.Deposed != "" && !slices.Contains(deposed[entry.Address], entry.Deposed) {
 				continue
 			}
 		case item.Status == Finished:

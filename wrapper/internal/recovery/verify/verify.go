@@ -125,11 +125,14 @@ func (c checker) allows(e entry) bool {
 	source, inSource := c.source[object{e.address, e.deposed}]
 	steps, action, exists := c.Progress.Steps(e.address), actionOf(e), c.held[object{e.address, e.deposed}] != nil
 	approved := func(actions ...rules.Action) bool {
-		return slices.ContainsFunc(c.approved[e.address], func(a rules.Action) bool { return slices.Contains(actions, a) })
+		return slices.ContainsFunc(c.approved[e.address], func(a rules.Action) bool {
+			return slices.Contains(actions, a)
+		})
 	}
 	// Without a saved plan no values were approved. With one, an entry is as approved, byte for byte.
 	asApproved := c.Printed != nil && inSource || source.whole == e.whole
-	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.address).Tainted() && approved(rules.Create, rules.Replace)
+	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.address).Tainted() &&
+		approved(rules.Create, rules.Replace)
 	doubted := slices.Contains(c.Doubted, e.address)
 	switch {
 	case !addr.Managed(e.address):
@@ -137,7 +140,8 @@ func (c checker) allows(e entry) bool {
 	case action == rules.Keep:
 		return inSource
 	case e.deposed != "":
-		return exists && (approved(action) && asApproved || action == rules.Delete && approved(rules.Replace) && steps.Creating)
+		return exists && (approved(action) && asApproved ||
+			action == rules.Delete && approved(rules.Replace) && steps.Creating)
 	case action == rules.Delete || action == rules.Forget:
 		return exists && approved(action) && asApproved
 	case steps.Created || steps.Updated:
@@ -145,7 +149,8 @@ func (c checker) allows(e entry) bool {
 	case action == rules.Create:
 		return !exists && approved(rules.Create, rules.Replace) && asApproved
 	case action == rules.Replace:
-		return approved(rules.Replace) && asApproved && !halfMade || halfMade && (c.Printed != nil || source.result == e.result)
+		return approved(rules.Replace) && asApproved && !halfMade ||
+			halfMade && (c.Printed != nil || source.result == e.result)
 	case action == rules.Update && c.Printed != nil:
 		return exists && (approved(rules.Update, rules.Replace) || halfMade || doubted && approved(rules.Create))
 	case action == rules.Update:
@@ -177,7 +182,8 @@ func (c checker) covers(a rules.Change) bool {
 
 // checkState fails if applying the remainder would lose or alter an object that it has no business with.
 func (c checker) checkState() error {
-	if c.Stored != nil && (c.start.Serial != c.Stored.Serial || c.start.Lineage != "" && c.start.Lineage != c.Stored.Lineage) {
+	if c.Stored != nil &&
+		(c.start.Serial != c.Stored.Serial || c.start.Lineage != "" && c.start.Lineage != c.Stored.Lineage) {
 		return errors.New("it does not start from the stored state")
 	}
 	for _, o := range c.Origin.Objects() {
