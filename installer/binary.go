@@ -28,7 +28,7 @@ const (
 type binary struct {
 	Stamp string `json:"stamp"`
 	Kind  kind   `json:"kind"`
-	// Probed is set once asking for the version has nothing more to teach.
+	// Probed is set once there is no need to run the executable again to ask for its version.
 	Probed bool `json:"probed"`
 	// Version is empty if the program did not tell, and always for a shim.
 	Version string `json:"version,omitempty"`

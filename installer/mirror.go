@@ -159,7 +159,7 @@ func (t *transport) explain(err error) error {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("cannot reach %s: %w", t.mirror.url, urlErr.Err)
 	}
-	// It quotes the whole body of an index that does not parse.
+	// The text is shortened, because hc-install quotes the whole body of an index that does not parse.
 	text := shorten(strings.TrimSpace(err.Error()), 300)
 	if t.lastStatus == http.StatusUnauthorized {
 		text += "; check the credentials in " + t.mirror.variable

@@ -27,7 +27,7 @@ type pin struct {
 	exact       *version.Version    // for exactly
 	constraints version.Constraints // may be empty
 	pattern     *regexp.Regexp      // may be nil
-	// prereleases puts them on a par with full releases.
+	// prereleases is set if a prerelease counts as much as a full release.
 	prereleases bool
 	// behind is how far before the newest release a latest pin stays, or nil.
 	behind []int

@@ -39,7 +39,7 @@ func (in *Installer) probe(ctx context.Context, b *binary) *version.Version {
 		// Asking again would get the same silence. It can still serve where
 		// nothing is pinned.
 	default:
-		// A failure of the moment, or a shim with nothing behind it here.
+		// The probe failed for a reason that may pass, or the binary is a shim with no version for this directory.
 		if b.Kind != shim && ctx.Err() == nil {
 			in.notifyf("passing over %s: %v", b.path, err)
 		}

@@ -104,7 +104,8 @@ func constraintsOf(body hcl.Body, attribute string) version.Constraints {
 // parseConfig parses as little of src as can hold a required_version, because
 // parsing costs a thousand times more than searching. It may return nil.
 func parseConfig(src []byte, name string) hcl.Body {
-	// A search skips from one first letter to the next, and q is far rarer than r.
+	// The search leaves off the word's "re". It stops at each place where its first letter
+	// occurs, and q is far rarer than r.
 	if !bytes.Contains(src, []byte(requiredVersion[len("re"):])) || !bytes.Contains(src, []byte(requiredVersion)) {
 		return nil
 	}

@@ -40,8 +40,8 @@ func (s *search) complete(p *pin) *pin {
 	}
 	switch {
 	case s.module() == nil && p.strategy == minRequired:
-		// The oldest release of all is never what was meant. This is not an
-		// error, so that a module too broken to parse still reaches Terraform.
+		// With no required_version the keyword would choose the oldest release of all, which no one
+		// means. This is not an error, so that a module too broken to parse still reaches Terraform.
 		return &pin{origin: p.origin + ", but no " + requiredVersion + " was found"}
 	case s.module() == nil:
 		return p

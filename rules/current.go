@@ -26,8 +26,8 @@ func (p *Progress) CheckCurrent(approved []Change, before, now *State, accepted 
 		return fmt.Errorf("the saved plan is stale: it was made at serial %d, and the state is at %d",
 			was.Serial, is.Serial)
 	}
-	// Nothing tells the serial of an apply's last write, so the content has to:
-	// whatever the apply did not start on must be as the plan found it.
+	// Terraform does not report the serial of an apply's last write, so the content is
+	// checked instead: whatever the apply did not start on must be as the plan found it.
 	leaving := map[string]bool{}
 	for _, c := range approved {
 		leaving[c.Address] = leaving[c.Address] || c.Deposed == "" && (c.Action == Forget || c.Action == Delete)

@@ -22,7 +22,7 @@ type Evidence struct {
 func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 	worked := e.Progress.answeredBy(ds)
 	return s.judgeEach(ds, func(m message, v Verdict) Verdict {
-		// A backend that is lost at the end of a run has let that run in.
+		// If a run loses its backend at the end, the backend's credentials worked when it began.
 		lost := m.stateNotSaved() || m.lockNotReleased()
 		reread := e.StateRead && v.Address == "" && strings.Contains(strings.ToLower(m.text), "error loading state")
 		proven := e.Renewable && (e.Earlier || lost || reread || worked[signsInTo(m.kind)])
@@ -41,7 +41,8 @@ func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 // answeredBy returns the providers, named as by [signsInTo], that read or changed something without
 // an error. It holds "" too if there is any, for the errors that have no address.
 func (p *Progress) answeredBy(errs []Diagnostic) map[string]bool {
-	// A read is not reported as finished. But it has, if it gave no error or the apply phase began.
+	// Progress records only the start of a read. The read has succeeded if it gave no
+	// error, or if the apply phase began.
 	failed := map[string]bool{}
 	for _, d := range errs {
 		failed[d.Address] = !p.Began()

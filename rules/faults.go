@@ -20,7 +20,7 @@ var providerFaults = [...]struct{ provider, from, below, fault, outlook string }
 		"hashicorp/kubernetes", "2.38.0", "3.2.1",
 		"stores a null identity when a create fails, which breaks every later plan", "fixed in 3.2.1",
 	},
-	// The first release without this fault has the next one.
+	// 6.14.0 ends this fault but has the one below, so the advice names 6.14.1.
 	{"hashicorp/aws", "6.0.0", "6.14.0", "can store a null identity, which breaks every later plan", "fixed in 6.14.1"},
 	{"hashicorp/aws", "6.14.0", "6.14.1", `can fail an update with "Missing Resource Identity"`, "fixed in 6.14.1"},
 	{

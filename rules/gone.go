@@ -14,7 +14,8 @@ import (
 func (s *State) PutBack(before *State, forgotten func(address string) bool) []Edit {
 	var edits []Edit
 	for _, old := range before.Objects() {
-		// The object may have moved. But one of the same name that was at its own address before is on another cluster.
+		// The object may have moved, so it is looked for by its id. But a match that was already at
+		// its own address before the run is another object, of the same name on another cluster.
 		isOld := func(o *Object) bool {
 			return old.namesSameObject(o) && (o.address == old.address || !old.namesSameObject(before.Find(o.address)))
 		}
@@ -50,7 +51,8 @@ var cannotKeep = Rule{
 	Name: "tainted-create", Edit: "it could not be kept after all; tainted it again", Action: "tainted",
 }
 
-// namesSameObject goes by the id. A release's id is its name, which is unique only in its namespace.
+// namesSameObject reports whether both have the same type, id and namespace. A
+// release's id is its name, which is unique only in its namespace.
 func (o *Object) namesSameObject(p *Object) bool {
 	return p != nil && o.typ == p.typ && o.ID() == p.ID() &&
 		o.Attribute("namespace").Raw == p.Attribute("namespace").Raw

@@ -13,7 +13,7 @@ var helmNameInUse = Rule{Name: HelmNameInUse, judge: judgeHelmNameInUse, yields:
 
 var saysNameInUse = says(`cannot re-?use a name that is still in use`)
 
-// The error does not name the release, and nor does the state, so the commands have placeholders.
+// judgeHelmNameInUse advises commands with placeholders, since neither the error nor the state names the release.
 func judgeHelmNameInUse(m message, _ Set) (Verdict, bool) {
 	return Verdict{
 		Rule: HelmNameInUse,

@@ -11,7 +11,8 @@ func (m message) identityChange() bool {
 	return !m.relayed && identityChangeText().MatchString(m.text)
 }
 
-// Whatever is not provably a null identity ends up here, a cut message included.
+// judgeIdentityChanged takes each identity change that is not provably from a null
+// identity, such as one whose message is cut short.
 func judgeIdentityChanged(m message, _ Set) (Verdict, bool) {
 	return Verdict{
 		Rule: IdentityChanged,

@@ -28,7 +28,8 @@ func judgeNullIdentity(m message, _ Set) (Verdict, bool) {
 	}, m.identityChange() && onlyNullsDiffer(m.text)
 }
 
-// Read says Current and New, apply says Planned and New, and plan says Prior and Planned.
+// The error labels its two identities Current and New in a read, Planned and New in an
+// apply, and Prior and Planned in a plan.
 var identityLabel = lazy.Regexp(`(Current|Prior|Planned|New)Identity:`)
 
 func onlyNullsDiffer(text string) bool {

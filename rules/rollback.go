@@ -111,7 +111,8 @@ func (o *Object) upgradedSince(old *Object) bool {
 	})
 }
 
-// metadata reads a list in provider 2 and an object in provider 3.
+// metadata returns a field of a release's metadata, which is a list in version 2 of the
+// helm provider and an object in version 3.
 func (o *Object) metadata(name string) string {
 	return o.get("attributes.metadata.0."+name).String() + o.get("attributes.metadata."+name).String()
 }
@@ -122,7 +123,7 @@ func (o *Object) DriftedFrom(old *Object) bool {
 	return o.hasOtherInputs(old) || slices.ContainsFunc([]string{"status", "manifest", "resources"}, differs)
 }
 
-// hasOtherInputs ignores what a refresh rewrites.
+// hasOtherInputs reports whether a release differs from old in any attribute but those that a refresh rewrites.
 func (o *Object) hasOtherInputs(old *Object) bool {
 	computed := []string{"metadata", "status", "manifest", "resources"}
 	was := old.get("attributes").Map()

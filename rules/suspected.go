@@ -29,14 +29,15 @@ func (m message) suspected() bool {
 	if refusalHidden(m) {
 		return true
 	}
-	// A suspicion needs proof anyway, so it reads more of the error than the other rules do.
+	// This rule allows no retry without proof from the run, so it can risk reading more of
+	// the error than the others do.
 	m.prose = spellOutCodes(withoutNames(m.text, isSentence))
 	refused := status401().MatchString(m.prose) || credentialRefused(m) || signInFailed(m) ||
 		saysUnauthorized(m) && !lacksPermission(m)
 	return refused && !notTheCallers(m)
 }
 
-// A status stands apart from other digits, and next to a word that makes it one.
+// A 401 counts as an HTTP status only if it stands apart from other digits, and next to a word such as "status".
 var status401 = lazy.Regexp(
 	`(?i)(status|code|http(/[\d.]+)?|error|response|returned|got|received|with|was|failed)\W{0,4}401(\W|$)`,
 	`(?i)(^|[\s(\["'])401\W{0,4}(un-?auth|not ?auth|auth|invalid|access|permission|requires|client error|\{|\[)`,

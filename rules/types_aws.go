@@ -64,7 +64,8 @@ func awsTypes() map[string]Type {
 			"default_network_acl_id", "default_route_table_id", "default_security_group_id", "main_route_table_id",
 		}},
 
-		// A kept one would differ from a whole one. A security group, for one, would allow all outgoing traffic.
+		// An object of these types whose create was cut off would differ from a whole one. A
+		// security group, for example, would allow all outgoing traffic.
 		"aws_ecs_task_definition": replace,
 		"aws_lb":                  replace,
 		"aws_lb_target_group":     replace,

@@ -34,7 +34,7 @@ func kubernetesTypes() map[string]Type {
 	}
 }
 
-// claimIsReady goes by the volume's name, which the claim gets when it is bound.
+// claimIsReady tells that a claim is bound by its volume's name, which it gets only then.
 func claimIsReady(attributes string) bool {
 	return !gjson.Get(attributes, "wait_until_bound").Bool() || gjson.Get(attributes, "spec.0.volume_name").Str != ""
 }

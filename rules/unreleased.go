@@ -28,7 +28,7 @@ func (m message) lockNotReleased() bool {
 	return !m.relayed && strings.Contains(m.text, "Error releasing the state lock")
 }
 
-// A retry would only wait for the lock that the first attempt left behind.
+// judgeLockNotReleased allows no retry, which would only wait for the lock that the attempt left behind.
 func judgeLockNotReleased(m message, _ Set) (Verdict, bool) {
 	if !m.lockNotReleased() {
 		return Verdict{}, false

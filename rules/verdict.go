@@ -36,8 +36,8 @@ type Verdict struct {
 	Advice string `json:"advice"`
 }
 
-// Custom is a team's own rule: an error that matches is retried once. Match sees the summary and
-// the detail on one line, with each run of white space reduced to one space.
+// Custom is a team's own rule: an error that matches may be retried. Match sees the
+// summary and the detail on one line, with each run of white space reduced to one space.
 type Custom struct {
 	Name  string
 	Match *regexp.Regexp

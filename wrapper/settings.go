@@ -80,7 +80,8 @@ func (s Settings) parse() (v values, bad []error) {
 	return v, bad
 }
 
-// depot returns where backups and journals go: the user's directory for them, and failing that, the module's.
+// depot returns where backups, journals and a rescue's records go: the user's directory
+// for them, and failing that, the module's.
 func (s Settings) depot(dir workdir.Dir) state.Depot {
 	fallback := filepath.Join(dir.Data, "tfmend", "backups")
 	if own := s.backupDir(); own != "" {

@@ -92,8 +92,8 @@ func (p parts) mend(bad []error) error {
 	defer scratch.Remove()
 	return mend.Run(p.cmd.Rest, mend.Setup{
 		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(),
-		Scratch: scratch,
-		Skip:    p.settings.Skip, BadSettings: bad, Refresher: p.refresher(), Observe: p.values.observe,
+		Scratch: scratch, Skip: p.settings.Skip, BadSettings: bad,
+		Refresher: p.refresher(), Observe: p.values.observe,
 		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
 			return p.connect(find, nil)
 		},

@@ -18,7 +18,8 @@ func (c *Change) Commands(stages []Stage) string {
 			lines = append(lines, "  # destroys "+note)
 		}
 		flags := s.Flags.Without("json", "input")
-		// The shell that has TF_CLI_ARGS gives it to these commands too.
+		// Variables that all come from TF_CLI_ARGS are left out, since the user's shell gives
+		// them to these commands too.
 		notGeneral := func(f cmdline.Flag) bool { return f.From != "TF_CLI_ARGS" }
 		if !slices.ContainsFunc(flags.Only("var", "var-file"), notGeneral) {
 			flags = flags.Without("var", "var-file")
@@ -47,8 +48,8 @@ func (c *Change) Commands(stages []Stage) string {
 	return strings.Join(lines, "\n")
 }
 
-// looksSecret is for variables that no one marked sensitive. It also withholds a
-// value that a message could not carry whole.
+// looksSecret guesses whether a variable that no one marked sensitive holds a secret.
+// It also withholds a value that a message could not carry whole.
 func looksSecret(name, value string) bool {
 	secretWords := regexp.MustCompile(`(?i)token|pass|pwd|secret|key|cred|auth|cert|private|dsn|webhook`)
 	return secretWords.MatchString(name+" "+value) ||

@@ -60,7 +60,7 @@ func (s *survey) mayMove(p addr.Provider, clusters []string) []string {
 		})
 		return append(s.going(s.stored(slices.Concat(origins, s.behind(p)))), created...)
 	case isStandIn(clusters[0]):
-		// It may only pass on the address of a machine that is replaced.
+		// What was found as the cluster may only pass on the address of a machine that is replaced.
 		return s.going(slices.DeleteFunc(s.stored(origins), isStandIn))
 	default:
 		return nil

@@ -56,8 +56,8 @@ func (s *survey) withoutRelays(clusters []string) []string {
 	return words.Distinct(first)
 }
 
-// isGate reports whether a stand-in's replacement will have the same server, as
-// that of a step that only waits for a cluster does.
+// isGate reports whether a stand-in's replacement will have the same server. The
+// stand-in is then only a step that waits for a cluster, and is not the cluster itself.
 func (s *survey) isGate(address string) bool {
 	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c rules.Change) bool {
 		return c.Address == address &&
@@ -83,7 +83,7 @@ func sameServers(a, b string) bool {
 	return len(known) > 0 && slices.Equal(known, servers(b))
 }
 
-// isCluster goes by the type's name, as in aws_eks_cluster or vultr_kubernetes.
+// isCluster reports whether a resource's type is named as a cluster's is, as in aws_eks_cluster or vultr_kubernetes.
 func isCluster(address string) bool {
 	words := strings.Split(addr.Type(address), "_")
 	if n := len(words); n > 1 && strings.Trim(words[n-1], "0123456789") == "v" {
@@ -92,7 +92,7 @@ func isCluster(address string) bool {
 	return slices.Contains([]string{"cluster", "kubernetes", "kube", "k8s"}, words[len(words)-1])
 }
 
-// isStandIn is for a cluster that a provisioner makes.
+// isStandIn reports whether a resource is a terraform_data, which may stand for a cluster that its provisioner makes.
 func isStandIn(address string) bool { return addr.Type(address) == "terraform_data" }
 
 // describeOneCluster reports whether a resource and a data source have the same

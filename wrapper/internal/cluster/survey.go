@@ -29,7 +29,7 @@ func (s *survey) providers() []addr.Provider {
 	})
 }
 
-// providerOf asks the configuration first, as Terraform does.
+// providerOf returns a resource's provider. The configuration outranks the state, as it does for Terraform.
 func (s *survey) providerOf(address string) (addr.Provider, bool) {
 	if p, ok := s.config.ProviderOf(address); ok {
 		return p, true
@@ -41,8 +41,8 @@ func (s *survey) providerOf(address string) (addr.Provider, bool) {
 	return p, ok
 }
 
-// blamed returns the providers that an error may have come from. That of a
-// resource which is no longer in the configuration has no address.
+// blamed returns the providers that an error may have come from. The error of a
+// resource that is no longer in the configuration has no address.
 func (s *survey) blamed(v rules.Verdict) []addr.Provider {
 	if p, ok := s.providerOf(v.Address); ok {
 		return []addr.Provider{p}
@@ -137,8 +137,8 @@ func (s *survey) does(address string, actions ...rules.Action) bool {
 	})
 }
 
-// triggered returns what replace_triggered_by would replace along with the
-// changes. Once those are applied by themselves, Terraform no longer knows.
+// triggered returns what replace_triggered_by would replace along with the changes. Once
+// those changes are applied by themselves, Terraform no longer plans these replacements.
 func (s *survey) triggered() (addresses []string) {
 	for _, i := range s.instances {
 		if slices.ContainsFunc(s.config.Triggers(i.Address), func(t trace.Trigger) bool {

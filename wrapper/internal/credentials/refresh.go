@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A person may have to sign in through a browser; a script has no such excuse.
+	// The limit is longer on a terminal, where a person may have to sign in through a browser.
 	refreshTimeout         = 30 * time.Second
 	refreshTimeoutTerminal = 3 * time.Minute
 	maxRefreshOutput       = 1 << 20

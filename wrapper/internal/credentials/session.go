@@ -80,7 +80,7 @@ func (s *Session) Renew(ctx context.Context, env cmdline.Env) (printed, next cmd
 		}
 	}
 	s.own = merge(s.own, printed)
-	// Keys that were dead from the start could not say whose they were. These can.
+	// If the run began with dead keys, STS could not say whose they were, so none are served yet. The new keys can be.
 	if s.Every > 0 && s.server == nil && HasAWSKeys(printed) {
 		s.startServing(ctx)
 	}

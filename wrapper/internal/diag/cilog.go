@@ -68,7 +68,8 @@ func (l *logReader) idle() bool {
 	return l.scanner.stream == stream{} && l.indented.stream == stream{} && len(l.others) == 0
 }
 
-// mayMatter spares the patterns most of a long log. A box is never ASCII, however it was decoded.
+// mayMatter is a quick test that keeps most lines of a long log from the regular
+// expressions. A box is never ASCII, however it was decoded.
 func mayMatter(line []byte) bool {
 	return bytes.Contains(line, []byte("rror")) || bytes.Contains(line, []byte("Warning")) ||
 		bytes.Contains(line, []byte("Failed")) ||

@@ -25,9 +25,8 @@ import (
 // forwarded. Go does not say who sent a signal, but the guard gets only the
 // first kind.
 //
-// It is an heir. If the wrapper is killed, the guard asks the child to stop and
-// takes over its output; with no reader, the child's next line would kill it
-// before it had saved its state.
+// It takes over from a dead wrapper. If the wrapper is killed, the guard asks the child to stop and takes
+// over its output; with no reader, the child's next line would kill it before it had saved its state.
 //
 // The wrapper writes it lines: the child's pid, then "?" for each signal, which
 // it answers with y or n. The end of that input means the wrapper is dead.
@@ -121,7 +120,7 @@ func ServeGuard() bool {
 	if err != nil || len(os.Args) != 2 {
 		return false
 	}
-	// Under the child's name, it is hit by a killall exactly when the child is.
+	// The guard takes the child's name, so that a killall reaches it exactly when it reaches the child.
 	setProcessName(os.Args[1])
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, stopSignals()...)

@@ -35,7 +35,7 @@ func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
 	if a.Leftover.Any() && !left.Any() && !d.keeper.Hosted() {
 		verdicts = a.Others
 	}
-	// Once a look has worked, the causes of the attempt's errors are gone.
+	// If the resume's look worked, so do the credentials, and advice on the attempt's errors would mislead.
 	if _, looked := errors.AsType[afterLook](why); !looked {
 		d.onVerdicts(a, verdicts, left)
 	}
@@ -64,7 +64,8 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 	})
 	var events []report.Event
 	for i, v := range verdicts {
-		// One failure of the backend makes three errors, and the command for it follows.
+		// One failure of the backend makes three errors. They are not explained one by one, as
+		// onLeftover gives the next step.
 		sameRule := func(w rules.Verdict) bool { return w.Rule == v.Rule }
 		repeated := left.Any() && (v.Rule == rules.StateNotSaved || slices.ContainsFunc(verdicts[:i], sameRule))
 		advice := v.Explain(known)

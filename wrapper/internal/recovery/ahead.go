@@ -59,7 +59,8 @@ func (f flow) renewAhead(given launch) (launch, bool, error) {
 		return launch{}, false, fmt.Errorf("not applying, because %s takes a refused token for a missing object, "+
 			"and the token cannot be renewed: %w", d.tokens[hidden].provider, err)
 	}
-	// Nothing has shown that what the refresh command printed is for the plan's account or cluster.
+	// What the refresh command printed is dropped, since nothing has shown that it is for
+	// the plan's account or cluster.
 	tf.Env, f.access.renewed = env, printed
 	say.Warn("cannot renew the token: %v; leaving it to Terraform", err)
 	return given, false, nil

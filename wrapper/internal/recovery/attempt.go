@@ -84,7 +84,8 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	a.Exit, a.Errors, a.Progress, a.Interrupted = exit, said.Errors, &said.Progress, said.Interrupted
 	a.Declined = said.Declined
 	a.Holder = repair.Holder{Command: a.Command, Started: started, HeldAt: cmp.Or(said.Working, time.Now())}
-	// If the unlock may have landed, a run that was waiting has the lock now, and asked for it at about the same time.
+	// If the unlock may have landed, the lock may now be that of a run that was waiting. That
+	// run asked for it at about the same time as this one, so the lock's time proves nothing.
 	if slices.ContainsFunc(a.Errors, rules.LockInDoubt) {
 		a.Holder.HeldAt = time.Time{}
 	}
@@ -136,7 +137,7 @@ func isNewer(now, earlier fs.FileInfo) bool {
 	return now != nil && (earlier == nil || !now.ModTime().Equal(earlier.ModTime()) || now.Size() != earlier.Size())
 }
 
-// Failed tells failure from the 2 with which plan -detailed-exitcode succeeds.
+// Failed reports whether the attempt failed. The exit code 2 of plan -detailed-exitcode is no failure.
 func (a Attempt) Failed() bool { return a.Exit.Code != 0 && (a.Exit.Code != 2 || len(a.Errors) > 0) }
 
 // Known reports whether a rule has something to say about any of the errors.

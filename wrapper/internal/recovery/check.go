@@ -13,8 +13,8 @@ import (
 	"tfmend/wrapper/internal/workdir"
 )
 
-// checker does what comes before and after the user's command in every run,
-// healthy or not. Whatever goes wrong in it, Terraform still runs.
+// checker does what comes before and after the user's command in every run, healthy or
+// not. If a check cannot be made, Terraform still runs.
 type checker struct {
 	mender
 	command    cmdline.Command
@@ -28,8 +28,8 @@ type checker struct {
 	mended, warned bool
 }
 
-// beforeAnything holds the one check that can keep Terraform from running. After
-// a kill between emptying the state and filling it, Terraform would create everything anew.
+// beforeAnything warns of an empty state and of a leftover errored.tfstate. It fails only for a state that a kill
+// left empty. After a kill between emptying the state and filling it, Terraform would create everything anew.
 func (c *checker) beforeAnything(mayBeBlank bool) error {
 	if c.command.Plans() {
 		switch blank, torn := c.keeper.Blank(); {
@@ -62,7 +62,7 @@ func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rule
 	if c.command.PlanFile() == "" {
 		return c.mendKnownDamage(), nil
 	}
-	// Any write would make the plan stale, so there is nothing to mend.
+	// Any write would make the saved plan stale, so the state is not mended.
 	var before *rules.State
 	plan, err := savedPlan()
 	if err == nil {

@@ -12,9 +12,9 @@ import (
 	"tfmend/wrapper/internal/workdir"
 )
 
-// Coder gives a workspace's parameters and tokens to the plan alone, as CODER_*
-// variables. A second plan without them would fall back to the template's
-// defaults, which can replace a disk. So they are kept from plan to apply.
+// Coder gives a workspace's parameters and tokens to the plan alone, as CODER_* variables.
+// A resume makes a plan of its own to read the providers' data sources, and without the
+// variables those would give the template's defaults. So they are kept from plan to apply.
 const coderPrefix = "CODER_"
 
 // coder keeps those variables in the directory's .terraform.
@@ -62,7 +62,8 @@ func (c coder) keepVariables(job Job, first, last Attempt) error {
 	return state.WritePrivate(filepath.Join(c.dir.Data, name), data)
 }
 
-// find looks by content, since the plan may have been renamed.
+// find returns the file that was kept for a plan, and its variables. It goes by the
+// plan's content, since the plan may have been renamed.
 func (c coder) find(plan *planfile.File) (path string, env cmdline.Env) {
 	names, _ := fs.Glob(os.DirFS(c.dir.Data), "tfmend-plan-*.json") // the pattern is valid
 	for _, name := range names {

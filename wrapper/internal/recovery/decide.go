@@ -55,7 +55,8 @@ func decide(a Attempt, s Situation) Step {
 	}
 	step := Step{Rescue: a.Leftover.Any() && s.MayRescue && !s.Abandoned}
 	step.Remedy, step.Why = remedyFor(a, s)
-	// Whatever words a lost backend had for it, new credentials are the best chance of reaching it again.
+	// A rescue always renews first: whatever error a lost backend gave, new credentials are
+	// the best chance of reaching it.
 	retries := step.Remedy == Repeat || step.Remedy == Resume
 	step.Renew = s.CanRenew && (step.Rescue || retries && a.Asks(rules.Renewal))
 	return step

@@ -103,6 +103,7 @@ func (c *checker) besidePlan(named bool) (_ *rules.State, stands bool) {
 	if c.observe {
 		c.wouldMend(edits)
 	}
-	// A journal may be closed only by a command that got the lock after the journal was found.
+	// With a journal left, the plan starts again: a journal may be removed only by a
+	// command that got the lock after the journal was found.
 	return snap.State, c.observe || len(edits)+len(journals) == 0
 }

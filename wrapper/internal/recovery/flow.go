@@ -252,16 +252,14 @@ func (f flow) repeat(a Attempt) (launch, error) {
 func (f flow) resumer() resumer {
 	return resumer{
 		tf: f.job.Terraform, command: f.job.Command, savedPlan: f.job.SavedPlan, rules: f.job.Rules,
-		retries: f.job.Retries,
-		report:  f.job.Report, scratch: f.job.Scratch, mend: f.mend, inputs: f.inputs, renewed: f.access.renewed,
-		builder: f.builder,
+		retries: f.job.Retries, report: f.job.Report, scratch: f.job.Scratch,
+		mend: f.mend, inputs: f.inputs, renewed: f.access.renewed, builder: f.builder,
 	}
 }
 
 func (f flow) stager() stager {
 	return stager{
 		tf: f.job.Terraform, command: f.job.Command, mode: f.job.ClusterChange, report: f.job.Report,
-		scratch: f.job.Scratch,
-		check:   f.check, run: f.run, mend: f.mend, advise: f.advise, giveUp: f.giveUp,
+		scratch: f.job.Scratch, check: f.check, run: f.run, mend: f.mend, advise: f.advise, giveUp: f.giveUp,
 	}
 }

@@ -53,8 +53,8 @@ func (m mender) save(snap *state.Snapshot, edits []rules.Edit) error {
 // mark is the serial at which an attempt left the state, or nil if that is not known.
 type mark *uint64
 
-// markOf is for before a wait, in which the lock is free. It reads the state only if
-// the attempt has written it and has let go of the lock.
+// markOf notes the state's serial before the refresh command runs, so that another run's write during
+// that wait is noticed. It reads the state only if the attempt has written it and has let go of the lock.
 func markOf(a Attempt, keeper *repair.Keeper) mark {
 	if a.Progress.Began() && !a.Leftover.Any() {
 		if snap, err := keeper.Read(); err == nil && snap.State != nil {
@@ -113,7 +113,8 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (rema
 	if written {
 		edits = damage.Mend(snap.State, m.rules, true)
 	}
-	// Before a saved plan's first attempt, a write would make that plan stale for Terraform itself.
+	// An attempt with no errors has not run yet (see renewAhead). A write would make its
+	// saved plan stale, should Terraform have to apply that after all.
 	if len(a.Errors) > 0 {
 		edits = append(edits, m.rules.Mend(snap.State, a.Errors)...)
 	}

@@ -33,7 +33,8 @@ func (s standing) checkOneValue(data []part, files []string) error {
 	if what := s.renewedIn(arguments, data, files); len(what) > 0 {
 		return readsRenewed(s, outstanding, data, files, what[0])
 	}
-	// A provisioner stores nothing, and it is a live token that it wants.
+	// A provisioner may read a renewed credential, since it stores nothing and needs a live
+	// one. It may read no other renewed value.
 	for _, what := range s.renewedIn(provisioners, data, nil) {
 		if !credentials.Named(what) {
 			return readsRenewed(s, outstanding, data, files, what)
@@ -68,8 +69,8 @@ func (s standing) readsOf(addresses ...string) (arguments, provisioners trace.Re
 
 func notCredential(path ...string) bool { return !credentials.Named(path...) }
 
-// split returns those of the names that pick gives which feed both a finished change and an outstanding one
-// or an output.
+// split returns the values that feed both finished work and what remains: an
+// outstanding change or an output. pick chooses the kind of value.
 func (s standing) split(pick func(trace.Reads) []string) []string {
 	finished, ran := s.config.ResourceReads(s.ledger.Where(func(i remainder.Item) bool {
 		return i.Status == remainder.Finished && i.Action != rules.Delete && i.Action != rules.Forget
@@ -83,8 +84,8 @@ func (s standing) split(pick func(trace.Reads) []string) []string {
 	return slices.DeleteFunc(left, func(name string) bool { return !slices.Contains(done, name) })
 }
 
-// laterClocks names the shared times that what remains will get a later value of. They
-// do not stop a resume, since tags often hold one and the next apply could do no better.
+// laterClocks names the times, such as a local with timestamp(), that finished work has used and that will be later
+// for what remains. They do not stop a resume, since tags often hold one and the next apply could do no better.
 func (s standing) laterClocks() []string {
 	clocks := s.split(func(r trace.Reads) []string { return r.Clocks })
 	return slices.DeleteFunc(clocks, func(name string) bool { return name == trace.PlanTime && s.saved != nil })

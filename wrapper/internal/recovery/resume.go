@@ -61,12 +61,13 @@ type rest struct {
 	origin *rules.State
 }
 
-// afterLook marks the refusal of a resume whose credentials have proved to work.
+// afterLook wraps an error that stopped a resume after its look, which has shown that the credentials work.
 type afterLook struct{ error }
 
 func (e afterLook) Unwrap() error { return e.error }
 
-// leanGC makes the collector run early, since a resume holds several copies of the state.
+// leanGC is a GC percentage that makes the garbage collector run early, since a resume
+// holds several copies of the state.
 const leanGC = 10
 
 // resume checks and mends the state, looks at what is in flight, and makes and

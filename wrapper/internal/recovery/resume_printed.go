@@ -91,7 +91,8 @@ func (r resumer) replacements(s standing, base *rules.State) []string {
 	return s.ledger.Where(func(i remainder.Item) bool {
 		o := base.Find(i.Address)
 		owed := i.Action == rules.Replace && (i.Status == remainder.Waiting || i.Status == remainder.InFlight)
-		// The stored gaps of a half-read object could fail the new plan, so it is planned as unknown, and then struck.
+		// The empty attributes of a half-read object could fail the new plan. Planning its
+		// replacement makes them unknown, and that replacement is then struck out.
 		return i.HalfRead || owed && o != nil && (!slices.ContainsFunc(falselyGone, o.DependsOn) || forced(i.Address))
 	})
 }

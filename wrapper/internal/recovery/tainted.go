@@ -35,7 +35,8 @@ func disposal(a Attempt, o *rules.Object, t rules.Type, hasProvisioner bool) rem
 		return remainder.Kept
 	case t.HoldsNoData:
 		return remainder.Remade
-	// Such an object is only its provisioner, and a team's rule has asked for that to run again.
+	// A terraform_data or null_resource exists only to run its provisioner, and a team's
+	// rule has asked for that to run again.
 	case standIn && failedByItself && !a.Saved:
 		return remainder.Remade
 	default:
@@ -43,7 +44,8 @@ func disposal(a Attempt, o *rules.Object, t rules.Type, hasProvisioner bool) rem
 	}
 }
 
-// leftTainted gives both ways on from objects that tfmend neither keeps nor replaces.
+// leftTainted is the error for tainted objects that tfmend neither keeps nor replaces.
+// It tells the user how to do either.
 func leftTainted(dir workdir.Dir, addresses []string) error {
 	var types []string
 	commands := ""

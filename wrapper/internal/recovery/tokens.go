@@ -78,7 +78,7 @@ func (s tokenSources) dead(config *trace.Config, changes []planfile.Change, now 
 		}
 	}
 	for _, p := range providers {
-		// An argument may choose between tokens, so one live token leaves it unproved.
+		// An argument may choose between tokens, so if any of them is live, the provider may be using that one.
 		tokens := s.behind(config, p)
 		if len(tokens) > 0 && !slices.ContainsFunc(tokens, func(t token) bool { return now.Before(t.expires) }) {
 			dead = append(dead, deadToken{tokens[0], p, work[p]})

@@ -32,8 +32,8 @@ type variables struct {
 	ignored []string
 }
 
-// newVariables works them out. env holds what the refresh command printed, which
-// is also in printed, and original is the environment before that. plan may be nil.
+// newVariables works out the variables for a resume. env holds what the refresh command printed,
+// which is also in printed, and original is the environment before that. plan may be nil.
 func newVariables(in inputs, plan *planfile.Plan, env, printed, original cmdline.Env) (v variables, err error) {
 	v = variables{declared: in.config.Variables(), renewed: maps.Clone(in.renewed), env: env}
 	if plan != nil {

@@ -19,7 +19,7 @@ import (
 // credentials find them as they were, they are for the same account or cluster.
 type witnesses map[addr.Provider][]*rules.Object
 
-// maxWitnesses allows for two that someone has deleted, and keeps the look short.
+// maxWitnesses, for each provider, allows for two that someone has deleted, and keeps the look short.
 const maxWitnesses = 3
 
 // providersAtWork returns the provider configurations that have work left on a server, each with one such address.
@@ -37,7 +37,8 @@ func (s standing) providersAtWork() map[addr.Provider]string {
 	return providers
 }
 
-// chooseWitnesses picks the best, apart from those that a look has not been able to reach.
+// chooseWitnesses picks the best witnesses for each provider with work left, apart from
+// those that a look has not been able to reach.
 func chooseWitnesses(s standing, unreachable ...string) witnesses {
 	// A lower rank is a better witness.
 	const marked, unmarked, doomed, unfit = 0, 2, 4, 9
@@ -174,8 +175,9 @@ func elsewhere(format string, args ...any) error {
 		"such as another account or cluster, so nothing more was applied: "+format, args...)
 }
 
-// checkSamePlace is for before an apply is run again whole. With no plan to choose witnesses
-// by, it refreshes everything, and never applies that. What else goes wrong, the apply will report.
+// checkSamePlace fails if renewed credentials are for another account or cluster. It runs
+// before an apply is repeated whole. With no plan to choose witnesses by, it refreshes
+// everything, and never applies that. What else goes wrong, the apply will report.
 func (r resumer) checkSamePlace() error {
 	snap, err := r.mend.keeper.Read()
 	if err != nil || len(snap.Objects()) == 0 {

@@ -40,7 +40,8 @@ func Open(tf *tfcli.Client, flags cmdline.Flags, scratch *state.Scratch) *Keeper
 		Seal:        func(plain []byte) ([]byte, error) { return seal(tf, scratch, plain) },
 	}}
 	if location.Path != "" && flags.Value("state") != "" {
-		// Only an encrypted file calls for Terraform, whose state commands would take the default file instead.
+		// Terraform's state commands would take the default file and not that of -state, so
+		// they are ruled out. Only an encrypted file needs them.
 		k.store.Terraform = outOfReach{errors.New("an encrypted state cannot be reached through -state")}
 	}
 	if out := flags.Value("state-out"); location.Path != "" && out != "" && tf.Dir.Path(out) != location.Path {

@@ -167,7 +167,8 @@ func (x rescuer) save(r *Record, s Survey) (done Rescued, err error) {
 	if s.Lock == nil {
 		err = x.push(data)
 	} else if err = x.pushPastLock(data); errors.Is(err, errNeedsLockID) {
-		// What was read under the lock is the run's last write. Once the lock is gone, only this can prove it.
+		// What was read under the lock is the run's last write. Its serial is recorded now,
+		// because once the lock is released, nothing else could prove that to a later rescue.
 		if !absent(s.stored.State) {
 			r.Written = s.stored.Serial
 			r.store()

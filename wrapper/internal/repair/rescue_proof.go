@@ -58,7 +58,8 @@ func (r *Record) checkStored(stored, file *rules.State, locked bool) error {
 	case stored.Serial == r.Written && locked:
 		return nil
 	}
-	// Either the lock or the serial speaks for the run, but not both. The content must agree as well.
+	// The run still holds the lock, or the serial is that of its last write, but not both.
+	// So the content must agree as well.
 	if foreign := r.foreign(stored, file); len(foreign) > 0 {
 		return refuse("the backend has moved on: it has a change to %s that is not this run's", words.List(foreign))
 	}
@@ -68,7 +69,7 @@ func (r *Record) checkStored(stored, file *rules.State, locked bool) error {
 // absent reports whether there is no state. Terraform pulls that as one without a lineage.
 func absent(s *rules.State) bool { return s == nil || s.Lineage == "" && len(s.Objects()) == 0 }
 
-// foreign lists the addresses at which stored cannot be a stage on the run's way to file.
+// foreign lists the addresses at which stored differs from file in a way that the run cannot have caused.
 func (r *Record) foreign(stored, file *rules.State) (addresses []string) {
 	theirs, ours := byAddress(stored), byAddress(file)
 	for _, d := range differences(stored, file) {

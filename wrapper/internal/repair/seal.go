@@ -64,6 +64,6 @@ func seal(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error
 	if err := inScratch.Write(inScratch.Compose("state push", flags, "-"), bytes.NewReader(plain)); err != nil {
 		return nil, err
 	}
-	// If the keys are for plans alone this is in the clear, as the state is.
+	// If the keys are for plans alone, the backup is not encrypted, but neither is the state.
 	return os.ReadFile(sealedFile)
 }

@@ -15,7 +15,7 @@ import (
 const (
 	keptBackups = 10
 	keptFor     = 7 * 24 * time.Hour
-	// A journal is the only record of a lost change, so it outlasts a long holiday.
+	// A journal is the only record of a lost change, so it outlasts a long holiday. A rescue's record is kept as long.
 	journalKeptFor = 90 * 24 * time.Hour
 
 	// A backup is named TIME_DIGEST.tfstate, where DIGEST identifies the state

@@ -160,7 +160,7 @@ func (s *Store) ReadBack(written *rules.State) (*Snapshot, error) {
 // therefore done first, and the state read again.
 func (s *Store) push(old *Snapshot, data []byte) error {
 	for deadline := time.Now().Add(s.LockTimeout); ; {
-		// Whatever else keeps this from working, the push will name.
+		// Only a held lock matters here. The push will report any other error.
 		if err := s.Terraform.AwaitLock(max(time.Until(deadline), 0)); errors.As(err, new(Held)) {
 			return notWritten{err}
 		}
@@ -214,7 +214,7 @@ func (s *Store) Undo() (restored string, err error) {
 	if now.State == nil {
 		return "", fmt.Errorf("%s is empty or gone%s", s.Location, s.BackupHint())
 	}
-	// A backup may be that of a write that then failed, so each is asked.
+	// The newest backup may be that of a write that then failed, so each is compared with the current state.
 	current := digest(now.Bytes())
 	for _, b := range backups {
 		if b.replacedBy != current {

@@ -93,7 +93,8 @@ func (c *Client) Compose(name string, flags cmdline.Flags, operands ...string) C
 	}
 	words := strings.Fields(name)
 	if len(inherited) > 0 {
-		// Named for the subcommand, it does not spoil a provisioner's `terraform output`.
+		// The variable is named for the subcommand, since a plain TF_CLI_ARGS would also reach
+		// a provisioner's `terraform output`.
 		subcommand := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word[0] == '-' })
 		variable := "TF_CLI_ARGS_" + strings.ReplaceAll(strings.Join(subcommand, "_"), "-", "_")
 		env = env.With(variable + "=" + shell.Quote(inherited.Args()...))

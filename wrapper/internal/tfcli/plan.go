@@ -52,7 +52,7 @@ func (c *Client) ShowPlan(path string) ([]byte, error) {
 
 // Schemas returns the schemas of the providers.
 func (c *Client) Schemas() (*tfjson.ProviderSchemas, error) {
-	// terraform-exec drops these settings and every variable, so it serves only where none counts.
+	// terraform-exec drops these settings and every variable, so it is used only where none of them matters.
 	dropped := c.Env.Get("TF_WORKSPACE") + c.Env.Get("TF_DISABLE_PLUGIN_TLS") + c.Env.Get("TF_REATTACH_PROVIDERS")
 	if dropped != "" || c.selectionMoved() || c.loadsWithVariables() {
 		var schemas tfjson.ProviderSchemas

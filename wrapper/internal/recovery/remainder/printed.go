@@ -83,7 +83,8 @@ func (i Item) match(n rules.Change, exists bool) (Fate, error) {
 		return Replan, nil
 	case n.Action == rules.Replace && (i.Status == Remade || i.Action == rules.Replace):
 		return Apply, nil
-	// The printed create of an object that was falsely gone approves its update.
+	// With dead credentials a provider may call an object gone, so that the plan printed
+	// its create. That approves its update.
 	case inPlace && (makes || i.Action == rules.Update):
 		return Replan, nil
 	case !makes && i.Action != rules.Update && !exists:
