@@ -17,7 +17,7 @@ const (
 
 const ballastConfig = `
 resource "terraform_data" "n%d" {
-  input = tomap({ for i in range(%d) : format("setting_%%03d", i) => %q })
+  input = tomap({ for i in range(%d) : format("setting_%%03d", i) => local.setting })
 }
 `
 
@@ -44,16 +44,20 @@ const ballastResource = `%s
 // writeBallast writes a local state of about that size, and a configuration
 // that plans no change to it. Terraform would take far longer to create the
 // resources, because it writes the whole state after each.
-func writeBallast(p *harness.Project, size int) {
+func writeBallast(p *harness.Project, size int) { writeBallastOf(p, size, ballastSetting) }
+
+// writeBallastOf gives every setting this value, so a longer one means fewer resources.
+func writeBallastOf(p *harness.Project, size int, setting string) {
 	settings := make([]string, ballastSettings)
 	for i := range settings {
-		settings[i] = fmt.Sprintf(`                "setting_%03d": %q`, i, ballastSetting)
+		settings[i] = fmt.Sprintf(`                "setting_%03d": %q`, i, setting)
 	}
 	value := `{"type": ["map", "string"], "value": {` + "\n" + strings.Join(settings, ",\n") + "}}"
 
 	var config strings.Builder
+	fmt.Fprintf(&config, "locals { setting = %q }\n", setting)
 	fill(p.Path("terraform.tfstate"), size, stateHead, func(i int) string {
-		fmt.Fprintf(&config, ballastConfig, i, ballastSettings, ballastSetting)
+		fmt.Fprintf(&config, ballastConfig, i, ballastSettings)
 		return fmt.Sprintf(ballastResource, ","[:min(i, 1)], i, value)
 	}, stateTail)
 	p.Write("ballast.tf", config.String())

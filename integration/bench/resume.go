@@ -30,18 +30,21 @@ resource "kubernetes_config_map" "app" {
 }
 `
 
-func resume()      { resumeOn(14e6, 3) }
-func resumeLarge() { resumeOn(140e6, 1) }
+func resume() { resumeOn(14e6, ballastSetting, 3) }
+
+// resumeLarge has as many resources, each ten times the size. Terraform's own
+// time grows faster than their number, which would hide tfmend's.
+func resumeLarge() { resumeOn(140e6, strings.Repeat(ballastSetting, 22), 1) }
 
 // resumeOn applies one saved plan twice in each round: unbroken by plain
 // Terraform, and by tfmend with an expiry.
-func resumeOn(size, rounds int) {
+func resumeOn(size int, setting string, rounds int) {
 	terraform := harness.Path(bench, stack.Terraform)
 	p := newProject()
 	k := p.Cluster()
 	p.Connect(k, stack.Kubernetes)
 	p.Write("main.tf", resumedConfig)
-	writeBallast(p, size)
+	writeBallastOf(p, size, setting)
 	runToEnd(p.Command(terraform, "apply", "-auto-approve"), "2 added, 0 changed, 0 destroyed")
 	before, megabytes := p.Read("terraform.tfstate"), stateMegabytes(p)
 	undo := func() {
