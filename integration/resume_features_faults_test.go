@@ -37,7 +37,7 @@ func TestDestroyResumesFromEveryCut(t *testing.T) {
 	for _, program := range everyProgram {
 		for name, at := range map[string]cut{
 			"before": justBefore(http.MethodDelete, "configmaps/gate"),
-			"after":  justAfter(http.MethodDelete, "configmaps/gate"),
+			"after":  justAfter(http.MethodDelete, "configmaps/late"),
 		} {
 			json := name == "after"
 			cases[fmt.Sprint(program.Name(), "-saved-", name)] = gateCut{variant{program, json}, true, at}

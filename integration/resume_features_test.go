@@ -127,10 +127,9 @@ resource "kubernetes_config_map" "late" {
     namespace = local.namespace
   }
   data = {
-    value   = data.kubernetes_config_map.gate.data.value
-    tag     = data.local_file.tag.content
-    stamp   = "${terraform_data.stamp.id} ${terraform_data.stamp.output}"
-    planned = plantimestamp()
+    value = data.kubernetes_config_map.gate.data.value
+    tag   = data.local_file.tag.content
+    stamp = "${terraform_data.stamp.id} ${terraform_data.stamp.output}"
   }
   lifecycle {
     precondition {
@@ -138,6 +137,11 @@ resource "kubernetes_config_map" "late" {
       error_message = "The gate is not ready."
     }
   }
+}
+
+resource "terraform_data" "planned_late" {
+  input      = "${plantimestamp()} ${var.value}"
+  depends_on = [kubernetes_config_map.late]
 }
 
 resource "terraform_data" "follower" {
@@ -261,7 +265,7 @@ func (c gateCut) setUp(t *testing.T) harness.Trial {
 		return p.applying(c.at, "-auto-approve", toNew)
 	}
 	p.Write("time.tf", `output "one_plan_time" {
-  value = kubernetes_config_map.late.data.planned == nonsensitive(sensitive(terraform_data.planned.output.time))
+  value = terraform_data.planned_late.output == "${nonsensitive(sensitive(terraform_data.planned.output.time))} new"
 }`)
 	p.savePlan(toNew)
 	// The world moves on: a source changes, and a waiting object gets a new resource version.
@@ -271,11 +275,25 @@ func (c gateCut) setUp(t *testing.T) harness.Trial {
 	return p.applying(c.at, "saved")
 }
 
+// bookkeeping names the records of Terraform's own in which a resumed apply may differ.
+func (c gateCut) bookkeeping() []string {
+	// If the update of the imported object had landed, it keeps the records of its import.
+	except := []string{"imported.private"}
+	if !c.saved {
+		except = append(except, "imported.dependencies")
+	}
+	// This version leaves out the indirect dependencies that run through a no-op.
+	if c.terraform == stack.OldestTerraform {
+		except = append(except, ".dependencies")
+	}
+	return except
+}
+
 func (c gateCut) test(t *testing.T) {
 	if c.variant == usual && c.saved {
 		c.setUp(t).Stuck().WantOutput("Unauthorized")
 	}
-	run := harness.Oracle(func() harness.Trial { return c.setUp(t) })
+	run := harness.Oracle(func() harness.Trial { return c.setUp(t) }, c.bookkeeping()...)
 	k := playOf(t, run).k
 	run.WantApplies(2).WantMessage("approved changes are done").WantHidden(run.Trial.Getenv("TF_VAR_token"), k.Token())
 	wantEqual(t, "the deployed tag", k.Get("configmaps", "late").Data["tag"], "v1")
