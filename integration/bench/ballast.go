@@ -43,11 +43,9 @@ const ballastResource = `%s
 
 // writeBallast writes a local state of about that size, and a configuration
 // that plans no change to it. Terraform would take far longer to create the
-// resources, because it writes the whole state after each.
-func writeBallast(p *harness.Project, size int) { writeBallastOf(p, size, ballastSetting) }
-
-// writeBallastOf gives every setting this value, so a longer one means fewer resources.
-func writeBallastOf(p *harness.Project, size int, setting string) {
+// resources, because it writes the whole state after each. Every setting has
+// the given value, so a longer one means fewer resources.
+func writeBallast(p *harness.Project, size int, setting string) {
 	settings := make([]string, ballastSettings)
 	for i := range settings {
 		settings[i] = fmt.Sprintf(`                "setting_%03d": %q`, i, setting)

@@ -44,7 +44,7 @@ func resumeOn(size int, setting string, rounds int) {
 	k := p.Cluster()
 	p.Connect(k, stack.Kubernetes)
 	p.Write("main.tf", resumedConfig)
-	writeBallastOf(p, size, setting)
+	writeBallast(p, size, setting)
 	runToEnd(p.Command(terraform, "apply", "-auto-approve"), "2 added, 0 changed, 0 destroyed")
 	before, megabytes := p.Read("terraform.tfstate"), stateMegabytes(p)
 	undo := func() {
