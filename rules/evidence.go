@@ -27,7 +27,7 @@ func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 		reread := e.StateRead && v.Address == "" && strings.Contains(strings.ToLower(m.text), "error loading state")
 		proven := e.Renewable && (e.Earlier || lost || reread || worked[signsInTo(m.kind)])
 		switch {
-		case lost && proven && s.On(CredentialSuspected) && m.suspected():
+		case lost && proven && v.Rule != CredentialExpiry && s.On(CredentialSuspected) && m.suspected():
 			v.Rule = CredentialSuspected
 		case v.Asks(Proof) && proven:
 			v.Retry = true

@@ -106,7 +106,7 @@ func (s Set) verdictOn(m message) Verdict {
 		if s.On(c.Name) && c.Match.MatchString(m.text) {
 			return Verdict{
 				Rule: c.Name, Address: m.address, Retry: true,
-				Advice: "a rule in .tfmend.hcl allows one retry of this error",
+				Advice: "a rule in .tfmend.hcl allows a retry of this error",
 			}
 		}
 	}
