@@ -111,7 +111,8 @@ func stuckProject(t *testing.T, remote bool, padding int) (s scenario, stuck har
 	s = newScenario(t)
 	s.Connect(s.Cluster(), stack.Kubernetes)
 	s.Write("padding.txt", strings.Repeat("x", padding))
-	s.Write("main.tf", harness.StuckPod+`
+	// On a busy machine, one second may pass before the pod is even sent.
+	s.Write("main.tf", strings.Replace(harness.StuckPod, `"1s"`, `"10s"`, 1)+`
 variable "rounds" { default = 0 }
 resource "terraform_data" "counter" { count = var.rounds }
 resource "terraform_data" "padding" { triggers_replace = sensitive(file("padding.txt")) }
@@ -139,6 +140,9 @@ func killDuringRepair(t *testing.T, remote bool, padding int) func() killRound {
 	s, stuck := stuckProject(t, remote, padding)
 	old := canonicalState(t, stuck)
 	mended := nullPodIdentity.ReplaceAllString(old, "")
+	if mended == old {
+		t.Fatal("the set-up left no null identity")
+	}
 	// The target keeps the plan short, and the repair comes before it all the same.
 	plan := []string{"plan", "-target=terraform_data.counter"}
 	return func() killRound {
