@@ -54,3 +54,16 @@ func TestDestroyResumesFromEveryCut(t *testing.T) {
 		}).WantApplies(2)
 	})
 }
+
+func TestTargetedApplyResumesWithinItsTargets(t *testing.T) {
+	inParallel(t, bothApprovals, func(t *testing.T, approve approval) {
+		run := harness.Oracle(func() harness.Trial {
+			p := deployedA(t, configMap("untargeted", "var.value", "")+`
+output "a" { value = kubernetes_config_map.a.data.value }
+output "untargeted" { value = kubernetes_config_map.untargeted.data.value }
+output "value" { value = var.value }`)
+			return p.applying(beforeUpdatingA, approve(p.scenario, toNew, "-target=kubernetes_config_map.a")...)
+		})
+		wantLanded(t, run, "PATCH configmaps/a")
+	})
+}

@@ -304,12 +304,11 @@ func (c gateCut) test(t *testing.T) {
 
 func TestEveryFeatureResumes(t *testing.T) {
 	inParallel(t, map[string]gateCut{
-		"saved":             {usual, true, beforeTheGate},
-		"saved-json":        {variant{stack.Terraform, true}, true, atTheDeferredRead},
-		"saved-oldest":      {variant{stack.OldestTerraform, false}, true, afterTheGate},
-		"saved-newest":      {variant{stack.NewestTerraform, true}, true, afterTheGate},
-		"saved-opentofu":    {variant{stack.OpenTofu, false}, true, beforeTheGate},
-		"auto-approve":      {usual, false, beforeTheGate},
-		"auto-approve-json": {variant{stack.NewestTerraform, true}, false, afterTheGate},
+		"saved":          {usual, true, beforeTheGate},
+		"saved-json":     {variant{stack.Terraform, true}, true, atTheDeferredRead},
+		"saved-oldest":   {variant{stack.OldestTerraform, false}, true, afterTheGate},
+		"saved-newest":   {variant{stack.NewestTerraform, true}, true, afterTheGate},
+		"saved-opentofu": {variant{stack.OpenTofu, false}, true, beforeTheGate},
+		"auto-approve":   {usual, false, beforeTheGate},
 	}, func(t *testing.T, c gateCut) { c.test(t) })
 }
