@@ -5,6 +5,7 @@ package integration
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -126,7 +127,10 @@ func TestHealthyRunsPullRemoteStateOnceAtMost(t *testing.T) {
 	p.Write("main.tf", countedStep("step", "timestamp()"))
 	p.Init()
 	wantEqual(t, "calls of apply", p.Tfmend("apply", "-auto-approve").WantCode(0).Calls, harness.Calls{{"state", "pull"}, {"apply", "-auto-approve"}})
-	wantEqual(t, "calls of plan", p.Tfmend("plan", "-out=saved").WantCode(0).Calls, harness.Calls{{"state", "pull"}, {"plan", "-out=saved"}})
+	// The plan and its pull start together, so either may be first.
+	calls := p.Tfmend("plan", "-out=saved").WantCode(0).Calls
+	slices.SortFunc(calls, slices.Compare)
+	wantEqual(t, "calls of plan", calls, harness.Calls{{"plan", "-out=saved"}, {"state", "pull"}})
 	wantEqual(t, "calls of a saved plan", p.Tfmend("apply", "saved").WantCode(0).Calls, harness.Calls{{"apply", "saved"}})
 }
 
