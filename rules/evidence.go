@@ -21,13 +21,17 @@ type Evidence struct {
 // retry if the credentials can be renewed and have worked. Otherwise its error is unknown.
 func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 	worked := e.Progress.answeredBy(ds)
+	named := slices.ContainsFunc(ds, func(d Diagnostic) bool { return s.Judge(d).Rule == CredentialExpiry })
 	return s.judgeEach(ds, func(m message, v Verdict) Verdict {
 		// If a run loses its backend at the end, the backend's credentials worked when it began.
 		lost := m.stateNotSaved() || m.lockNotReleased()
 		reread := e.StateRead && v.Address == "" && strings.Contains(strings.ToLower(m.text), "error loading state")
 		proven := e.Renewable && (e.Earlier || lost || reread || worked[signsInTo(m.kind)])
 		switch {
-		case lost && proven && v.Rule != CredentialExpiry && s.On(CredentialSuspected) && m.suspected():
+		// Beside an error that names the expiry, a refusal by the backend is more than a suspicion.
+		case lost && proven && named && (v.Rule == CredentialExpiry || m.suspected()):
+			v.Rule = CredentialExpiry
+		case lost && proven && s.On(CredentialSuspected) && m.suspected():
 			v.Rule = CredentialSuspected
 		case v.Asks(Proof) && proven:
 			v.Retry = true

@@ -30,8 +30,10 @@ func TestUnsavedStateAfterExpiry(t *testing.T) {
 func TestALostBackendThatNamesAnExpiryIsNotMerelySuspected(t *testing.T) {
 	lost := Diagnostic{Summary: "Failed to save state", Detail: "Error saving state: StatusCode: 401, " +
 		"api error ExpiredToken: The security token included in the request is expired"}
-	got := Set{}.JudgeRun([]Diagnostic{lost}, Evidence{Renewable: true, Progress: &Progress{}})
-	if got[0].Rule != CredentialExpiry {
-		t.Errorf("got %v", got)
+	locked := Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: StatusCode: 401"}
+	for _, v := range (Set{}).JudgeRun([]Diagnostic{lost, locked}, Evidence{Renewable: true, Progress: &Progress{}}) {
+		if v.Rule != CredentialExpiry {
+			t.Errorf("got %v", v)
+		}
 	}
 }

@@ -68,7 +68,8 @@ func TestGuardTakesOverFromAKilledWrapper(t *testing.T) {
 			}
 			rest, err := io.ReadAll(stdout)
 			_ = wrapper.Wait() // it was killed
-			if err != nil || len(rest) != farewell || stderr.String() != "extra signals: 0" {
+			// Under -cover, Go's runtime adds a warning of its own.
+			if err != nil || len(rest) != farewell || !strings.HasPrefix(stderr.String(), "extra signals: 0") {
 				t.Errorf("got %d bytes, want %d; stderr %q; %v", len(rest), farewell, stderr.String(), err)
 			}
 		})
