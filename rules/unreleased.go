@@ -16,8 +16,13 @@ func LockNotReleased(d Diagnostic) bool {
 func LockInDoubt(d Diagnostic) bool {
 	m := normalise(d)
 	_, expired := m.expiredAt()
-	return m.lockNotReleased() && !expired && !unlockRefused().MatchString(m.text)
+	// A backend's address or a lock's owner may hold a word such as "auth" by chance.
+	cause, _, _ := strings.Cut(m.text, "Lock Info:")
+	return m.lockNotReleased() && !expired && !unlockRefused().MatchString(placeName().ReplaceAllString(cause, ""))
 }
+
+// placeName matches a URL, a path or a host's name.
+var placeName = lazy.Regexp(`\S*(/|[\w-]\.[\w-]+\.)\S*`)
 
 var unlockRefused = lazy.Regexp(
 	`(?i)(code|status|error|response)\W{0,3}40[013]\b|unauthori[sz]ed|forbidden|access ?denied|authenticat|\bauth\b`,

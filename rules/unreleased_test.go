@@ -26,6 +26,11 @@ func TestOnlyARefusedUnlockSurelyDidNotLand(t *testing.T) {
 		"Unexpected HTTP response code 423":              true,
 		"giving up after 3 attempt(s)":                   true,
 		"read tcp 127.0.0.1:401: i/o timeout":            true,
+
+		`Delete "https://example.com/auth/lock": i/o timeout`:            true,
+		"read tcp auth.example.com:443: connection reset by peer":        true,
+		"i/o timeout\nLock Info:\n  ID: 1\n  Who: credential-rotator@ci": true,
+		`Delete "https://example.com/auth/lock": connection refused`:     false,
 	} {
 		if got := LockInDoubt(Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: " + cause}); got != want {
 			t.Errorf("%s: got %t", cause, got)
