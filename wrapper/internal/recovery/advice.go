@@ -128,7 +128,8 @@ func (d adviser) onHeldLock(errs []rules.Diagnostic) {
 	for _, e := range errs {
 		if lock, found := state.ParseLock(e.Detail); found && lock.Who == state.Me() {
 			d.report.Fail("the lock %s was taken by this user on this machine, at %s; "+
-				"tfmend cannot tell whether that run has ended, and leaves the lock alone",
+				"tfmend cannot tell whether that run has ended, and leaves the lock alone. "+
+				"Once you know that it has, release the lock by hand and run the command again",
 				lock.ID, lock.Created.Format(time.RFC3339))
 		}
 	}
