@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -41,6 +42,36 @@ func TestAWSUpdateThatLandedIsNotSentAgain(t *testing.T) {
 		return o.savedTrial(o.after("CreateLaunchTemplateVersion"), "-var=size=t3.large")
 	})
 	wantEqual(t, "versions added", o.aws.Landed()["ec2 CreateLaunchTemplateVersion"], 1)
+}
+
+const versionedObject = `
+resource "aws_s3_bucket" "a" { bucket = "a-${local.account}" }
+
+resource "aws_s3_bucket_versioning" "a" {
+  bucket = aws_s3_bucket.a.id
+  versioning_configuration { status = "Enabled" }
+}
+
+resource "aws_s3_object" "it" {
+  bucket  = aws_s3_bucket_versioning.a.bucket
+  key     = "it"
+  content = "v${var.n}"
+}
+`
+
+// A refresh does not read an object's content, so the look alone cannot tell whether it was sent.
+func TestUploadIsSentOnceWhetherOrNotItLanded(t *testing.T) {
+	t.Parallel()
+	upload := func(r stack.AWSRequest) bool { return r.Write }
+	setUp := func(expire func(*stack.AWSGateway, stack.AWSMatch) func()) harness.Trial {
+		o := newOnAWS(t, `variable "n" { default = 1 }`+versionedObject)
+		o.Terraform("apply", "-auto-approve").WantCode(0)
+		return o.savedTrial(func() { expire(o.aws.AWSGateway, upload) }, "-var=n=2")
+	}
+	want := setUp(nil).Unbroken()
+	setUp((*stack.AWSGateway).ExpireAfter).Stuck()
+	setUp((*stack.AWSGateway).ExpireAfter).Mended().WantSame(want).WantApplies(2)
+	setUp((*stack.AWSGateway).ExpireAt).Mended().WantSame(want).WantApplies(2)
 }
 
 func TestAWSTableKeepsWhatWasWrittenMeanwhile(t *testing.T) {
@@ -190,17 +221,43 @@ func TestHalfReadVPCIsReadAgain(t *testing.T) {
 	}
 }
 
-// The provider stores a launch template only once it has read it back.
+// The provider stores these only once it has read them back. The table of types lists the first, and not the second.
 func TestUnrecordedAWSCreateIsNotSentAgain(t *testing.T) {
-	t.Parallel()
-	const config = `resource "aws_launch_template" "app" { name_prefix = "app" }`
-	plain := newOnAWS(t, config)
-	plain.trial(plain.after("CreateLaunchTemplate"), "-auto-approve").Stuck()
-	plain.Terraform("apply", "-auto-approve").WantCode(0)
-	wantEqual(t, "templates made by plain Terraform", plain.aws.Landed()["ec2 CreateLaunchTemplate"], 2)
+	type create struct{ resource, body, request string }
+	inParallel(t, map[string]create{
+		"listed":   {"aws_launch_template", `name_prefix = "app"`, "ec2 CreateLaunchTemplate"},
+		"unlisted": {"aws_resiliencehub_resiliency_policy", resiliencyPolicy, "resiliencehub POST /create-resiliency-policy"},
+	}, func(t *testing.T, c create) {
+		setUp := func() (onAWS, harness.Trial) {
+			o := newOnAWS(t, fmt.Sprintf("resource %q \"app\" {\n%s\n}", c.resource, c.body))
+			made := func(r stack.AWSRequest) bool { return o.aws.Describe(r) == c.request }
+			return o, o.trial(func() { o.aws.ExpireAfter(made) }, "-auto-approve")
+		}
+		plain, trial := setUp()
+		trial.Stuck()
+		plain.Terraform("apply", "-auto-approve").WantCode(0)
+		wantEqual(t, "made by plain Terraform", plain.aws.Landed()[c.request], 2)
 
-	o := newOnAWS(t, config)
-	o.trial(o.after("CreateLaunchTemplate"), "-auto-approve").Mended().
-		WantCode(1).WantMessage("aws_launch_template.app", "did not record it")
-	wantEqual(t, "templates made", o.aws.Landed()["ec2 CreateLaunchTemplate"], 1)
+		o, trial := setUp()
+		trial.Mended().WantCode(1).WantMessage(c.resource+".app", "did not record it")
+		wantEqual(t, "made", o.aws.Landed()[c.request], 1)
+	})
 }
+
+const resiliencyPolicy = `
+name = "app"
+tier = "NonCritical"
+policy {
+  az {
+    rpo = "24h"
+    rto = "24h"
+  }
+  hardware {
+    rpo = "24h"
+    rto = "24h"
+  }
+  software {
+    rpo = "24h"
+    rto = "24h"
+  }
+}`

@@ -34,7 +34,7 @@ var (
 // provider_meta puts its name in the User-Agent of its requests.
 func awsLaboratory(t *testing.T, experiments []*experiment) laboratory {
 	o := newOnAWS(t, "")
-	o.Write("function.zip", emptyFunction(t))
+	o.Write("function.zip", function(t, "0"))
 	byID, accounts := map[string]*experiment{}, map[string]string{}
 	for _, e := range experiments {
 		byID[e.id], accounts[e.id] = e, o.aws.Moto.NewAccount()
@@ -75,10 +75,14 @@ func awsLaboratory(t *testing.T, experiments []*experiment) laboratory {
 	}
 }
 
-func emptyFunction(t *testing.T) string {
+// function returns the archive of a Lambda function whose code is this text.
+func function(t *testing.T, code string) string {
 	var archive strings.Builder
 	w := zip.NewWriter(&archive)
-	_, err := w.Create("main.py")
+	file, err := w.Create("main.py")
+	if err == nil {
+		_, err = file.Write([]byte(code))
+	}
 	wantEqual(t, "adding to the archive", err, nil)
 	wantEqual(t, "closing the archive", w.Close(), nil)
 	return archive.String()

@@ -28,6 +28,8 @@ type Type struct {
 	// MadeBy is set if the provider stores nothing of a create that fails after its
 	// first request, though that has made the object. It is that request's name.
 	MadeBy string
+	// Update is what a refresh alone does not show of an update that was cut off.
+	Update UpdateTraits
 	// HoldsNoData is set if the object holds no data and does nothing by being
 	// made, so that a half-made one may be replaced without approval.
 	HoldsNoData bool
@@ -48,13 +50,6 @@ func (t Type) Keeps(attributes string) bool {
 // HalfRead reports whether an object with these attributes lacks one that its create should have read.
 func (t Type) HalfRead(attributes string) bool {
 	return slices.ContainsFunc(t.Lacks, func(name string) bool { return gjson.Get(attributes, name).String() == "" })
-}
-
-// Unrecorded reports whether the error of a create that stored nothing shows that the object was made.
-// AWS's SDK names the request that failed, as in "operation error EC2: CreateLaunchTemplate, ".
-func (t Type) Unrecorded(d Diagnostic) bool {
-	text := strings.Join(strings.Fields(d.Summary+" "+d.Detail), " ")
-	return t.MadeBy != "" && strings.Contains(text, "operation error ") && !strings.Contains(text, ": "+t.MadeBy+",")
 }
 
 const helmRelease = "helm_release"

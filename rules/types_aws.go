@@ -3,7 +3,8 @@ package rules
 import "github.com/tidwall/gjson"
 
 // awsTypes is the AWS part of the table of resource types. TestTypesOfAWS in
-// integration/ measures which are safe to keep.
+// integration/ measures which are safe to keep, and TestAWSUpdatesLandOnce
+// checks the traits of their updates.
 //
 // A wait of a few seconds, as for a new table or volume, is not checked: the
 // attributes do not show its end, and a resume takes about as long to begin.
@@ -27,7 +28,6 @@ func awsTypes() map[string]Type {
 		"aws_route53_record":          keep,
 		"aws_route53_zone":            keep,
 		"aws_s3_bucket":               keep,
-		"aws_s3_object":               keep,
 		"aws_secretsmanager_secret":   keep,
 		"aws_sqs_queue":               keep,
 
@@ -39,7 +39,13 @@ func awsTypes() map[string]Type {
 
 		// A create that is cut off does not record that the value is write-only,
 		// so the next refresh would copy the secret into the state.
-		"aws_ssm_parameter": {Keep: true, Unless: hasWriteOnlyValue},
+		"aws_ssm_parameter": {Keep: true, Unless: hasWriteOnlyValue, Update: UpdateTraits{
+			Stamps: []string{"version"}, Unread: []string{"value_wo_version"},
+		}},
+		"aws_s3_object": {Keep: true, Update: UpdateTraits{
+			Stamps: []string{"etag", "version_id"},
+			Unread: []string{"content", "content_base64", "source", "source_hash"},
+		}},
 
 		"aws_db_parameter_group":         either,
 		"aws_db_subnet_group":            either,
@@ -56,9 +62,11 @@ func awsTypes() map[string]Type {
 		"aws_route_table_association":    either,
 		"aws_subnet":                     either,
 
-		"aws_iam_role":        {Keep: true, HoldsNoData: true, MadeBy: "CreateRole"},
-		"aws_kinesis_stream":  {Keep: true, MadeBy: "CreateStream"},
-		"aws_launch_template": {Keep: true, HoldsNoData: true, MadeBy: "CreateLaunchTemplate"},
+		"aws_iam_role":       {Keep: true, HoldsNoData: true, MadeBy: "CreateRole"},
+		"aws_kinesis_stream": {Keep: true, MadeBy: "CreateStream"},
+		"aws_launch_template": {Keep: true, HoldsNoData: true, MadeBy: "CreateLaunchTemplate", Update: UpdateTraits{
+			LastAskedBy: "update_default_version", LastStamp: "default_version",
+		}},
 
 		"aws_vpc": {Keep: true, HoldsNoData: true, Lacks: []string{
 			"default_network_acl_id", "default_route_table_id", "default_security_group_id", "main_route_table_id",
@@ -72,8 +80,11 @@ func awsTypes() map[string]Type {
 		"aws_security_group":      replace,
 		"aws_sns_topic":           replace,
 		// These creates can wait for minutes, and the attributes do not show when the wait is over.
-		"aws_lambda_function": replace,
-		"aws_nat_gateway":     replace,
+		"aws_nat_gateway": replace,
+		"aws_lambda_function": {HoldsNoData: true, Update: UpdateTraits{
+			Stamps: []string{"code_sha256"}, LastAskedBy: "publish", LastStamp: "version",
+			Unread: []string{"filename", "s3_bucket", "s3_key", "s3_object_version", "source_code_hash"},
+		}},
 	}
 }
 

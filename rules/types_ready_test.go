@@ -45,16 +45,3 @@ func TestParameterWithAWriteOnlyValueIsNotKept(t *testing.T) {
 		}
 	}
 }
-
-func TestUnrecordedGoesByTheRequestThatFailed(t *testing.T) {
-	for summary, want := range map[string]bool{
-		"creating IAM Role (a): operation error IAM: PutRolePolicy, api error ExpiredToken":          true,
-		"creating IAM Role (a): operation error IAM: CreateRole, api error ExpiredToken":             false,
-		"operation error IAM:\nCreateRole, get identity: operation error SSO: GetRoleCredentials, x": false,
-		"creating IAM Role (a): ExpiredToken":                                                        false,
-	} {
-		if got := TypeOf("aws_iam_role").Unrecorded(Diagnostic{Summary: summary}); got != want {
-			t.Errorf("%q: unrecorded is %t, want %t", summary, got, want)
-		}
-	}
-}

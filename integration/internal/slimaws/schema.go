@@ -19,6 +19,7 @@ var used = regexp.MustCompile(`^aws_(` + strings.Join(strings.Fields(`
 	eks_cluster(_auth)? iam_(group|instance_profile|policy|policy_document|role|role_policy|role_policy_attachment|user)
 	instance internet_gateway key_pair kinesis_stream kms_(alias|key) lambda_(function|permission) launch_template
 	lb(_listener|_target_group)? nat_gateway network_(acl|interface) partition region
+	resiliencehub_resiliency_policy
 	route route53_(record|zone) route_table(_association)?
 	s3_bucket(_policy|_public_access_block|_server_side_encryption_configuration|_versioning)? s3_object
 	secretsmanager_secret(_version)? security_group(_rule)? sns_topic(_subscription)? sqs_queue ssm_parameter subnet

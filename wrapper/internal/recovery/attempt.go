@@ -34,6 +34,8 @@ type launch struct {
 	Plan *planfile.File
 	// Kept are the tainted objects that the remainder takes as whole.
 	Kept []string
+	// Owed are the writes that earlier attempts' updates were refused, and that none has made since.
+	Owed []refusedWrite
 }
 
 // Attempt is one finished run of the user's command, or of the apply that resumes

@@ -5,6 +5,7 @@ package recovery
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"tfmend/rules"
@@ -120,7 +121,7 @@ func (f flow) watch() (Result, error) {
 	case last.Failed():
 		return Result{last.Exit, Failed}, nil
 	}
-	if err := f.check.afterSuccess(); err != nil {
+	if err := errors.Join(f.check.afterSuccess(), last.checkNothingOwed()); err != nil {
 		return Result{}, err
 	}
 	switch {

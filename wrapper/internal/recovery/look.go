@@ -195,5 +195,8 @@ func (s standing) takeLook(base *rules.State, seen sighting) error {
 	if err := s.ledger.TakeLook(base, s.stored.State, seen.state); err != nil {
 		return err
 	}
+	for _, update := range s.stored.Cut {
+		update.Complete(base, s.stored.State)
+	}
 	return s.checkOneValue(s.renewData(base, seen.state), nil)
 }

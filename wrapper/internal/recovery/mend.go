@@ -109,6 +109,7 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (rema
 		return remainder.Stored{}, nil, errors.Join(err, m.settle(a, snap, damage.MendAfterOthers(snap.State, m.rules)))
 	}
 	written := snap.State != nil && (a.Plan == nil || snap.Serial != a.Before.Serial)
+	cut := snap.CutUpdates(a.Progress, a.Errors)
 	var edits []rules.Edit
 	if written {
 		edits = damage.Mend(snap.State, m.rules, true)
@@ -126,7 +127,7 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (rema
 	if err != nil {
 		return remainder.Stored{}, nil, err
 	}
-	return remainder.Stored{State: snap.State, Written: written}, edits, nil
+	return remainder.Stored{State: snap.State, Written: written, Cut: cut}, edits, nil
 }
 
 // checkOwn fails unless now is the state as the attempt left it. For a saved plan

@@ -245,7 +245,8 @@ func (r resumer) approve(s standing, path string, changes []rules.Change, base *
 	r.report.Console.Carry(added+len(kept), changed, destroyed)
 	return launch{
 		Call:  r.call(s, r.tf.Compose("apply", slices.Concat(applyFlags(r.command.Flags), variables), path)),
-		Retry: a.Retry + 1, MayRecover: a.Retry+1 < r.retries, Before: base, Stored: s.stored.State, Kept: kept,
+		Retry: a.Retry + 1, MayRecover: a.Retry+1 < r.retries, Before: base, Stored: s.stored.State,
+		Kept: kept, Owed: a.owed(),
 	}, nil
 }
 

@@ -64,14 +64,14 @@ func checkRecorded(a Attempt, l remainder.Ledger) error {
 	lost := l.Where(func(i remainder.Item) bool {
 		return i.Status == remainder.InFlight && a.Progress.Steps(i.Address).Creating &&
 			slices.ContainsFunc(a.Errors, func(d rules.Diagnostic) bool {
-				return d.Address == i.Address && rules.TypeOf(addr.Type(i.Address)).Unrecorded(d)
+				return d.Address == i.Address && rules.Unrecorded(d)
 			})
 	})
 	if len(lost) == 0 {
 		return nil
 	}
-	return errors.New(words.About(lost, "it was made, but its provider did not record it, so another apply would "+
-		"make it again; import or delete the object that its error names, and then plan again"))
+	return errors.New(words.About(lost, "its error shows that it was made, but its provider did not record it, "+
+		"so another apply would make it again; import or delete that object, and then plan again"))
 }
 
 // encoder packs an object as a plan stores it. That takes its provider's schema,

@@ -13,6 +13,8 @@ type Stored struct {
 	*rules.State
 	// Written is set if an attempt has written it since the plan was made.
 	Written bool
+	// Cut are the attempt's failed updates, as they were before the mending.
+	Cut []rules.CutUpdate
 }
 
 // SavedBase returns the state from which the rest of a saved plan starts. That

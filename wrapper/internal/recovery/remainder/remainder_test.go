@@ -155,7 +155,7 @@ func TestStartingState(t *testing.T) {
 	if base := SavedBase(planned, Stored{State: stored}); base.Find("t.imported") == nil || base.Serial != 2 {
 		t.Errorf("before any write it is %s", base.Bytes())
 	}
-	if base := SavedBase(planned, Stored{stored, true}); base.Find("t.imported") != nil || base.Find("t.made") == nil || base.Find("data.t.a") == nil {
+	if base := SavedBase(planned, Stored{State: stored, Written: true}); base.Find("t.imported") != nil || base.Find("t.made") == nil || base.Find("data.t.a") == nil {
 		t.Errorf("after a write it is %s", base.Bytes())
 	}
 	if base := PrintedBase(plantest.State(1, "data.t.a v=2"), planned); base.Find("data.t.a").Attribute("v").Str != "1" {

@@ -1,0 +1,135 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// awsUpdates are resources that are updated in place when var.n goes from 1 to 2.
+// In most of them, an update that is sent twice leaves a version too many.
+var awsUpdates = map[string]string{
+	"aws_s3_object": versionedObject,
+	"aws_ssm_parameter": `
+resource "aws_ssm_parameter" "it" {
+  name  = "it"
+  type  = "SecureString"
+  value = "v${var.n}"
+}`,
+	"aws_ssm_parameter with value_wo": `
+resource "aws_ssm_parameter" "it" {
+  name             = "it"
+  type             = "SecureString"
+  value_wo         = "v${var.n}"
+  value_wo_version = var.n
+}`,
+	"aws_iam_policy": `
+resource "aws_iam_policy" "it" {
+  name   = "it"
+  policy = jsonencode({ Version = "2012-10-17", Statement = [{
+    Effect = "Allow", Action = "s3:GetObject", Resource = "arn:aws:s3:::v${var.n}"
+  }] })
+}`,
+	"aws_launch_template": `
+resource "aws_launch_template" "it" {
+  name                   = "app"
+  description            = "v${var.n}"
+  update_default_version = true
+}`,
+	"aws_lambda_function": needRole + `
+resource "aws_lambda_function" "it" {
+  function_name = "it"
+  role          = aws_iam_role.a.arn
+  runtime       = "python3.12"
+  handler       = "main.run"
+  filename      = "v${var.n}.zip"
+  publish       = true
+}`,
+	"aws_lambda_function's settings": needRole + `
+resource "aws_lambda_function" "it" {
+  function_name = "it"
+  role          = aws_iam_role.a.arn
+  runtime       = "python3.12"
+  handler       = "main.run"
+  filename      = "v1.zip"
+  timeout       = var.n
+  publish       = true
+}`,
+	"aws_security_group": `
+resource "aws_security_group" "it" {
+  name = "it"
+  ingress {
+    protocol    = "tcp"
+    from_port   = var.n
+    to_port     = var.n
+    cidr_blocks = ["10.0.0.0/8"]
+  }
+}`,
+}
+
+// firstCut is the request of a Lambda function's update, counted from its first write, after which only
+// the read-back is left. Cut off earlier, that update is sent again whole, as docs/resuming.md says.
+var firstCut = map[string]int{"aws_lambda_function": 4}
+
+func TestAWSUpdatesLandOnce(t *testing.T) {
+	isWrite := func(r stack.AWSRequest) bool { return r.Write }
+	for name, config := range awsUpdates {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			healthy, trial := updateTrial(t, config, true)
+			earlier := len(healthy.aws.Requests(stack.AnyAWS))
+			want := trial.Unbroken()
+			requests := healthy.aws.Requests(stack.AnyAWS)[earlier:]
+			requests = requests[slices.IndexFunc(requests, isWrite):]
+			for n := max(firstCut[name], 1); n < len(requests); n++ {
+				for how, saved := range map[string]bool{"saved": true, "auto-approve": false} {
+					t.Run(fmt.Sprint("after request ", n, " ", how), func(t *testing.T) {
+						t.Parallel()
+						o, trial := updateTrial(t, config, saved)
+						wrote := false
+						fromFirstWrite := func(r stack.AWSRequest) bool {
+							wrote = wrote || r.Write
+							return wrote
+						}
+						trial.Expire = func() { o.aws.ExpireAfter(stack.NthAWS(n, fromFirstWrite)) }
+						trial.Mended().WantSame(want).WantApplies(2)
+					})
+				}
+			}
+		})
+	}
+}
+
+// updateTrial applies config, and is the apply that updates it. The caller sets its Expire.
+func updateTrial(t *testing.T, config string, saved bool) (onAWS, harness.Trial) {
+	o := newOnAWS(t, `locals { name = "it" }`+"\n"+`variable "n" { default = 1 }`+config)
+	o.Write("v1.zip", function(t, "1"))
+	o.Write("v2.zip", function(t, "2"))
+	o.Terraform("apply", "-auto-approve").WantCode(0)
+	if saved {
+		return o, o.savedTrial(nil, "-var=n=2")
+	}
+	return o, o.trial(nil, "-auto-approve", "-var=n=2")
+}
+
+const resizedInstance = `
+resource "aws_instance" "it" {
+  ami           = "ami-12c6146b"
+  instance_type = var.n == 1 ? "t3.micro" : "t3.large"
+}`
+
+// The provider stops an instance, changes its type and starts it again. No plan shows that it is still stopped.
+func TestWriteThatNoPlanShowsFailsTheRun(t *testing.T) {
+	inParallel(t, map[string]bool{"saved": true, "auto-approve": false}, func(t *testing.T, saved bool) {
+		o, trial := updateTrial(t, resizedInstance, saved)
+		trial.Expire = func() { o.aws.ExpireAt(stack.Action("StartInstances")) }
+		trial.Mended().WantCode(1).WantApplies(2).WantMessage("aws_instance.it", "StartInstances", "by hand")
+		wantEqual(t, "the instance", string(o.State().Instances["aws_instance.it"].Attributes["instance_state"]), `"stopped"`)
+		wantEqual(t, "plain Terraform's next plan", o.Pending("-var=n=2"), map[string]string{})
+	})
+}

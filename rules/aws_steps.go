@@ -1,0 +1,55 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/lazy"
+)
+
+// This file reads from an error of the AWS provider at which step a change was cut off.
+
+var (
+	// AWS's SDK names the request that failed, as in "operation error EC2: CreateLaunchTemplate, ".
+	awsRequest = lazy.Regexp(`operation error [^:,]+: (\w+),`)
+	awsRead    = lazy.Regexp(`^(Admin|Batch)?(Describe|Get|Head|List|Lookup|Query|Scan|Search)`)
+)
+
+// failedRequest returns the name of the request that failed, or "".
+func failedRequest(d Diagnostic) string {
+	if found := awsRequest().FindStringSubmatch(strings.Join(strings.Fields(d.Summary+" "+d.Detail), " ")); found != nil {
+		return found[1]
+	}
+	return ""
+}
+
+// RefusedWrite returns the name of the request that failed if it was for a change, and otherwise "".
+func RefusedWrite(d Diagnostic) string {
+	if request := failedRequest(d); !awsRead().MatchString(request) {
+		return request
+	}
+	return ""
+}
+
+// Unrecorded reports whether the error of a create that stored nothing shows that the object was made.
+// For a type that has not been measured, only a failure to read the new object shows that.
+func Unrecorded(d Diagnostic) bool {
+	request := failedRequest(d)
+	if t, listed := types()[addr.Type(d.Address)]; listed {
+		return request != "" && t.MadeBy != "" && request != t.MadeBy
+	}
+	return request != "" && failedWhile(d, "waiting for", "reading")
+}
+
+// failedWhile reports whether the provider was doing one of these to the resource's own object.
+// Its errors begin as in "reading S3 Object (name)", where "Object" is the last word of the
+// type. A create of aws_route that fails "reading Route Table (id)" was only preparing.
+func failedWhile(d Diagnostic, doing ...string) bool {
+	heading, _, _ := strings.Cut(strings.ToLower(d.Summary), ":")
+	name := addr.Type(d.Address)
+	noun := " " + name[strings.LastIndex(name, "_")+1:]
+	return slices.ContainsFunc(doing, func(verb string) bool { return strings.HasPrefix(heading, verb+" ") }) &&
+		(strings.HasSuffix(heading, noun) || strings.Contains(heading, noun+" (") ||
+			strings.Contains(heading, noun+" metadata ("))
+}
