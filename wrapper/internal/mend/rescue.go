@@ -1,6 +1,7 @@
 package mend
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -30,6 +31,19 @@ func runRescue(s Setup, args arguments) error {
 		return nil
 	}
 
+	// The lock is one run's and the file another's. The file is still compared, so that exit 0 never hides it.
+	if record.OnlyLocked() && s.Dir.ErroredState() != nil {
+		if err := s.rescue(tf.Supervisor.Context(), keeper, record, args); err != nil {
+			return err
+		}
+		record = nil
+	}
+	return s.rescue(tf.Supervisor.Context(), keeper, record, args)
+}
+
+// rescue deals with what one run left. record is nil if there is none of that run.
+func (s Setup) rescue(ctx context.Context, keeper *repair.Keeper, record *repair.Record, args arguments) error {
+	const file = workdir.ErroredFile
 	found, why := keeper.Survey(record)
 	if err := s.Report.Print(describeSurvey(record, found)...); err != nil {
 		return err
@@ -44,13 +58,15 @@ func runRescue(s Setup, args arguments) error {
 	}
 	switch question := "Do you want tfmend to " + steps + "?"; {
 	case steps == "":
-		s.Report.Announce("found nothing to rescue: there is no %s, and the state is not locked", file)
+		if s.Dir.ErroredState() == nil {
+			s.Report.Announce("found nothing to rescue: there is no %s, and the state is not locked", file)
+		}
 		if args.dryRun {
 			return nil
 		}
 	case args.dryRun:
 		return s.Report.Print("Would " + steps + ".")
-	case !args.autoApprove && !s.Report.Confirm(tf.Supervisor.Context(), os.Stdin, question):
+	case !args.autoApprove && !s.Report.Confirm(ctx, os.Stdin, question):
 		return errors.New("the rescue was not approved, so nothing was changed")
 	}
 

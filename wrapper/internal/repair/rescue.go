@@ -64,8 +64,8 @@ func (x rescuer) survey(r *Record) (s Survey, err error) {
 	if err != nil {
 		return s, err
 	}
-	if r != nil && r.Locked && !r.Unsaved && r.File == "" {
-		data = nil // the run lost only its lock, so any file is an older run's
+	if r.OnlyLocked() {
+		data = nil
 	}
 	if r != nil && r.Unsaved && !r.recalled && (data == nil || r.Unwritten) {
 		// The lock is all that keeps the next apply from making everything again.
@@ -185,6 +185,9 @@ func (x rescuer) release(r *Record, lock *state.Lock) (id string, err error) {
 	if x.abandoned() {
 		return "", proc.ErrInterrupted
 	}
+	// The unlock may land even if it fails or tfmend is killed, and a run that was waiting may then pass for this one.
+	r.LockID = lock.ID
+	r.store()
 	if err := x.unlock(lock.ID); err != nil {
 		return "", fmt.Errorf("cannot release this run's lock: %w", err)
 	}

@@ -29,7 +29,7 @@ func (r *Record) checkLock(lock state.Lock) error {
 	operation := cmp.Or(
 		map[string]string{"plan": "OperationTypePlan", "refresh": "OperationTypeRefresh"}[r.Command],
 		"OperationTypeApply")
-	if r.Locked && lock.TakenBy(r.Who, operation, r.Started, r.HeldAt) {
+	if r.Locked && (r.LockID == "" || r.LockID == lock.ID) && lock.TakenBy(r.Who, operation, r.Started, r.HeldAt) {
 		return nil
 	}
 	return refuse("the state lock, taken by %s at %s, is not provably this run's", lock.Who,
@@ -50,6 +50,8 @@ func (r *Record) checkStored(stored, file *rules.State, locked bool) error {
 	case stored.Lineage != file.Lineage:
 		return refuse("the backend's state is of another lineage (%q, and the file's is %q)", stored.Lineage,
 			file.Lineage)
+	case file.Serial < r.Start:
+		return refuse("the file is older than the state that this run started from")
 	case stored.Lineage == r.Lineage && stored.Serial == r.Start:
 		return nil
 	case stored.Serial >= file.Serial || stored.Serial != r.Written && !locked:
@@ -73,10 +75,15 @@ func absent(s *rules.State) bool { return s == nil || s.Lineage == "" && len(s.O
 func (r *Record) foreign(stored, file *rules.State) (addresses []string) {
 	theirs, ours := byAddress(stored), byAddress(file)
 	for _, d := range differences(stored, file) {
+		// An object that the run only refreshed has either the file's values or those from before.
+		if r.Refreshed[d.Address] == values(theirs[d.Address]) {
+			continue
+		}
 		earlier, changed := r.Changed[d.Address]
 		known := slices.Concat(earlier, ids(ours[d.Address]))
 		isNew := func(id string) bool { return !slices.Contains(known, id) }
-		if !changed || slices.ContainsFunc(ids(theirs[d.Address]), isNew) {
+		removed := !d.InBackend && slices.Contains(r.Updated, d.Address)
+		if !changed || removed || slices.ContainsFunc(ids(theirs[d.Address]), isNew) {
 			addresses = append(addresses, d.Address)
 		}
 	}
@@ -119,4 +126,13 @@ func ids(objects []*rules.Object) (fingerprints []string) {
 		fingerprints = append(fingerprints, state.Fingerprint([]byte(o.ID())))
 	}
 	return fingerprints
+}
+
+// values returns a fingerprint of what [differences] compares.
+func values(objects []*rules.Object) string {
+	var text []byte
+	for _, o := range objects {
+		text = fmt.Appendln(text, o.Deposed(), o.Tainted(), o.Attribute("").Get("@ugly").Raw)
+	}
+	return state.Fingerprint(text)
 }

@@ -59,6 +59,8 @@ type Record struct {
 	Holder
 	// Who is the run's user and machine, as Terraform writes them in a lock.
 	Who string `json:"who"`
+	// LockID is set once a rescue has proved a lock to be the run's. No other lock is taken for it after that.
+	LockID string `json:"lock_id"`
 	// File is the fingerprint of the errored.tfstate that the run wrote, or "".
 	File string `json:"file"`
 	// Lineage is that of the state that the run started from, or "".
@@ -70,6 +72,10 @@ type Record struct {
 	Start uint64 `json:"start"`
 	// Changed holds each address that the run may have changed, with the fingerprints of the ids that it had before.
 	Changed map[string][]string `json:"changed"`
+	// Updated are those of the addresses that it changed in place, so that each of its writes has an object there.
+	Updated []string `json:"updated"`
+	// Refreshed holds each address that it only refreshed, with the fingerprint of the values that it had before.
+	Refreshed map[string]string `json:"refreshed"`
 
 	// path is where the record is kept, or "" if it could not be.
 	path string
@@ -79,26 +85,38 @@ type Record struct {
 
 // newRecord describes a run. data is the errored.tfstate that it wrote, or nil.
 func newRecord(run Run, data []byte) *Record {
-	r := &Record{Leftover: run.Leftover, Holder: run.Holder, Who: state.Me(), Changed: map[string][]string{}}
+	r := &Record{
+		Leftover: run.Leftover, Holder: run.Holder, Who: state.Me(),
+		Changed: map[string][]string{}, Refreshed: map[string]string{},
+	}
 	if run.Before != nil {
 		r.Lineage, r.Start, r.Written = run.Before.Lineage, run.Before.Serial, run.Before.Serial
 	}
 	var changed []string
 	for _, c := range run.Begun {
 		changed = append(changed, c.Address, cmp.Or(c.MovedFrom, c.Address))
+		if c.Action == rules.Update {
+			r.Updated = append(r.Updated, c.Address)
+		}
 	}
+	before := byAddress(run.Before)
 	if data != nil {
 		r.File = state.Fingerprint(data)
 	}
 	if file, err := state.Parse(data); err == nil && file != nil { // a rescue names the error
+		after := byAddress(file)
 		for _, d := range differences(run.Before, file) {
-			changed = append(changed, d.Address)
+			was := before[d.Address]
+			if len(run.Begun) == 0 || !slices.Equal(ids(was), ids(after[d.Address])) {
+				changed = append(changed, d.Address)
+			} else if !slices.Contains(changed, d.Address) {
+				r.Refreshed[d.Address] = values(was)
+			}
 		}
 		if run.Ahead > 0 && file.Serial > run.Ahead {
 			r.Written = max(r.Written, file.Serial-run.Ahead)
 		}
 	}
-	before := byAddress(run.Before)
 	for _, address := range words.Distinct(changed) {
 		r.Changed[address] = ids(before[address])
 	}
@@ -145,6 +163,9 @@ func (k *Keeper) Recall() (*Record, error) {
 	}
 	return nil, nil
 }
+
+// OnlyLocked reports whether the run left nothing but its lock, so that any errored.tfstate is another run's.
+func (r *Record) OnlyLocked() bool { return r != nil && r.Locked && !r.Unsaved && r.File == "" }
 
 // wrote reports whether a file with this content and time is the run's. A Terraform that cannot write
 // the file prints the state, and the user is told to save that in its place.

@@ -135,6 +135,12 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		s.stored, s.run.Before = nil, nil
 		s.file = strings.Replace(s.file, `"lineage": "`+plantest.State(1).Lineage, `"lineage": "`, 1)
 	}
+	// The run's file has another value for t.a, which it refreshed or, if that is among begun, changed.
+	changesA := func(begun ...rules.Change) func(*stranded) {
+		return func(s *stranded) { s.file, s.run.Begun = plantest.StateText(8, "t.a v=ours", "t.b", "t.c"), begun }
+	}
+	update, replace := rules.Change{Address: "t.a", Action: rules.Update}, rules.Change{Address: "t.a", Action: rules.Replace}
+	create := rules.Change{Address: "t.c", Action: rules.Create}
 	type all = []func(*stranded)
 	for name, c := range map[string]struct {
 		changes all
@@ -152,17 +158,23 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"drift in the last write":  {all{stores(6, "t.a v=drifted", "t.b")}, underLock, ""},
 		"approved drift, no lock": {all{stores(6, "t.a v=drifted", "t.b"), lockGone, (*stranded).approveA},
 			withoutLock, ""},
-		"uncounted saves, no lock":  {all{uncounted, lockGone}, "", "moved on"},
-		"one write since, no lock":  {all{lockGone, stores(7, "t.a", "t.b v=theirs")}, "", "moved on"},
-		"a destroy since, no lock":  {all{lockGone, stores(7)}, "", "moved on"},
-		"the count was too low":     {all{lockGone, stores(6, "t.a", "t.theirs")}, "", "t.theirs"},
-		"an update past the lock":   {all{stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
-		"a taint past the lock":     {all{stores(7, "t.a tainted", "t.b")}, "", "t.a"},
-		"the same create past it":   {all{stores(7, "t.a", "t.b", "t.c id=theirs")}, "", "t.c"},
-		"many writes past the lock": {all{stores(8, "t.a", "t.b v=theirs")}, "", "moved on"},
-		"the state was deleted":     {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
-		"another lineage":           {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
-		"a later lock":              {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
+		"uncounted saves, no lock":   {all{uncounted, lockGone}, "", "moved on"},
+		"one write since, no lock":   {all{lockGone, stores(7, "t.a", "t.b v=theirs")}, "", "moved on"},
+		"a destroy since, no lock":   {all{lockGone, stores(7)}, "", "moved on"},
+		"the count was too low":      {all{lockGone, stores(6, "t.a", "t.theirs")}, "", "t.theirs"},
+		"an update past the lock":    {all{stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
+		"a taint past the lock":      {all{stores(7, "t.a tainted", "t.b")}, "", "t.a"},
+		"the same create past it":    {all{stores(7, "t.a", "t.b", "t.c id=theirs")}, "", "t.c"},
+		"many writes past the lock":  {all{stores(8, "t.a", "t.b v=theirs")}, "", "moved on"},
+		"a destroy past the lock":    {all{changesA(update), stores(7)}, "", "t.a"},
+		"an update not yet saved":    {all{changesA(update), uncounted}, underLock, ""},
+		"half a replacement":         {all{changesA(replace), uncounted, stores(6, "t.b")}, underLock, ""},
+		"an update of what drifted":  {all{changesA(create), stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
+		"a refresh not yet saved":    {all{changesA(create), uncounted}, underLock, ""},
+		"changes that are not known": {all{changesA(), uncounted}, underLock, ""},
+		"the state was deleted":      {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
+		"another lineage":            {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
+		"a later lock":               {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
 		"a later lock, and no file": {all{onlyLocked, func(s *stranded) { s.lock.Created = time.Now() }}, "",
 			"not provably"},
 		"a lock that it let go of": {all{func(s *stranded) { s.run.Locked = false }}, "", "not provably"},
@@ -216,6 +228,39 @@ func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
 		if _, err := x.rescue(r); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 			t.Errorf("got %v after %q", err, s.steps)
 		}
+	}
+}
+
+func TestAnOlderFileIsNotTheStateThatWasPrinted(t *testing.T) {
+	s := newStranded()
+	s.file, s.run.Unwritten, s.stored = "", true, s.run.Before
+	x, record := s.leave(t)
+	record.recalled = true
+	writeErrored(t, x.dir, plantest.StateText(3, "t.old"))
+	if _, err := x.rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+		t.Errorf("got %v after %q", err, s.steps)
+	}
+	writeErrored(t, x.dir, plantest.StateText(6, "t.a", "t.b"))
+	if done, err := x.rescue(record); !done.Pushed {
+		t.Error(err)
+	}
+}
+
+// The rescue's own unlock lands though it fails, and a run that has waited from the start gets the lock.
+func TestALockIsNotTakenForTheOneThatWasProved(t *testing.T) {
+	s := newStranded()
+	s.fails = "unlock-ours"
+	x, record := s.leave(t)
+	if _, err := x.rescue(record); err == nil {
+		t.Fatal("the unlock did not fail")
+	}
+	s.lock.ID = "theirs"
+	if _, err := x.rescue(record); !errors.Is(err, ErrUnproven) || s.lock == nil {
+		t.Fatalf("got %v after %q", err, s.steps)
+	}
+	s.lock.ID, s.fails = "ours", ""
+	if done, err := x.rescue(record); done.Released != "ours" {
+		t.Error(err)
 	}
 }
 
