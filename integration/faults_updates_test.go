@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"tfmend/integration/internal/harness"
@@ -41,25 +42,12 @@ resource "aws_launch_template" "it" {
   description            = "v${var.n}"
   update_default_version = true
 }`,
-	"aws_lambda_function": needRole + `
-resource "aws_lambda_function" "it" {
-  function_name = "it"
-  role          = aws_iam_role.a.arn
-  runtime       = "python3.12"
-  handler       = "main.run"
-  filename      = "v${var.n}.zip"
-  publish       = true
-}`,
-	"aws_lambda_function's settings": needRole + `
-resource "aws_lambda_function" "it" {
-  function_name = "it"
-  role          = aws_iam_role.a.arn
-  runtime       = "python3.12"
-  handler       = "main.run"
-  filename      = "v1.zip"
-  timeout       = var.n
-  publish       = true
-}`,
+	"aws_lambda_function's code": publishedFunction(`filename = "v${var.n}.zip"`),
+	"aws_lambda_function's settings": publishedFunction(`filename = "v1.zip"`, `timeout = var.n`,
+		`reserved_concurrent_executions = var.n`),
+	// This update publishes nothing.
+	"aws_lambda_function's tags": publishedFunction(`filename = "v1.zip"`, `tags = { n = var.n }`,
+		`reserved_concurrent_executions = var.n`),
 	"aws_security_group": `
 resource "aws_security_group" "it" {
   name = "it"
@@ -72,9 +60,21 @@ resource "aws_security_group" "it" {
 }`,
 }
 
+func publishedFunction(arguments ...string) string {
+	return needRole + `
+resource "aws_lambda_function" "it" {
+  function_name = "it"
+  role          = aws_iam_role.a.arn
+  runtime       = "python3.12"
+  handler       = "main.run"
+  publish       = true
+  ` + strings.Join(arguments, "\n") + `
+}`
+}
+
 // firstCut is the request of a Lambda function's update, counted from its first write, after which only
 // the read-back is left. Cut off earlier, that update is sent again whole, as docs/resuming.md says.
-var firstCut = map[string]int{"aws_lambda_function": 4}
+var firstCut = map[string]int{"aws_lambda_function's code": 4}
 
 func TestAWSUpdatesLandOnce(t *testing.T) {
 	isWrite := func(r stack.AWSRequest) bool { return r.Write }
@@ -121,15 +121,31 @@ const resizedInstance = `
 resource "aws_instance" "it" {
   ami           = "ami-12c6146b"
   instance_type = var.n == 1 ? "t3.micro" : "t3.large"
+
+  instance_initiated_shutdown_behavior = var.n == 1 ? "stop" : "terminate"
 }`
 
-// The provider stops an instance, changes its type and starts it again. No plan shows that it is still stopped.
+// The provider stops an instance, changes its type and starts it again. No plan shows that it is still stopped,
+// and the update of another attribute does not start it.
 func TestWriteThatNoPlanShowsFailsTheRun(t *testing.T) {
 	inParallel(t, map[string]bool{"saved": true, "auto-approve": false}, func(t *testing.T, saved bool) {
 		o, trial := updateTrial(t, resizedInstance, saved)
 		trial.Expire = func() { o.aws.ExpireAt(stack.Action("StartInstances")) }
 		trial.Mended().WantCode(1).WantApplies(2).WantMessage("aws_instance.it", "StartInstances", "by hand")
 		wantEqual(t, "the instance", string(o.State().Instances["aws_instance.it"].Attributes["instance_state"]), `"stopped"`)
-		wantEqual(t, "plain Terraform's next plan", o.Pending("-var=n=2"), map[string]string{})
 	})
+}
+
+// Without a saved plan, the state from before the apply lacks a version that someone else has published.
+func TestOwedPublishIsMadeDespiteDrift(t *testing.T) {
+	t.Parallel()
+	const publish = "lambda POST /2015-03-31/functions/it/versions"
+	o, trial := updateTrial(t, publishedFunction(`filename = "v1.zip"`, `timeout = var.n`), false)
+	old := o.Read("terraform.tfstate")
+	o.Terraform("apply", "-auto-approve", "-var=n=7").WantCode(0)
+	o.Write("terraform.tfstate", old)
+	earlier := o.aws.Landed()[publish]
+	trial.Expire = func() { o.aws.ExpireAfter(func(r stack.AWSRequest) bool { return r.Write }) }
+	trial.Mended().WantCode(0).WantApplies(2)
+	wantEqual(t, "versions published", o.aws.Landed()[publish]-earlier, 1)
 }

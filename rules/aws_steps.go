@@ -32,6 +32,10 @@ func RefusedWrite(d Diagnostic) string {
 	return ""
 }
 
+// NeverPlanned reports whether a request undoes a step of an update, so that no later update need make it.
+// The provider stops an instance to change its type, and no plan shows that it is still stopped.
+func NeverPlanned(request string) bool { return request == "StartInstances" }
+
 // Unrecorded reports whether the error of a create that stored nothing shows that the object was made.
 // For a type that has not been measured, only a failure to read the new object shows that.
 func Unrecorded(d Diagnostic) bool {
@@ -39,8 +43,12 @@ func Unrecorded(d Diagnostic) bool {
 	if t, listed := types()[addr.Type(d.Address)]; listed {
 		return request != "" && t.MadeBy != "" && request != t.MadeBy
 	}
-	return request != "" && failedWhile(d, "waiting for", "reading")
+	return request != "" && !adopting().MatchString(addr.Type(d.Address)) && failedWhile(d, "waiting for", "reading")
 }
+
+// adopting matches the types that take over or link existing objects. Their creates
+// begin with a read, and they make nothing that could exist twice.
+var adopting = lazy.Regexp(`^aws_default_|_(association|attachment)$`)
 
 // failedWhile reports whether the provider was doing one of these to the resource's own object.
 // Its errors begin as in "reading S3 Object (name)", where "Object" is the last word of the

@@ -20,6 +20,8 @@ func TestUnrecordedGoesByWhatFailed(t *testing.T) {
 		{"aws_some_policy", "creating Some Policy (a)" + read, false},
 		{"aws_some_policy", "reading Some Policy Store (a)" + read, false},
 		{"aws_security_group_rule", "reading Security Group (sg-1)" + read, false},
+		{"aws_default_security_group", "reading Default Security Group" + read, false},
+		{"aws_volume_attachment", "reading EBS Volume Attachment (a)" + read, false},
 		{"other_policy", "reading Some Policy (a): Unauthorized", false},
 	} {
 		if got := Unrecorded(Diagnostic{Address: c.resource + ".a", Summary: c.summary}); got != c.want {

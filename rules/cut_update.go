@@ -12,56 +12,64 @@ type UpdateTraits struct {
 	// Unread names inputs that the update sends and a refresh does not read back.
 	// Stamps names attributes of which the server changes at least one when they arrive.
 	Unread, Stamps []string
-	// LastAskedBy names a boolean input that asks for one more write after the others, and LastStamp
-	// the attribute which that write changes. An update that only turns the input on makes just that write.
-	LastAskedBy, LastStamp string
+	// LastAskedBy names a boolean input that asks for one more write after the others. An update that only turns
+	// the input on makes just that write. OwesLast reports whether an update was to make it, and did not get to.
+	LastAskedBy string
+	OwesLast    func(CutUpdate) bool
 }
 
-// CutUpdate is an update that failed, with the object as the provider then stored it.
+// CutUpdate is an update that failed.
 type CutUpdate struct {
-	sent Object
-	// landed is set if the update failed only in reading its object back.
-	landed bool
+	// old is the object before the update, and sent is as the provider stored it afterwards.
+	old, sent Object
+	failure   Diagnostic
 }
 
-// CutUpdates returns the failed updates of an apply. s must be as that apply left it.
-func (s *State) CutUpdates(p *Progress, errs []Diagnostic) (cut []CutUpdate) {
+// CutUpdates returns the updates of an apply that failed with one error. s must be as that apply left it.
+func (s *State) CutUpdates(before *State, p *Progress, errs []Diagnostic) (cut []CutUpdate) {
 	for _, address := range p.FailedUpdates() {
 		own := slices.DeleteFunc(slices.Clone(errs), func(d Diagnostic) bool { return d.Address != address })
-		if o := s.Find(address); o != nil {
-			cut = append(cut, CutUpdate{*o, len(own) == 1 && failedWhile(own[0], "reading", "listing tags for")})
+		if o := s.Find(address); o != nil && len(own) == 1 && before.SameObject(o) != nil {
+			cut = append(cut, CutUpdate{*before.SameObject(o), *o, own[0]})
 		}
 	}
 	return cut
 }
 
+// Address returns the address of the object.
+func (c CutUpdate) Address() string { return c.sent.address }
+
+// landed reports whether the update failed only in reading its object back.
+func (c CutUpdate) landed() bool { return failedWhile(c.failure, "reading", "listing tags for") }
+
+// changedIn reports whether o differs from the object before the update in one of these attributes.
+func (c CutUpdate) changedIn(o *Object, attributes ...string) bool {
+	return slices.ContainsFunc(attributes, func(name string) bool {
+		was, is := c.old.Attribute(name), o.Attribute(name)
+		return !sameJSON(was.Raw, is.Raw) && (!blank(was) || !blank(is))
+	})
+}
+
+// OwesLastWrite reports whether the update has a write left that no plan shows by itself.
+func (c CutUpdate) OwesLastWrite() bool {
+	t := TypeOf(c.sent.typ).Update
+	return t.OwesLast != nil && c.sent.Attribute(t.LastAskedBy).Bool() && t.OwesLast(c)
+}
+
 // Complete adds to the object in base, which a refresh has read since, what that refresh cannot
 // show. A plan from base then holds the writes that are still owed, and not those that landed.
-// before holds the object as it was before the update.
-func (c CutUpdate) Complete(base, before *State) {
-	found, old, t := base.Find(c.sent.address), before.Find(c.sent.address), TypeOf(c.sent.typ).Update
-	if found == nil || old == nil {
-		return
-	}
-	changed := func(name string) bool { return found.differsIn(old, name) }
+func (c CutUpdate) Complete(base *State) {
+	found, t := base.Find(c.Address()), TypeOf(c.sent.typ).Update
 	switch {
-	case c.landed && slices.ContainsFunc(t.Stamps, changed):
+	case found == nil:
+	case c.OwesLastWrite():
+		found.SetAttribute(t.LastAskedBy, "false")
+	case c.landed() && c.changedIn(found, t.Stamps...):
 		for _, name := range t.Unread {
 			// An input that was added or removed is sent again, as the refresh may have read a secret that it hides.
-			if value := c.sent.Attribute(name); value.Type != gjson.Null && old.Attribute(name).Type != gjson.Null {
+			if value := c.sent.Attribute(name); value.Type != gjson.Null && c.old.Attribute(name).Type != gjson.Null {
 				found.SetAttribute(name, value.Raw)
 			}
 		}
-	case !c.landed && t.LastAskedBy != "" && found.Attribute(t.LastAskedBy).Bool() && !changed(t.LastStamp):
-		for name := range c.sent.Attribute("").Map() {
-			if changed(name) && c.sent.differsIn(old, name) { // an earlier write has landed
-				found.SetAttribute(t.LastAskedBy, "false")
-				return
-			}
-		}
 	}
-}
-
-func (o *Object) differsIn(old *Object, attribute string) bool {
-	return !sameJSON(o.Attribute(attribute).Raw, old.Attribute(attribute).Raw)
 }

@@ -18,6 +18,8 @@ func TestCutUpdateIsCompleted(t *testing.T) {
 		waiting = "waiting for Lambda Function (a) configuration update: x"
 		slow    = `"publish":true,"version":"1","timeout":1`
 		slower  = `"publish":true,"version":"1","timeout":2`
+		owed    = `"publish":false,"version":"1","timeout":2`
+		limit   = "setting Lambda Function (a) concurrency: operation error Lambda: PutFunctionConcurrency, x"
 	)
 	for name, c := range map[string]struct {
 		resource, failure string
@@ -33,10 +35,13 @@ func TestCutUpdateIsCompleted(t *testing.T) {
 		"the input was removed":  {parameter, readBack, first, `"value_wo_version":null`, arrived, ""},
 		"the type has no traits": {group, "reading Security Group (a): x", first, sent, arrived, ""},
 
-		"the last write is owed": {function, waiting, slow, slower, slower, `"publish":false,"version":"1","timeout":2`},
-		"the last write landed":  {function, waiting, slow, slower, `"publish":true,"version":"2","timeout":2`, ""},
-		"no write landed":        {function, waiting, slow, slower, slow + `,"drift":1`, ""},
-		"no write was left":      {function, "reading Lambda Function (a): x", slow, slower, slower, ""},
+		"cut off in a wait":           {function, waiting, slow, slower, slower, owed},
+		"cut off at the last write":   {function, "operation error Lambda: PublishVersion, x", slow, slower, slower, owed},
+		"cut off in between":          {function, limit, slow, slower, slower, owed},
+		"another has published":       {function, waiting, slow, slower, `"publish":true,"version":"2"`, `"publish":false,"version":"2"`},
+		"the last write landed":       {function, "waiting for Lambda Function (a) version publish: x", slow, slower, slower, ""},
+		"nothing was to be published": {function, limit, slow, slow + `,"layers":[],"tags":{"a":"b"}`, slow, ""},
+		"no write was left":           {function, "reading Lambda Function (a): x", slow, slower, slower, ""},
 	} {
 		address := c.resource + ".a"
 		stateOf := func(attributes string) *State {
@@ -50,8 +55,9 @@ func TestCutUpdateIsCompleted(t *testing.T) {
 		var progress Progress
 		progress.Start(address, Update)
 		base := stateOf(c.found)
-		for _, update := range stateOf(c.sent).CutUpdates(&progress, []Diagnostic{{Address: address, Summary: c.failure}}) {
-			update.Complete(base, stateOf(c.old))
+		errs := []Diagnostic{{Address: address, Summary: c.failure}}
+		for _, update := range stateOf(c.sent).CutUpdates(stateOf(c.old), &progress, errs) {
+			update.Complete(base)
 		}
 		if got, want := base.Find(address).Attribute("").Raw, "{"+cmp.Or(c.want, c.found)+"}"; got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)

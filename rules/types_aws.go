@@ -1,6 +1,10 @@
 package rules
 
-import "github.com/tidwall/gjson"
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
 
 // awsTypes is the AWS part of the table of resource types. TestTypesOfAWS in
 // integration/ measures which are safe to keep, and TestAWSUpdatesLandOnce
@@ -65,7 +69,7 @@ func awsTypes() map[string]Type {
 		"aws_iam_role":       {Keep: true, HoldsNoData: true, MadeBy: "CreateRole"},
 		"aws_kinesis_stream": {Keep: true, MadeBy: "CreateStream"},
 		"aws_launch_template": {Keep: true, HoldsNoData: true, MadeBy: "CreateLaunchTemplate", Update: UpdateTraits{
-			LastAskedBy: "update_default_version", LastStamp: "default_version",
+			LastAskedBy: "update_default_version", OwesLast: owesDefaultVersion,
 		}},
 
 		"aws_vpc": {Keep: true, HoldsNoData: true, Lacks: []string{
@@ -82,7 +86,7 @@ func awsTypes() map[string]Type {
 		// These creates can wait for minutes, and the attributes do not show when the wait is over.
 		"aws_nat_gateway": replace,
 		"aws_lambda_function": {HoldsNoData: true, Update: UpdateTraits{
-			Stamps: []string{"code_sha256"}, LastAskedBy: "publish", LastStamp: "version",
+			Stamps: []string{"code_sha256"}, LastAskedBy: "publish", OwesLast: owesPublish,
 			Unread: []string{"filename", "s3_bucket", "s3_key", "s3_object_version", "source_code_hash"},
 		}},
 	}
@@ -92,4 +96,23 @@ func isActive(attributes string) bool { return gjson.Get(attributes, "status").S
 
 func hasWriteOnlyValue(attributes string) bool {
 	return gjson.Get(attributes, "value_wo_version").Type != gjson.Null
+}
+
+// owesDefaultVersion needs only the error, as no request comes between a template's new version and that write.
+func owesDefaultVersion(c CutUpdate) bool { return failedRequest(c.failure) == "ModifyLaunchTemplate" }
+
+// owesPublish follows the order of a function's update: its settings, its code, its concurrency, and then,
+// if one of the first two changed, the publish. Code that is sent again is published anyway.
+func owesPublish(c CutUpdate) bool {
+	switch failedRequest(c.failure) {
+	case "PublishVersion":
+		return true
+	case "PutFunctionConcurrency", "DeleteFunctionConcurrency":
+		return c.changedIn(&c.sent, "architectures", "dead_letter_config", "description", "environment",
+			"ephemeral_storage", "file_system_config", "handler", "image_config", "image_uri", "kms_key_arn", "layers",
+			"logging_config", "memory_size", "role", "runtime", "snap_start", "timeout", "tracing_config", "vpc_config")
+	default:
+		heading, _, _ := strings.Cut(c.failure.Summary, ":")
+		return failedWhile(c.failure, "waiting for") && strings.HasSuffix(heading, " update")
+	}
 }

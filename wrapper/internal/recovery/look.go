@@ -196,7 +196,7 @@ func (s standing) takeLook(base *rules.State, seen sighting) error {
 		return err
 	}
 	for _, update := range s.stored.Cut {
-		update.Complete(base, s.stored.State)
+		update.Complete(base)
 	}
 	return s.checkOneValue(s.renewData(base, seen.state), nil)
 }

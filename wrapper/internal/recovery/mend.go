@@ -109,7 +109,7 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (rema
 		return remainder.Stored{}, nil, errors.Join(err, m.settle(a, snap, damage.MendAfterOthers(snap.State, m.rules)))
 	}
 	written := snap.State != nil && (a.Plan == nil || snap.Serial != a.Before.Serial)
-	cut := snap.CutUpdates(a.Progress, a.Errors)
+	cut := snap.CutUpdates(a.Before, a.Progress, a.Errors)
 	var edits []rules.Edit
 	if written {
 		edits = damage.Mend(snap.State, m.rules, true)

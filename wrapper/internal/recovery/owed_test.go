@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"strings"
 	"testing"
 
 	"tfmend/rules"
@@ -9,24 +8,26 @@ import (
 )
 
 func TestRefusedWriteIsOwedUntilItsUpdateRuns(t *testing.T) {
-	refused := func(address, request string) rules.Diagnostic {
-		return rules.Diagnostic{Address: address, Summary: "operation error EC2: " + request + ", api error RequestExpired"}
-	}
-	first := Attempt{
-		Progress: plantest.Progress("updating t.a", "updating t.b", "updating t.read", "creating t.new"),
-		Errors: []rules.Diagnostic{
-			refused("t.a", "StartInstances"), refused("t.b", "ModifyVolume"),
-			refused("t.read", "DescribeVolumes"), refused("t.new", "CreateVolume"),
-		},
-	}
-	second := Attempt{launch: launch{Owed: first.owed()}, Progress: plantest.Progress("updated t.b")}
-	third := Attempt{launch: launch{Owed: second.owed()}, Progress: plantest.Progress("created t.new")}
-	err := third.checkNothingOwed()
-	if err == nil || !strings.HasPrefix(err.Error(), "t.a: ") || strings.Contains(err.Error(), "\n") {
-		t.Errorf("want only t.a to be owed, and got %v", err)
-	}
-	third.Progress = plantest.Progress("updated t.a")
-	if err := third.checkNothingOwed(); err != nil {
-		t.Errorf("after its update: %v", err)
+	const expired = "api error RequestExpired: Request has expired."
+	for name, c := range map[string]struct {
+		first, request, cause, later string
+		owed                         bool
+	}{
+		"nothing was left to do":    {"updating t.a", "ModifyVolume", expired, "created t.b", true},
+		"the update ran again":      {"updating t.a", "ModifyVolume", expired, "updated t.a", false},
+		"no update makes it":        {"updating t.a", "StartInstances", expired, "updated t.a", true},
+		"only a read was refused":   {"updating t.a", "DescribeVolumes", expired, "created t.b", false},
+		"the write may have landed": {"updating t.a", "ModifyVolume", "i/o timeout", "created t.b", false},
+		"it was a create":           {"creating t.a", "CreateVolume", expired, "created t.a", false},
+	} {
+		d := rules.Diagnostic{Address: "t.a", Summary: "operation error EC2: " + c.request + ", " + c.cause}
+		first := Attempt{
+			Progress: plantest.Progress(c.first), Errors: []rules.Diagnostic{d}, Verdicts: []rules.Verdict{rules.Set{}.Judge(d)},
+		}
+		second := Attempt{launch: launch{Owed: first.owed()}, Progress: plantest.Progress(c.later)}
+		third := Attempt{launch: launch{Owed: second.owed()}, Progress: plantest.Progress()}
+		if err := third.checkNothingOwed(); (err != nil) != c.owed {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

@@ -179,6 +179,10 @@ func (s standing) checkSealed(plan *rules.Plan, text []byte) error {
 				"to leave that out; plan again and review", c.Address, c.Action)
 		}
 	}
+	if i := slices.IndexFunc(s.stored.Cut, rules.CutUpdate.OwesLastWrite); i >= 0 {
+		return fmt.Errorf("%s: its update has yet to publish its new version, and an encrypted plan cannot be "+
+			"edited to do that; publish it by hand, and then plan again", s.stored.Cut[i].Address())
+	}
 	if err := s.checkOneValue(nil, nil); err != nil {
 		return err
 	}

@@ -70,8 +70,8 @@ func checkRecorded(a Attempt, l remainder.Ledger) error {
 	if len(lost) == 0 {
 		return nil
 	}
-	return errors.New(words.About(lost, "its error shows that it was made, but its provider did not record it, "+
-		"so another apply would make it again; import or delete that object, and then plan again"))
+	return errors.New(words.About(lost, "by its error it was made, but its provider did not record it, "+
+		"so another apply would make it again; import or delete that object if it exists, and then plan again"))
 }
 
 // encoder packs an object as a plan stores it. That takes its provider's schema,
