@@ -27,7 +27,9 @@ func TestRescueKeepsAColleaguesUpdate(t *testing.T) {
 	c := o.colleague()
 	c.Write("main.tf", `resource "terraform_data" "shared" { input = "COLLEAGUE" }`)
 	c.Terraform("apply", "-auto-approve", "-lock=false", "-target=terraform_data.shared").WantCode(0)
-	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("terraform_data.shared")
+	// How often the interrupted run tried to save varies, and with that the reason that the refusal gives.
+	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).
+		WantOutput("terraform_data.shared differs").WantMessage("cannot rescue", "errored.tfstate is kept")
 	if !strings.Contains(o.Terraform("state", "pull").Stdout, "COLLEAGUE") {
 		t.Error("the colleague's write is lost")
 	}

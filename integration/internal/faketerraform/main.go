@@ -61,6 +61,9 @@ func countSignals() {
 			fmt.Println("got a signal")
 		}
 	}()
+	// Until tfmend's guard has read this process's id, a signal to the group is forwarded as well.
+	// Terraform has begun no work that early, but this program would be ready sooner on a busy machine.
+	time.Sleep(echoWindow)
 	fmt.Println("ready")
 	bufio.NewScanner(os.Stdin).Scan()
 	time.Sleep(echoWindow)
