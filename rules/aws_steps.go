@@ -50,11 +50,17 @@ func Unrecorded(d Diagnostic) bool {
 // begin with a read, and they make nothing that could exist twice.
 var adopting = lazy.Regexp(`^aws_default_|_(association|attachment)$`)
 
+// headingOf returns the start of an error's summary, in which the provider says what it was doing.
+func headingOf(d Diagnostic) string {
+	heading, _, _ := strings.Cut(d.Summary, ":")
+	return heading
+}
+
 // failedWhile reports whether the provider was doing one of these to the resource's own object.
 // Its errors begin as in "reading S3 Object (name)", where "Object" is the last word of the
 // type. A create of aws_route that fails "reading Route Table (id)" was only preparing.
 func failedWhile(d Diagnostic, doing ...string) bool {
-	heading, _, _ := strings.Cut(strings.ToLower(d.Summary), ":")
+	heading := strings.ToLower(headingOf(d))
 	name := addr.Type(d.Address)
 	noun := " " + name[strings.LastIndex(name, "_")+1:]
 	return slices.ContainsFunc(doing, func(verb string) bool { return strings.HasPrefix(heading, verb+" ") }) &&

@@ -29,8 +29,12 @@ type CutUpdate struct {
 func (s *State) CutUpdates(before *State, p *Progress, errs []Diagnostic) (cut []CutUpdate) {
 	for _, address := range p.FailedUpdates() {
 		own := slices.DeleteFunc(slices.Clone(errs), func(d Diagnostic) bool { return d.Address != address })
-		if o := s.Find(address); o != nil && len(own) == 1 && before.SameObject(o) != nil {
-			cut = append(cut, CutUpdate{*before.SameObject(o), *o, own[0]})
+		sent := s.Find(address)
+		if sent == nil || len(own) != 1 {
+			continue
+		}
+		if old := before.SameObject(sent); old != nil {
+			cut = append(cut, CutUpdate{*old, *sent, own[0]})
 		}
 	}
 	return cut

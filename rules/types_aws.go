@@ -112,7 +112,6 @@ func owesPublish(c CutUpdate) bool {
 			"ephemeral_storage", "file_system_config", "handler", "image_config", "image_uri", "kms_key_arn", "layers",
 			"logging_config", "memory_size", "role", "runtime", "snap_start", "timeout", "tracing_config", "vpc_config")
 	default:
-		heading, _, _ := strings.Cut(c.failure.Summary, ":")
-		return failedWhile(c.failure, "waiting for") && strings.HasSuffix(heading, " update")
+		return failedWhile(c.failure, "waiting for") && strings.HasSuffix(headingOf(c.failure), " update")
 	}
 }
