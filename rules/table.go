@@ -22,6 +22,7 @@ var table = []*Rule{
 	&credentialExpiry,
 	&credentialSuspected,
 	&failedUpdate,
+	&tokenRelay,
 }
 
 // Rule is one known failure, with all the words that tfmend says about it.

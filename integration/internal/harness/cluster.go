@@ -35,6 +35,10 @@ func (p *Project) SecondCluster() *Cluster {
 	return p.open(stack.SecondCluster)
 }
 
+// UseRelay gives the project tfmend's default, the token relay. Opening a project's first
+// cluster turns that off, so that an expiry reaches the retry.
+func (p *Project) UseRelay() { p.Unsetenv("TFMEND_SKIP") }
+
 func (p *Project) open(start func() (*stack.Cluster, error)) *Cluster {
 	p.t.Helper()
 	server, err := start()
@@ -44,6 +48,7 @@ func (p *Project) open(start func() (*stack.Cluster, error)) *Cluster {
 	p.t.Cleanup(gateway.Close)
 
 	if p.namespace == "" {
+		p.Setenv("TFMEND_SKIP", "token-relay") // see UseRelay
 		p.namespace = "test-" + strings.ToLower(rand.Text()[:10])
 	}
 	err = server.Do(http.MethodGet, "/api/v1/namespaces/"+p.namespace, nil, nil)

@@ -26,6 +26,8 @@ const (
 	HelmCLI         Program = "kubernetes-helm-3.19.0/helm"
 	AWSCLI          Program = "awscli-2.36.47/aws"
 	Vault           Program = "vault-1.21.4/vault"
+	Consul          Program = "consul-1.7.3/consul"
+	Mise            Program = "mise-2026.4.3/mise"
 	Actionlint      Program = "actionlint-1.7.12/actionlint"
 
 	etcd      Program = "etcd-3.4.16/etcd"
@@ -52,6 +54,12 @@ var (
 	AWS613        = Provider{"aws", "6.13.0"} // stores identities that AWS5 cannot read
 	AWS5          = Provider{"aws", "5.100.0"}
 	Local         = Provider{"local", "2.5.3"}
+	Kubectl       = Provider{"kubectl", "2.1.3"}
+	Random        = Provider{"random", "3.9.0"}
+	Google        = Provider{"google", "7.33.0"}
+	AzureRM       = Provider{"azurerm", "4.74.0"}
+	VaultProvider = Provider{"vault", "5.9.0"}
+	RestAPI       = Provider{"restapi", "3.0.0"}
 	External      = Provider{"external", "2.3.5"}
 )
 

@@ -48,8 +48,8 @@ const (
 )
 
 // startGuard returns nil if no guard can be started. The child then runs
-// without one, and gets every signal forwarded.
-func startGuard(childPath string, pumps []*pump) *guard {
+// without one, and gets every signal forwarded. The guard holds the lifelines open until it ends.
+func startGuard(childPath string, pumps []*pump, lifelines ...*os.File) *guard {
 	self, err := executable()
 	if err != nil {
 		return nil
@@ -72,6 +72,7 @@ func startGuard(childPath string, pumps []*pump) *guard {
 			cmd.Stderr = p.Like
 		}
 	}
+	cmd.ExtraFiles = append(cmd.ExtraFiles, lifelines...)
 	g := &guard{cmd: cmd, answers: answers}
 	if g.orders, err = cmd.StdinPipe(); err == nil {
 		err = cmd.Start()

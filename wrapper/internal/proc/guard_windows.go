@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -13,7 +14,7 @@ import (
 // A nil guard does nothing: where the system refuses a job, the command still runs.
 type guard struct{ job windows.Handle }
 
-func startGuard(string, []*pump) *guard {
+func startGuard(string, []*pump, ...*os.File) *guard {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil

@@ -66,6 +66,8 @@ type Supervisor struct {
 	// signals counts the interrupts so far, and waiting holds what the next one cancels.
 	signals int
 	waiting []context.CancelFunc
+	// lifelines are those of the sidecars. Each guard holds them open.
+	lifelines []*os.File
 }
 
 type child struct {
@@ -159,7 +161,9 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 	}
 	cmd.Stdout, cmd.Stderr = pumps[0].childEnd, pumps[len(pumps)-1].childEnd
 
-	g := startGuard(c.Path, pumps)
+	s.mu.Lock()
+	g := startGuard(c.Path, pumps, s.lifelines...)
+	s.mu.Unlock()
 	defer g.dismiss()
 	if err := s.start(cmd, c.OnInterrupt, g); err != nil {
 		return Exit{}, err

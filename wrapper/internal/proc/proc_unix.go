@@ -44,6 +44,12 @@ func stopSignals() []os.Signal {
 // surviveClosedPipes makes a write to a closed stdout an error rather than death.
 func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
+// inherited opens a descriptor that this process was started with, and keeps it from its children.
+func inherited(fd int) *os.File {
+	syscall.CloseOnExec(fd)
+	return os.NewFile(uintptr(fd), "pipe")
+}
+
 func exitOf(state *os.ProcessState) Exit {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return Exit{Code: 128 + int(status.Signal()), signal: status.Signal()}

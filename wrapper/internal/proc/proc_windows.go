@@ -39,6 +39,8 @@ func stopSignals() []os.Signal { return []os.Signal{os.Interrupt, syscall.SIGTER
 
 func surviveClosedPipes() {}
 
+func inherited(fd int) *os.File { return os.NewFile(uintptr(fd), "pipe") }
+
 func exitOf(state *os.ProcessState) Exit { return Exit{Code: state.ExitCode()} }
 
 // Reraise does nothing: a Windows process ends with a code alone.

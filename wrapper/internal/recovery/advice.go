@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"tfmend/internal/shell"
 	"tfmend/internal/words"
@@ -14,8 +13,6 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
-	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/workdir"
 )
 
@@ -39,12 +36,7 @@ func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
 	if _, looked := errors.AsType[afterLook](why); !looked {
 		d.onVerdicts(a, verdicts, left)
 	}
-	if d.rules.On(rules.StateNotSaved) && left.Any() {
-		d.onLeftover(left, errors.Is(why, repair.ErrUnproven))
-	} else if d.rules.On(rules.StateNotSaved) {
-		failure, _ := errors.AsType[tfcli.Failure](why)
-		d.onHeldLock(slices.Concat(a.Errors, failure.Errors))
-	}
+	d.onBackend(a, left, why)
 	if spent, ok := errors.AsType[retriesSpent](why); ok {
 		d.report.Fail("%v", spent)
 	} else if why != nil && a.Known() {
@@ -90,52 +82,6 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 		d.report.Emit(e)
 	}
 }
-
-// onLeftover says what is left, and points to the command that can finish the rescue. It prints no command that
-// breaks the lock: by the time that someone runs it, the lock may be another run's. unproven is set if it may be
-// already.
-func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
-	const file = workdir.ErroredFile
-	what, next := "the state is still locked.", "With working credentials, run:"
-	switch {
-	case left.Unwritten:
-		// Terraform claims to have written the file even if it could not create it.
-		what = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, " +
-			"save that as " + file + "; if not, import what this run created before you apply."
-	case left.Unsaved:
-		what = "this run's state is only in " + d.dir.Path(file) + ", which is kept; do not apply before it is saved."
-	}
-	if unproven {
-		next = "Another run may hold the lock or have written. Once it has ended, see what can be done with:"
-	}
-	d.report.Emit(report.Event{
-		Level: report.Failure, Rule: rules.StateNotSaved, Action: "explained",
-		Text: what + " " + next + "\n  " + d.dir.CommandLine("mend", "rescue"),
-	})
-}
-
-// onHeldLock is for a remote lock that this user took on this machine. A killed run leaves one behind, as does one
-// whose credentials expire while it loads the state. But so does a run that is still at work, so no command is given.
-func (d adviser) onHeldLock(errs []rules.Diagnostic) {
-	if d.keeper.Err() != nil || d.keeper.Path != "" || d.dir.ErroredState() != nil {
-		return
-	}
-	if record, _ := d.keeper.Recall(); record != nil && slices.ContainsFunc(errs, refusedLock) {
-		d.report.Fail("an earlier run in this directory could not release its lock; "+
-			"to release it if it is still that run's, run:\n  %s", d.dir.CommandLine("mend", "rescue"))
-		return
-	}
-	for _, e := range errs {
-		if lock, found := state.ParseLock(e.Detail); found && lock.Who == state.Me() {
-			d.report.Fail("the lock %s was taken by this user on this machine, at %s; "+
-				"tfmend cannot tell whether that run has ended, and leaves the lock alone. "+
-				"Once you know that it has, release the lock by hand and run the command again",
-				lock.ID, lock.Created.Format(time.RFC3339))
-		}
-	}
-}
-
-func refusedLock(d rules.Diagnostic) bool { return strings.Contains(d.Detail, "Lock Info:") }
 
 // onReplacements names the approved replacements that no plan would show again by itself.
 func (d adviser) onReplacements(a Attempt) {

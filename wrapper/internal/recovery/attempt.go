@@ -1,10 +1,8 @@
 package recovery
 
 import (
-	"cmp"
 	"io/fs"
 	"slices"
-	"strings"
 	"time"
 
 	"tfmend/internal/addr"
@@ -85,21 +83,10 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	}
 	a.Exit, a.Errors, a.Progress, a.Interrupted = exit, said.Errors, &said.Progress, said.Interrupted
 	a.Declined = said.Declined
-	a.Holder = repair.Holder{Command: a.Command, Started: started, HeldAt: cmp.Or(said.Working, time.Now())}
-	// If the unlock may have landed, the lock may now be that of a run that was waiting. That
-	// run asked for it at about the same time as this one, so the lock's time proves nothing.
-	if slices.ContainsFunc(a.Errors, rules.LockInDoubt) {
-		a.Holder.HeldAt = time.Time{}
-	}
+	a.Holder, a.Leftover = r.holder(a, said, started), r.leftover(a, earlier)
 	a.Verdicts = r.judge(a, a.Errors)
 	a.Others = r.judge(a, slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
 
-	written := a.Failed() && isNewer(r.tf.Dir.ErroredState(), earlier)
-	unwritten := !written && r.command.Applies() && slices.ContainsFunc(a.Errors, rules.Unsaved)
-	a.Leftover = repair.Leftover{
-		Unsaved: written || unwritten, Unwritten: unwritten,
-		Locked: slices.ContainsFunc(a.Errors, rules.LockNotReleased),
-	}
 	// OpenTofu's -concise prints the plan, and nothing of its progress.
 	_, unplanned := a.Progress.Plan()
 	a.Blind = a.Failed() && r.command.Applies() && r.command.Flags.Bool("concise", false) &&
@@ -119,16 +106,6 @@ func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
 	return r.rules.JudgeRun(errs, rules.Evidence{
 		Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress, StateRead: a.Before != nil,
 	})
-}
-
-// ofLostBackend reports whether one of the attempt's errors comes from losing the backend. Terraform also saves
-// every 20 seconds. If that fails, the error is only the backend's words, which the last failed save repeats.
-func (a Attempt) ofLostBackend(d rules.Diagnostic) bool {
-	repeats := func(last rules.Diagnostic) bool {
-		return last.Summary == "Failed to save state" &&
-			slices.Equal(strings.Fields(last.Detail), strings.Fields("Error saving state: "+d.Summary+" "+d.Detail))
-	}
-	return rules.Unsaved(d) || rules.LockNotReleased(d) || d.Address == "" && slices.ContainsFunc(a.Errors, repeats)
 }
 
 func storesFailedUpdate(address string) bool {

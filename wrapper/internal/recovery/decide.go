@@ -75,8 +75,8 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 		return Stop, retriesSpent{s.Retries}
 	case a.Leftover.Any() && !s.MayRescue:
 		return Stop, nil
-	case a.Leftover.Any() && !a.backendExpired():
-		return Stop, errors.New("nothing shows that it was expired credentials that cut the run off from its backend")
+	case a.checkBackendFailure() != nil:
+		return Stop, a.checkBackendFailure()
 	case a.Retry == 0 && a.Asks(rules.Staging):
 		return Stage, nil
 	case forbidding >= 0 && slices.ContainsFunc(a.Verdicts, hopeful):
@@ -94,16 +94,6 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 	default:
 		return Repeat, nil
 	}
-}
-
-// backendExpired reports whether it was dead credentials that cut the attempt off from its backend.
-func (a Attempt) backendExpired() bool {
-	for i, d := range a.Errors {
-		if a.Verdicts[i].Asks(rules.Distrust) && a.ofLostBackend(d) {
-			return true
-		}
-	}
-	return false
 }
 
 // maxHeading is more than any of Terraform's own headings needs.
