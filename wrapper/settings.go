@@ -70,8 +70,8 @@ func (s Settings) parse() (v values, bad []error) {
 	require(s.RefreshTimeout == "" || v.refreshTimeout > 0, "TFMEND_REFRESH_TIMEOUT", s.RefreshTimeout,
 		"a duration such as 45s or 5m")
 	v.refreshEvery, _ = time.ParseDuration(s.RefreshEvery) // an error leaves it 0
-	require(s.RefreshEvery == "" || v.refreshEvery > 0, "TFMEND_REFRESH_EVERY", s.RefreshEvery,
-		"a duration such as 10m")
+	require(s.RefreshEvery == "" || s.RefreshEvery == "off" || v.refreshEvery > 0,
+		"TFMEND_REFRESH_EVERY", s.RefreshEvery, "off, or a duration such as 10m")
 	v.retries, err = strconv.Atoi(cmp.Or(s.Retries, "1"))
 	require(err == nil && v.retries >= 0 && v.retries <= maxRetries, "TFMEND_RETRIES", s.Retries,
 		fmt.Sprint("a whole number from 0 to ", maxRetries))

@@ -41,6 +41,7 @@ func (p *Project) AWS() *AWS {
 		p.Setenv(name, a.URL)
 	}
 	p.Setenv("AWS_REGION", stack.AWSRegion)
+	p.Setenv("TFMEND_REFRESH_EVERY", "off") // or the retry would have nothing to do
 	a.SignIn()
 	return a
 }

@@ -69,9 +69,29 @@ func (s *Session) Stop() {
 // Renew runs the refresh command now. It returns what the command printed, and env
 // for the next run of Terraform. After an error that is env unchanged.
 func (s *Session) Renew(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error) {
+	return s.renew(ctx, s.Refresher, env)
+}
+
+// RenewUnseen is [Session.Renew] for use while Terraform runs: the command gets no terminal.
+// It may be called from any goroutine.
+func (s *Session) RenewUnseen(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error) {
+	unseen := s.Refresher
+	unseen.Terminal = nil
+	return s.renew(ctx, unseen, env)
+}
+
+// AWSAccountConfirmed reports whether the AWS credentials that Terraform has now are
+// known to be for the account in which the run began.
+func (s *Session) AWSAccountConfirmed() bool {
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	if printed, err = s.Refresh(ctx, s.own); err != nil {
+	return s.identity != ""
+}
+
+func (s *Session) renew(ctx context.Context, r Refresher, env cmdline.Env) (printed, next cmdline.Env, err error) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if printed, err = r.Refresh(ctx, s.own); err != nil {
 		return nil, env, err
 	}
 	if keys, found := keysIn(printed); found {
