@@ -185,3 +185,12 @@ func (fs Flags) Args() []string {
 	}
 	return args
 }
+
+// OfAnyOperation returns the flags that say how to run, and not what to do.
+func (f Flags) OfAnyOperation() Flags { return f.Only("lock", "lock-timeout", "parallelism", "state") }
+
+// OfApplyingAPlan returns the flags that the apply of a plan file takes, but for variables.
+func (f Flags) OfApplyingAPlan() Flags {
+	return slices.Concat(f.OfAnyOperation(),
+		f.Only("json", "no-color", "compact-warnings", "input", "backup", "auto-approve"))
+}

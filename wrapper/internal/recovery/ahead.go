@@ -114,7 +114,7 @@ func (f flow) renewedLaunch(given launch, d doomed) (launch, error) {
 		return launch{}, err
 	}
 	now := tokenSources{d.sources.state, maps.Clone(d.sources.variables), r.tf.Env}
-	maps.Copy(now.variables, s.variables.renewed)
+	maps.Copy(now.variables, s.variables.Renewed)
 	for _, t := range d.still(now) {
 		if !t.rereadable {
 			return launch{}, notRenewed(t)

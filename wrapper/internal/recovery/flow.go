@@ -11,6 +11,7 @@ import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
@@ -69,8 +70,8 @@ type flow struct {
 	mend    mender
 	access  *access
 	advise  adviser
-	inputs  frozen
-	builder coder
+	inputs  inputs.Frozen
+	builder inputs.Coder
 }
 
 // Watch runs the command, and recovers it if it can. An error means that tfmend
@@ -79,7 +80,7 @@ func Watch(job Job) (Result, error) {
 	tf, say := job.Terraform, job.Report
 	session := startSession(job)
 	defer session.Stop()
-	f := flow{job: job, builder: coder{tf.Dir, tf.Env}}
+	f := flow{job: job, builder: inputs.Coder{Dir: tf.Dir, Env: tf.Env}}
 	f.mend = mender{job.Keeper, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
 	f.check = &checker{
 		mender: f.mend, command: job.Command, dir: tf.Dir, supervisor: tf.Supervisor, observe: job.Observe,
@@ -100,10 +101,10 @@ func Watch(job Job) (Result, error) {
 }
 
 func (f flow) watch() (Result, error) {
-	if err := f.check.beforeAnything(f.builder.inBuild()); err != nil {
+	if err := f.check.beforeAnything(f.builder.InBuild()); err != nil {
 		return Result{}, err
 	}
-	f.inputs = freeze(f.job.Terraform, f.job.Command)
+	f.inputs = inputs.Freeze(f.job.Terraform, f.job.Command, f.job.SavedPlan)
 	first, renewed, err := f.first()
 	if err != nil {
 		return Result{}, err
@@ -112,7 +113,7 @@ func (f flow) watch() (Result, error) {
 	for again := true; again && last.Failed(); {
 		last, again = f.recover(last)
 	}
-	if err := f.builder.keepVariables(f.job, first, last); err != nil {
+	if err := f.keepCoderVariables(first, last); err != nil {
 		f.job.Report.Warn("cannot keep Coder's variables, so this plan's apply may not be resumed: %v", err)
 	}
 	switch {
@@ -132,6 +133,20 @@ func (f flow) watch() (Result, error) {
 	default:
 		return Result{last.Exit, Healthy}, nil
 	}
+}
+
+// keepCoderVariables stores Coder's variables after a plan, and removes them once that plan is spent.
+func (f flow) keepCoderVariables(first, last Attempt) error {
+	if f.job.Observe {
+		return nil
+	}
+	if saved, _ := f.job.SavedPlan(); saved != nil && (first.gotToWork() || !last.Failed()) {
+		f.builder.Forget(saved)
+	}
+	if out := f.job.Command.Flags.Value("out"); f.job.Command.Name == "plan" && out != "" && !last.Failed() {
+		return f.builder.Keep(out, last.Call.Env)
+	}
+	return nil
 }
 
 // first checks the state and makes the first attempt. It reports whether it renewed a token beforehand.
@@ -228,7 +243,7 @@ func (f flow) situation() Situation {
 
 // repeat prepares to run a command again that failed before it changed anything.
 func (f flow) repeat(a Attempt) (launch, error) {
-	if _, err := f.inputs.check(f.job.Terraform, nil); err != nil {
+	if err := f.inputs.Check(); err != nil {
 		return launch{}, err
 	}
 	if err := f.mend.reported(a); err != nil {
@@ -254,7 +269,7 @@ func (f flow) resumer() resumer {
 	return resumer{
 		tf: f.job.Terraform, command: f.job.Command, savedPlan: f.job.SavedPlan, rules: f.job.Rules,
 		retries: f.job.Retries, report: f.job.Report, scratch: f.job.Scratch,
-		mend: f.mend, inputs: f.inputs, renewed: f.access.renewed, builder: f.builder,
+		mend: f.mend, inputs: f.inputs, renewed: f.access.renewed,
 	}
 }
 

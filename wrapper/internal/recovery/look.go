@@ -138,7 +138,7 @@ func (s standing) otherTargets(w witnesses) []string {
 // lookOnce makes one refresh-only plan. It is to read wanted, and has the other targets too.
 func (r resumer) lookOnce(s standing, wanted, others []string) (seen sighting, err error) {
 	targets := words.Distinct(slices.Concat(wanted, others))
-	flags := operationFlags(r.command.Flags).With("refresh-only", "true").With("target", targets...)
+	flags := r.command.Flags.OfAnyOperation().With("refresh-only", "true").With("target", targets...)
 	path, read, err := r.plan(s, "look.tfplan", flags)
 	if failure, failed := errors.AsType[tfcli.Failure](err); failed {
 		seen.unread, seen.failure = slices.DeleteFunc(wanted, func(address string) bool { return read[address] }), err
@@ -175,16 +175,12 @@ func lookFailed(err error) error {
 // plan makes a plan in the scratch directory, on the approved variables and the
 // renewed ones. It also returns the addresses that the plan read.
 func (r resumer) plan(s standing, name string, flags cmdline.Flags) (path string, read map[string]bool, err error) {
-	variables, err := s.variables.forPlanning(r.tf.Variables, r.scratch)
-	if err == nil {
-		path, err = r.scratch.File(name, nil)
-	}
-	if err != nil {
+	if path, err = r.scratch.File(name, nil); err != nil {
 		return "", nil, err
 	}
-	call := r.call(s, r.tf.PlanCall(slices.Concat(flags, variables), path))
-	if approved, _ := r.savedPlan(); approved != nil {
-		call.Env = r.builder.asPlanned(call.Env, approved, r.renewed)
+	call, err := s.variables.PlanCall(r.scratch, flags, path)
+	if err != nil {
+		return "", nil, err
 	}
 	read, err = r.tf.Plan(call)
 	return path, read, err

@@ -94,7 +94,7 @@ func (s standing) laterClocks() []string {
 // renewedIn names the renewed values among what is read.
 func (s standing) renewedIn(reads trace.Reads, data []part, files []string) (names []string) {
 	for _, name := range reads.Variables {
-		if _, renewed := s.variables.renewed[name]; renewed {
+		if _, renewed := s.variables.Renewed[name]; renewed {
 			names = append(names, "var."+name)
 		}
 	}

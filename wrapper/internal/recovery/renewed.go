@@ -133,7 +133,7 @@ func (s standing) renewData(base, seen *rules.State) (renewed []part) {
 
 // renewPlan gives the saved plan its renewed variables, files and backend credentials.
 func (s standing) renewPlan(look *planfile.Plan) error {
-	for name, value := range s.variables.renewed {
+	for name, value := range s.variables.Renewed {
 		if err := s.saved.SetVariable(name, value); err != nil {
 			return fmt.Errorf("cannot renew the variable %s in the plan", name)
 		}

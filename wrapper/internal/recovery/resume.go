@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -10,6 +11,7 @@ import (
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/recovery/verify"
@@ -33,9 +35,8 @@ type resumer struct {
 	report    *report.Reporter
 	scratch   *state.Scratch
 	mend      mender
-	inputs    frozen
+	inputs    inputs.Frozen
 	renewed   cmdline.Env
-	builder   coder
 }
 
 // standing is where a failed apply stands, once its state is checked and mended.
@@ -49,7 +50,7 @@ type standing struct {
 	doubted   []string
 	ledger    remainder.Ledger
 	config    *trace.Config
-	variables variables
+	variables *inputs.Approved
 }
 
 // rest is a remainder before it is written: a plan, the file that it is cut from, and its starting state.
@@ -118,7 +119,7 @@ func (r resumer) takeStock(a Attempt, left mark) (s standing, err error) {
 			s.doubted = append(s.doubted, e.Address)
 		}
 	}
-	in, err := r.inputs.check(r.tf, a.Plan)
+	in, err := r.inputs.Renew(a.Plan, r.tf.Env, r.renewed)
 	if err != nil {
 		return s, err
 	}
@@ -129,9 +130,9 @@ func (r resumer) takeStock(a Attempt, left mark) (s standing, err error) {
 	if s.ledger, err = remainder.Reckon(s.approved, facts); err != nil {
 		return s, err
 	}
-	s.config = in.config
+	s.config = in.Config
 	s.ledger = s.ledger.Dispose(func(address string) remainder.Status {
-		return disposal(a, facts.Now.Find(address), r.rules.Type(addr.Type(address)), in.config.HasProvisioner(address))
+		return disposal(a, facts.Now.Find(address), r.rules.Type(addr.Type(address)), in.Config.HasProvisioner(address))
 	})
 	err = checkRecorded(a, s.ledger)
 	if left := s.ledger.With(remainder.Tainted); len(left) > 0 {
@@ -140,8 +141,8 @@ func (r resumer) takeStock(a Attempt, left mark) (s standing, err error) {
 	if err != nil {
 		return s, err
 	}
-	if s.variables, err = newVariables(in, s.saved, r.tf.Env, r.renewed, r.inputs.env); len(s.variables.ignored) > 0 {
-		r.report.Warn("%s", words.About(words.Distinct(s.variables.ignored),
+	if s.variables = in; len(in.Ignored) > 0 {
+		r.report.Warn("%s", words.About(words.Distinct(in.Ignored),
 			"the refresh command set it, but it is no credential; keeping the approved value"))
 	}
 	return s, err
@@ -216,9 +217,9 @@ func (r resumer) prepare(s standing, next rest) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
-	l, err := r.approve(s, path, remainder.Approved(next.plan), next.base)
+	planned, _ := next.plan.Variables() // Terraform reports a damaged one
+	l, err := r.approve(s, path, planned, remainder.Approved(next.plan), next.base)
 	if err == nil {
-		l.Call.Env = s.variables.agreeingWith(next.plan, l.Call.Env)
 		l.Plan, err = planfile.Parse(data)
 	}
 	return l, err
@@ -226,8 +227,10 @@ func (r resumer) prepare(s standing, next rest) (launch, error) {
 
 // approve announces the changes in the plan at path, asks for them if the user's
 // command would have, and returns their apply.
-func (r resumer) approve(s standing, path string, changes []rules.Change, base *rules.State) (launch, error) {
-	variables, err := s.variables.forApplying(r.tf, r.scratch)
+func (r resumer) approve(
+	s standing, path string, planned map[string]json.RawMessage, changes []rules.Change, base *rules.State,
+) (launch, error) {
+	call, err := s.variables.ApplyCall(r.scratch, r.command.Flags, path, planned)
 	if err != nil {
 		return launch{}, err
 	}
@@ -244,25 +247,8 @@ func (r resumer) approve(s standing, path string, changes []rules.Change, base *
 	added, changed, destroyed := a.Progress.Finished()
 	r.report.Console.Carry(added+len(kept), changed, destroyed)
 	return launch{
-		Call:  r.call(s, r.tf.Compose("apply", slices.Concat(applyFlags(r.command.Flags), variables), path)),
+		Call:  call,
 		Retry: a.Retry + 1, MayRecover: a.Retry+1 < r.retries, Before: base, Stored: s.stored.State,
 		Kept: kept, Owed: a.owed(),
 	}, nil
-}
-
-// call gives a call only those of the renewed TF_VAR_ that are credentials.
-func (resumer) call(s standing, c tfcli.Call) tfcli.Call {
-	c.Env = c.Env.Without("TF_VAR_").With(s.variables.env.Only("TF_VAR_")...)
-	return c
-}
-
-// operationFlags are those of the user's flags that say how to run, and not what to do.
-func operationFlags(given cmdline.Flags) cmdline.Flags {
-	return given.Only("lock", "lock-timeout", "parallelism", "state")
-}
-
-// applyFlags are those of the user's flags that the apply of a plan file takes, but for variables.
-func applyFlags(given cmdline.Flags) cmdline.Flags {
-	kept := given.Only("json", "no-color", "compact-warnings", "input", "backup", "auto-approve")
-	return slices.Concat(operationFlags(given), kept)
 }

@@ -53,7 +53,7 @@ func (r resumer) restOfPrinted(s standing) (next rest, err error) {
 	if err != nil {
 		return next, fmt.Errorf("cannot read the new plan: %w", err)
 	}
-	if err := cmp.Or(s.checkMovedData(next.origin), s.checkFiles(r.tf.Dir, r.inputs.started)); err != nil {
+	if err := cmp.Or(s.checkMovedData(next.origin), s.checkFiles(r.tf.Dir, r.inputs.Started)); err != nil {
 		return next, err
 	}
 	next.base = remainder.PrintedBase(next.origin, s.stored.State)
@@ -119,7 +119,7 @@ func notApproved(err error) error {
 // replanFlags are the user's flags that say what to plan, but for variables and replacements.
 func (r resumer) replanFlags() cmdline.Flags {
 	scope := r.command.Flags.Only("destroy", "target", "target-file", "exclude", "exclude-file")
-	flags := slices.Concat(operationFlags(r.command.Flags), scope)
+	flags := slices.Concat(r.command.Flags.OfAnyOperation(), scope)
 	if r.command.Name == "destroy" {
 		return flags.With("destroy", "true")
 	}
@@ -155,7 +155,7 @@ func (r resumer) resumeSealed(s standing) (next launch, sealed bool, err error) 
 		err = s.checkSealed(plan, text)
 	}
 	if err == nil {
-		next, err = r.approve(s, path, plan.Changes, s.stored.State)
+		next, err = r.approve(s, path, nil, plan.Changes, s.stored.State)
 	}
 	if err != nil {
 		err = afterLook{err}

@@ -9,6 +9,7 @@ import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cluster"
 	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
@@ -137,11 +138,10 @@ func (s stager) runStage(change *cluster.Change, stage cluster.Stage, interrupte
 		return Attempt{}, err
 	}
 	if checked != "" {
-		variables, err := variables{declared: change.Config.Variables()}.forApplying(s.tf, s.scratch)
+		l.Call, err = inputs.AsGiven(s.tf, change.Config).ApplyCall(s.scratch, s.command.Flags, checked, nil)
 		if err != nil {
 			return Attempt{}, err
 		}
-		l.Call = s.tf.Compose("apply", slices.Concat(applyFlags(s.command.Flags), variables), checked)
 	}
 	return s.run.attempt(l)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/trace"
@@ -43,6 +43,7 @@ func sourcesOf(text string) workdir.Sources {
 // standingOf returns where an apply of cloudConfig stands after these steps, with these objects stored.
 func standingOf(plan, steps string, objects ...string) standing {
 	s := standing{attempt: failedApply(steps), approved: plantest.Changes(plantest.List(plan)...)}
+	s.variables = &inputs.Approved{}
 	s.stored.State, s.config = plantest.State(1, objects...), plantest.Must(trace.Load(sourcesOf(cloudConfig)))
 	s.ledger = plantest.Must(remainder.Reckon(s.approved, remainder.Facts{Progress: s.attempt.Progress, Before: s.stored.State, Now: s.stored.State}))
 	return s
@@ -95,17 +96,8 @@ func TestOutstandingWorkGetsOneValue(t *testing.T) {
 		{"create cloud_thing.first; create cloud_thing.second", "created cloud_thing.first", "cloud_thing.first", "two values"},
 	} {
 		s := standingOf(c.plan, c.steps, append(plantest.List(c.made), "data.cloud_login.me token=dead")...)
-		s.variables.renewed = map[string]json.RawMessage{"key": json.RawMessage(`"live"`)}
+		s.variables.Renewed = map[string]json.RawMessage{"key": json.RawMessage(`"live"`)}
 		wantError(t, c.plan, s.takeLook(s.stored.Clone(), sighting{state: plantest.State(1, "data.cloud_login.me token=live")}), c.want)
-	}
-}
-
-func TestTheRefreshCommandRenewsOnlyCredentials(t *testing.T) {
-	in := inputs{config: plantest.Must(trace.Load(sourcesOf(cloudConfig))), renewed: map[string]json.RawMessage{}}
-	original, printed := cmdline.Env{"TF_VAR_key=dead", "TF_VAR_size=1"}, cmdline.Env{"TF_VAR_key=live", "TF_VAR_size=2"}
-	v := plantest.Must(newVariables(in, nil, original.With(printed...), printed, original))
-	if len(v.renewed) != 1 || v.env.Get("TF_VAR_key") != "live" || v.env.Get("TF_VAR_size") != "1" {
-		t.Errorf("renewed %s, with the environment %q", v.renewed, v.env)
 	}
 }
 

@@ -1,4 +1,4 @@
-package recovery
+package inputs
 
 import (
 	"os"
@@ -12,6 +12,31 @@ import (
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/workdir"
 )
+
+const cloudConfig = `
+variable "key" {}
+variable "size" {}
+provider "cloud" { password = var.key }
+resource "cloud_thing" "plain" { size = var.size }
+`
+
+func sourcesOf(text string) workdir.Sources {
+	sources := workdir.Sources{}
+	sources.Add("", "main.tf", []byte(text))
+	return sources
+}
+
+func wantError(t *testing.T, what string, err error, want string) {
+	t.Helper()
+	if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		t.Errorf("%s: got %v, want %q", what, err, want)
+	}
+}
+
+func freezeApply(tf *tfcli.Client) Frozen {
+	apply := cmdline.Parse([]string{"apply"}, func(string) string { return "" })
+	return Freeze(tf, apply, func() (*planfile.File, error) { return nil, nil })
+}
 
 // moduleWith returns a client for a new directory, and a function that writes a file in it.
 func moduleWith(t *testing.T, config string) (*tfcli.Client, func(name, text string)) {
@@ -36,16 +61,25 @@ func TestInputsMayChangeOnlyInTheirCredentials(t *testing.T) {
 		tf, write := moduleWith(t, cloudConfig)
 		write("terraform.tfvars", values)
 		write("provider.tf", generated)
-		f := freeze(tf, cmdline.Parse([]string{"apply"}, func(string) string { return "" }))
+		f := freezeApply(tf)
 		write(c.file, c.text)
-		_, err := f.check(tf, nil)
-		wantError(t, name, err, c.want)
+		wantError(t, name, f.Check(), c.want)
 	}
 }
 
 func TestTheDirectoryMustBeThePlans(t *testing.T) {
 	plan := plantest.Must(planfile.Parse(plantest.File(plantest.Message(), plantest.State(1))))
-	wantError(t, "the same", frozen{}.checkConfiguration(sourcesOf("# approved\n"), nil, plan), "")
-	wantError(t, "another file", frozen{}.checkConfiguration(sourcesOf("# edited\n"), nil, plan), "not as it was")
-	wantError(t, "another lock", frozen{}.checkConfiguration(sourcesOf("# approved\n"), map[string]string{"a/b": "2"}, plan), "is now at")
+	wantError(t, "the same", Frozen{}.checkConfiguration(sourcesOf("# approved\n"), nil, plan), "")
+	wantError(t, "another file", Frozen{}.checkConfiguration(sourcesOf("# edited\n"), nil, plan), "not as it was")
+	wantError(t, "another lock", Frozen{}.checkConfiguration(sourcesOf("# approved\n"), map[string]string{"a/b": "2"}, plan), "is now at")
+}
+
+func TestTheRefreshCommandRenewsOnlyCredentials(t *testing.T) {
+	tf, _ := moduleWith(t, cloudConfig)
+	tf.Env = cmdline.Env{"TF_VAR_key=dead", "TF_VAR_size=1"}
+	printed := cmdline.Env{"TF_VAR_key=live", "TF_VAR_size=2"}
+	in := plantest.Must(freezeApply(tf).Renew(nil, tf.Env.With(printed...), printed))
+	if env := in.planEnv; len(in.Renewed) != 1 || env.Get("TF_VAR_key") != "live" || env.Get("TF_VAR_size") != "1" {
+		t.Errorf("renewed %s, with the environment %q", in.Renewed, env)
+	}
 }

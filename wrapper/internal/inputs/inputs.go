@@ -1,4 +1,10 @@
-package recovery
+// Package inputs holds the configuration and the variables that a command was approved with.
+//
+// tfmend runs Terraform again during an apply: to refresh what was cut off, to apply the rest, or to
+// get a new token. By then the files may have been edited, and the refresh command may have set
+// any variable. Only credentials may differ. [Freeze] notes the inputs as the command starts,
+// [Frozen.Renew] checks them and takes in the new credentials, and [Approved] makes the calls.
+package inputs
 
 import (
 	"bytes"
@@ -24,25 +30,39 @@ import (
 	"tfmend/wrapper/internal/workdir"
 )
 
-// frozen is what an apply's inputs were when it started. A retry that read other
-// inputs would apply what nobody approved. It is empty for any other command.
-type frozen struct {
+// Frozen is what the inputs of an apply, a destroy or a refresh were when it started.
+// It is empty for any other command.
+type Frozen struct {
+	// Started is when that was.
+	Started time.Time
+
+	tf        tfcli.Client
+	savedPlan func() (*planfile.File, error)
 	// sources is nil if a saved plan holds the configuration.
 	sources workdir.Sources
 	// varFiles holds the text of the variable files, by path.
 	varFiles map[string][]byte
-	env      cmdline.Env
-	started  time.Time
 }
 
-func freeze(tf *tfcli.Client, cmd cmdline.Command) (f frozen) {
-	if cmd.Applies() {
-		f.varFiles, f.env, f.started = readVarFiles(tf), tf.Env, time.Now()
+// Freeze notes the inputs of a command. savedPlan returns the plan that it names, or nil.
+func Freeze(tf *tfcli.Client, cmd cmdline.Command, savedPlan func() (*planfile.File, error)) Frozen {
+	if !cmd.Applies() && cmd.Name != "refresh" {
+		return Frozen{}
 	}
-	if cmd.Applies() && cmd.PlanFile() == "" {
+	f := Frozen{Started: time.Now(), tf: *tf, savedPlan: savedPlan, varFiles: readVarFiles(tf)}
+	if cmd.PlanFile() == "" {
 		f.sources, _ = tf.Dir.Sources() // Terraform reports a damaged list of modules
 	}
 	return f
+}
+
+// Check fails if anything but credentials has changed since the command started.
+func (f Frozen) Check() error {
+	if f.varFiles == nil {
+		return nil
+	}
+	_, err := f.check(nil)
+	return err
 }
 
 func readVarFiles(tf *tfcli.Client) map[string][]byte {
@@ -62,35 +82,22 @@ func readVarFiles(tf *tfcli.Client) map[string][]byte {
 	return files
 }
 
-// inputs is the configuration of an apply, checked, and the credentials that have changed in its variable files.
-type inputs struct {
-	config  *trace.Config
-	renewed map[string]json.RawMessage
-}
-
-// isCredential reports whether a root variable holds a credential.
-func (in inputs) isCredential(variable string) bool {
-	return credentials.Named(variable) ||
-		slices.Contains(in.config.ProviderReads(credentials.Named, in.config.Providers()...).Variables, variable)
-}
-
 // check fails if anything but credentials has changed since the apply started, or
-// since the plan, which may be nil, was made.
-func (f frozen) check(tf *tfcli.Client, plan *planfile.File) (in inputs, err error) {
-	if f.varFiles == nil {
-		return in, nil
-	}
+// since the plan, which may be nil, was made. It notes the credentials that have changed in variable files.
+func (f Frozen) check(plan *planfile.File) (in *Approved, err error) {
+	tf := &f.tf
+	in = &Approved{tf: f.tf}
 	now, err := tf.Dir.Sources()
 	if err != nil {
-		return in, fmt.Errorf("cannot read the configuration: %w", err)
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
 	if err := f.checkConfiguration(now, tf.Dir.Providers(), plan); err != nil {
-		return in, fmt.Errorf("%w, so nothing more was applied; plan again and review", err)
+		return nil, fmt.Errorf("%w, so nothing more was applied; plan again and review", err)
 	}
-	if in.config, err = trace.Load(now); err != nil {
-		return in, fmt.Errorf("cannot read the configuration: %w", err)
+	if in.Config, err = trace.Load(now); err != nil {
+		return nil, fmt.Errorf("cannot read the configuration: %w", err)
 	}
-	in.renewed = map[string]json.RawMessage{}
+	in.Renewed = map[string]json.RawMessage{}
 	files := readVarFiles(tf)
 	for _, path := range words.Distinct(slices.AppendSeq(slices.Collect(maps.Keys(files)), maps.Keys(f.varFiles))) {
 		if bytes.Equal(f.varFiles[path], files[path]) {
@@ -101,9 +108,9 @@ func (f frozen) check(tf *tfcli.Client, plan *planfile.File) (in inputs, err err
 			switch {
 			case bytes.Equal(was[name], is[name]):
 			case is[name] != nil && in.isCredential(name):
-				in.renewed[name] = is[name]
+				in.Renewed[name] = is[name]
 			case plan == nil: // a plan holds its own values
-				return in, fmt.Errorf("the var file %s has changed in more than its credentials "+
+				return nil, fmt.Errorf("the var file %s has changed in more than its credentials "+
 					"since the command started, "+
 					"so nothing more was applied; plan again and review", path)
 			}
@@ -112,7 +119,7 @@ func (f frozen) check(tf *tfcli.Client, plan *planfile.File) (in inputs, err err
 	return in, nil
 }
 
-func (f frozen) checkConfiguration(now workdir.Sources, locked map[string]string, plan *planfile.File) error {
+func (f Frozen) checkConfiguration(now workdir.Sources, locked map[string]string, plan *planfile.File) error {
 	if plan == nil {
 		if changed := f.sources.Changed(now, sameButForCredentials); len(changed) > 0 {
 			return fmt.Errorf("the configuration file %s has changed since the command started",

@@ -1,4 +1,4 @@
-package recovery
+package inputs
 
 import (
 	"encoding/json"
@@ -17,16 +17,16 @@ import (
 // variables those would give the template's defaults. So they are kept from plan to apply.
 const coderPrefix = "CODER_"
 
-// coder keeps those variables in the directory's .terraform.
-type coder struct {
-	dir workdir.Dir
-	env cmdline.Env
+// Coder keeps those variables in the directory's .terraform.
+type Coder struct {
+	Dir workdir.Dir
+	Env cmdline.Env
 }
 
-// inBuild tells a build from a workspace's shell or a pipeline that pushes
+// InBuild tells a build from a workspace's shell or a pipeline that pushes
 // templates. Those have CODER_* tokens too, which no file should keep.
-func (c coder) inBuild() bool {
-	return c.env.Get("CODER_WORKSPACE_TRANSITION") != "" || len(c.env.Only("CODER_PARAMETER_")) > 0
+func (c Coder) InBuild() bool {
+	return c.Env.Get("CODER_WORKSPACE_TRANSITION") != "" || len(c.Env.Only("CODER_PARAMETER_")) > 0
 }
 
 type coderEnv struct {
@@ -35,40 +35,38 @@ type coderEnv struct {
 	Env  []string `json:"env"`
 }
 
-// keepVariables stores the variables after a plan, and removes them once that plan is spent.
-func (c coder) keepVariables(job Job, first, last Attempt) error {
-	if job.Observe {
+// Forget removes the variables of a plan that is spent.
+func (c Coder) Forget(plan *planfile.File) {
+	if path, _ := c.find(plan); path != "" {
+		_ = os.Remove(path) // the next plan replaces one that stays
+	}
+}
+
+// Keep stores the variables with which a build made the plan file out.
+func (c Coder) Keep(out string, env cmdline.Env) error {
+	if !c.InBuild() {
 		return nil
 	}
-	if saved, _ := job.SavedPlan(); saved != nil && (first.gotToWork() || !last.Failed()) {
-		if path, _ := c.find(saved); path != "" {
-			_ = os.Remove(path) // the next plan replaces one that stays
-		}
-	}
-	out := job.Command.Flags.Value("out")
-	if job.Command.Name != "plan" || out == "" || last.Failed() || !c.inBuild() {
-		return nil
-	}
-	plan, err := os.ReadFile(c.dir.Path(out))
+	plan, err := os.ReadFile(c.Dir.Path(out))
 	if err == nil {
-		err = os.MkdirAll(c.dir.Data, 0o755)
+		err = os.MkdirAll(c.Dir.Data, 0o755)
 	}
 	if err != nil {
 		return err
 	}
-	data, _ := json.Marshal(coderEnv{state.Fingerprint(plan), last.Call.Env.Only(coderPrefix)}) // strings always encode
+	data, _ := json.Marshal(coderEnv{state.Fingerprint(plan), env.Only(coderPrefix)}) // strings always encode
 	// The file is named for the plan's path, so that planning again replaces it.
-	name := "tfmend-plan-" + state.Fingerprint([]byte(c.dir.Path(out))) + ".json"
-	return state.WritePrivate(filepath.Join(c.dir.Data, name), data)
+	name := "tfmend-plan-" + state.Fingerprint([]byte(c.Dir.Path(out))) + ".json"
+	return state.WritePrivate(filepath.Join(c.Dir.Data, name), data)
 }
 
 // find returns the file that was kept for a plan, and its variables. It goes by the
 // plan's content, since the plan may have been renamed.
-func (c coder) find(plan *planfile.File) (path string, env cmdline.Env) {
-	names, _ := fs.Glob(os.DirFS(c.dir.Data), "tfmend-plan-*.json") // the pattern is valid
+func (c Coder) find(plan *planfile.File) (path string, env cmdline.Env) {
+	names, _ := fs.Glob(os.DirFS(c.Dir.Data), "tfmend-plan-*.json") // the pattern is valid
 	for _, name := range names {
 		var kept coderEnv
-		path := filepath.Join(c.dir.Data, name)
+		path := filepath.Join(c.Dir.Data, name)
 		if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &kept) == nil &&
 			kept.Plan == state.Fingerprint(plan.Data) {
 			return path, kept.Env
@@ -78,7 +76,7 @@ func (c coder) find(plan *planfile.File) (path string, env cmdline.Env) {
 }
 
 // asPlanned gives env the variables that plan was made with, but for those that were renewed.
-func (c coder) asPlanned(env cmdline.Env, plan *planfile.File, renewed cmdline.Env) cmdline.Env {
+func (c Coder) asPlanned(env cmdline.Env, plan *planfile.File, renewed cmdline.Env) cmdline.Env {
 	path, kept := c.find(plan)
 	if path == "" {
 		return env

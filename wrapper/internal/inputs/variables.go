@@ -1,0 +1,182 @@
+package inputs
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/trace"
+)
+
+// Approved is the checked configuration of a command, and its variables with the credentials renewed.
+type Approved struct {
+	Config *trace.Config
+	// Renewed holds the root variables that are credentials and have a new value, as JSON.
+	Renewed map[string]json.RawMessage
+	// Ignored are the other TF_VAR_ variables that the refresh command set. They keep their approved values.
+	Ignored []string
+
+	// tf has the renewed environment.
+	tf tfcli.Client
+	// planned holds the variables of the saved plan. Without one, the user's flags and environment give them.
+	planned map[string]json.RawMessage
+	// planEnv is tf's environment with what only a plan is given.
+	planEnv cmdline.Env
+}
+
+// Renew checks the inputs, and takes in new credentials. plan is the plan file that is being applied, or nil.
+// env is the environment after the refresh command, and printed is all that the command has set.
+func (f Frozen) Renew(plan *planfile.File, env, printed cmdline.Env) (*Approved, error) {
+	in, err := f.check(plan)
+	if err != nil {
+		return nil, err
+	}
+	if plan != nil {
+		if in.planned, err = plan.Variables(); err != nil {
+			return nil, fmt.Errorf("cannot read the plan file: %w", err)
+		}
+	}
+	// Terraform prints both values if the environment disagrees with a plan.
+	for name := range in.Renewed {
+		env = env.Without("TF_VAR_" + name + "=")
+	}
+	variables := in.Config.Variables()
+	for key, text := range printed.Only("TF_VAR_").Map() {
+		name := strings.TrimPrefix(key, "TF_VAR_")
+		declared, isDeclared := variables[name]
+		switch unchanged := text == f.tf.Env.Get(key); {
+		case !isDeclared, unchanged && (plan == nil || declared.Ephemeral):
+		case in.isCredential(name):
+			if in.Renewed[name], err = readVariable(text, declared); err != nil {
+				return nil, fmt.Errorf("the renewed %s is not a value of that variable's type", key)
+			}
+			env = env.With(key + "=" + text)
+		case !unchanged:
+			env, in.Ignored = env.Without(key+"=").With(f.tf.Env.Only(key+"=")...), append(in.Ignored, key)
+		}
+	}
+	maps.DeleteFunc(in.Renewed, func(name string, value json.RawMessage) bool {
+		return bytes.Equal(value, in.planned[name])
+	})
+	in.tf.Env, in.planEnv = env, env
+	if saved, _ := f.savedPlan(); saved != nil {
+		in.planEnv = Coder{Dir: f.tf.Dir}.asPlanned(env, saved, printed)
+	}
+	return in, nil
+}
+
+// isCredential reports whether a root variable holds a credential.
+func (in *Approved) isCredential(variable string) bool {
+	return credentials.Named(variable) ||
+		slices.Contains(in.Config.ProviderReads(credentials.Named, in.Config.Providers()...).Variables, variable)
+}
+
+// PlanCall makes the call, for [tfcli.Client.Plan], that saves a plan in out. It has these flags,
+// the approved variables and the renewed ones, and nothing from TF_CLI_ARGS.
+func (in *Approved) PlanCall(scratch *state.Scratch, flags cmdline.Flags, out string) (tfcli.Call, error) {
+	variables, err := in.forPlanning(scratch)
+	tf := in.tf
+	tf.Env = in.planEnv
+	return tf.PlanCall(slices.Concat(flags, variables), out), err
+}
+
+// ApplyCall makes the call that applies the plan file at path, with those of the user's flags that it takes.
+// planned holds the variables of that plan, if it can be read.
+func (in *Approved) ApplyCall(
+	scratch *state.Scratch, given cmdline.Flags, path string, planned map[string]json.RawMessage,
+) (tfcli.Call, error) {
+	variables, err := in.forApplying(scratch)
+	call := in.tf.Compose("apply", slices.Concat(given.OfApplyingAPlan(), variables), path)
+	// A TF_VAR_ that something outranked when the plan was made is left out. The apply would
+	// print both values, and either may be a secret.
+	declared := in.Config.Variables()
+	for key, text := range call.Env.Only("TF_VAR_").Map() {
+		name := strings.TrimPrefix(key, "TF_VAR_")
+		value, _ := readVariable(text, declared[name]) // one that cannot be read differs
+		if stored, found := planned[name]; found && !bytes.Equal(stored, value) {
+			call.Env = call.Env.Without(key + "=")
+		}
+	}
+	return call, err
+}
+
+// AsGiven returns the inputs of a command in which nothing has been renewed.
+func AsGiven(tf *tfcli.Client, config *trace.Config) *Approved {
+	return &Approved{Config: config, tf: *tf, planEnv: tf.Env}
+}
+
+// readVariable reads text as Terraform reads a TF_VAR_.
+func readVariable(text string, declared trace.Variable) (json.RawMessage, error) {
+	if !declared.Structured {
+		return json.Marshal(text)
+	}
+	expr, diags := hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	value, diags := expr.Value(nil)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return ctyjson.SimpleJSONValue{Value: value}.MarshalJSON()
+}
+
+// forPlanning returns the flags that give a plan these values. They go in a file,
+// last, so that they outrank this machine's environment and variable files.
+func (in *Approved) forPlanning(scratch *state.Scratch) (cmdline.Flags, error) {
+	values := map[string]json.RawMessage{}
+	for name, declared := range in.Config.Variables() {
+		// An ephemeral variable is in no plan, so it comes from the apply's own arguments and environment.
+		switch stored, isStored := in.planned[name]; {
+		case in.planned == nil || declared.Ephemeral:
+		case isStored:
+			values[name] = stored
+		case declared.Default != cty.NilVal:
+			// A constant always encodes.
+			values[name], _ = ctyjson.SimpleJSONValue{Value: declared.Default}.MarshalJSON()
+		}
+	}
+	maps.Copy(values, in.Renewed)
+	return withValues(in.tf.Variables, values, scratch, "planned.tfvars.json")
+}
+
+// forApplying returns the variable flags for the apply of a remainder. Versions of
+// Terraform that have no ephemeral variables refuse any beside a plan file.
+func (in *Approved) forApplying(scratch *state.Scratch) (cmdline.Flags, error) {
+	for _, declared := range in.Config.Variables() {
+		if declared.Ephemeral {
+			return withValues(in.tf.Variables, in.Renewed, scratch, "renewed.tfvars.json")
+		}
+	}
+	if given := in.tf.LoadVariables(); len(given) > 0 {
+		return withValues(given, in.Renewed, scratch, "renewed.tfvars.json")
+	}
+	return nil, nil
+}
+
+func withValues(
+	flags cmdline.Flags, values map[string]json.RawMessage, scratch *state.Scratch, name string,
+) (cmdline.Flags, error) {
+	if len(values) == 0 {
+		return flags, nil
+	}
+	data, err := json.Marshal(values)
+	if err != nil {
+		return nil, err
+	}
+	path, err := scratch.File(name, data)
+	return flags.With("var-file", path), err
+}
