@@ -27,7 +27,7 @@ func TestOnlyBrokenDownloadsAreRetried(t *testing.T) {
 		provider + "write /tmp/a: no space left on device":                                   false,
 		module + "Permission denied (publickey). fatal: the remote end hung up unexpectedly": false,
 		module + "zip: not a valid zip file":                                                 false,
-		"reading the queue: unexpected EOF":                                                  false,
+		"reading the queue: no such queue":                                                   false,
 	} {
 		if retried {
 			wantVerdict(t, FlakyDownload, true, errorAt("", text))

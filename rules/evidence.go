@@ -5,16 +5,20 @@ import (
 	"strings"
 )
 
-// Evidence is what a run shows about its credentials, apart from its errors.
+// Evidence is what is known of a run, apart from its errors.
 type Evidence struct {
 	// Renewable is set if there is a refresh command.
 	Renewable bool
-	// Earlier is set if they worked before the run: for its saved plan, or in an earlier attempt.
+	// Earlier is set if the credentials worked before the run: for its saved plan, or in an earlier attempt.
 	Earlier bool
 	// Progress is what the run did.
 	Progress *Progress
 	// StateRead is set if the state was read just before the run, so that the backend's credentials worked.
 	StateRead bool
+	// PluginCache is set if a plugin cache is configured.
+	PluginCache bool
+	// Providers returns the version of each provider in the lock file, by source address. It may be nil.
+	Providers func() map[string]string
 }
 
 // JudgeRun is [Set.JudgeAll] for a run that was watched. A verdict that asks for [Proof] allows a
@@ -27,7 +31,11 @@ func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 		lost := m.stateNotSaved() || m.lockNotReleased()
 		reread := e.StateRead && v.Address == "" && strings.Contains(strings.ToLower(m.text), "error loading state")
 		proven := e.Renewable && (e.Earlier || lost || reread || worked[signsInTo(m.kind)])
-		switch {
+		switch applies := Named(v.Rule).applies; {
+		case applies != nil && !applies(m, e):
+			return Verdict{Rule: Unknown, Address: v.Address}
+		case v.Rule == CredentialSuspected && s.On(HelmStalePassword) && usedStalePassword(m, e):
+			return Verdict{Rule: HelmStalePassword, Address: v.Address, Advice: stalePasswordAdvice}
 		// Beside an error that names the expiry, a refusal by the backend is more than a suspicion.
 		case lost && proven && named && (v.Rule == CredentialExpiry || m.suspected()):
 			v.Rule = CredentialExpiry

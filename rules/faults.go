@@ -1,17 +1,17 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	goversion "github.com/hashicorp/go-version"
 )
 
-// providerFaults are the releases with a fault that a rule knows: from one version up to, but not
-// including, another. docs/errors.md says which releases were run.
-var providerFaults = [...]struct{ provider, from, below, fault, outlook string }{
+// providerFault is a fault of a provider's releases from one version up to, but not including, another.
+type providerFault struct{ provider, from, below, fault, outlook string }
+
+// providerFaults are the faults that a rule knows. docs/errors.md says which releases were run.
+var providerFaults = [...]providerFault{
 	{
 		"hashicorp/kubernetes", "0.0.0", "2.13.0",
 		"waits for a service account's default secret, which Kubernetes 1.24 and later never make", "fixed in 2.13.0",
@@ -33,32 +33,24 @@ var providerFaults = [...]struct{ provider, from, below, fault, outlook string }
 			"so it can drop one from the state or leave one installed, with no error",
 		"no release up to 3.1.2 fixes it",
 	},
+	stalePasswordFault,
 }
 
-// ProviderFault describes, in one line, the known fault of a provider version and the version that
-// fixes it. The source is the provider's full address, as in the dependency lock file.
-func ProviderFault(source, version string) (line string, found bool) {
-	host, provider, _ := strings.Cut(strings.ToLower(source), "/")
-	v, err := goversion.NewVersion(version)
+// in returns the provider's version in a lock file, given as versions by source, if that version has the fault.
+func (f providerFault) in(versions map[string]string) (version string, found bool) {
 	// Another host may publish anything under the same name.
-	if err != nil || host != "registry.terraform.io" && host != "registry.opentofu.org" {
-		return "", false
-	}
-	for _, f := range providerFaults {
-		if f.provider == provider &&
-			v.GreaterThanOrEqual(goversion.Must(goversion.NewVersion(f.from))) &&
-			v.LessThan(goversion.Must(goversion.NewVersion(f.below))) {
-			return fmt.Sprintf("%s %s %s; %s", provider, v, f.fault, f.outlook), true
-		}
-	}
-	return "", false
+	version = cmp.Or(versions["registry.terraform.io/"+f.provider], versions["registry.opentofu.org/"+f.provider])
+	v, err := goversion.NewVersion(version)
+	return version, err == nil &&
+		v.GreaterThanOrEqual(goversion.Must(goversion.NewVersion(f.from))) &&
+		v.LessThan(goversion.Must(goversion.NewVersion(f.below)))
 }
 
-// ProviderFaults is [ProviderFault] for each provider of a lock file, given as versions by source.
+// ProviderFaults describes each known fault of the providers in a lock file, and the version that fixes it.
 func ProviderFaults(versions map[string]string) (lines []string) {
-	for _, source := range slices.Sorted(maps.Keys(versions)) {
-		if line, found := ProviderFault(source, versions[source]); found {
-			lines = append(lines, line)
+	for _, f := range providerFaults {
+		if version, found := f.in(versions); found {
+			lines = append(lines, fmt.Sprintf("%s %s %s; %s", f.provider, version, f.fault, f.outlook))
 		}
 	}
 	return lines

@@ -18,14 +18,14 @@ func TestProviderFault(t *testing.T) {
 		{hashicorp + "aws", "6.14.0", `Identity"; fixed in 6.14.1`},
 		{hashicorp + "aws", "6.14.1", ""},
 		{hashicorp + "helm", "2.12.1", "the next plan omits it; fixed in 3.0.0"},
-		{hashicorp + "helm", "3.1.1", "with no error; no release up to 3.1.2 fixes it"},
+		{hashicorp + "helm", "3.1.1", "in the state, which may have expired; fixed in 3.1.2"},
 		{hashicorp + "helm", "3.1.2", "no release up to 3.1.2 fixes it"},
 		{hashicorp + "helm", "latest", ""},
 		{"example.com/hashicorp/kubernetes", "2.38.0", ""},
 	} {
-		line, found := ProviderFault(c.source, c.version)
-		if found != (c.fixed != "") || !strings.HasSuffix(line, c.fixed) || strings.Contains(line, "\n") {
-			t.Errorf("%s %s: got %q, %t; want a fix in %q", c.source, c.version, line, found, c.fixed)
+		lines := strings.Join(ProviderFaults(map[string]string{c.source: c.version}), "\n")
+		if (lines == "") != (c.fixed == "") || !strings.HasSuffix(lines, c.fixed) {
+			t.Errorf("%s %s: got %q; want a fix in %q", c.source, c.version, lines, c.fixed)
 		}
 	}
 }

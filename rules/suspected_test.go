@@ -78,7 +78,11 @@ func TestSuspicionNeedsProof(t *testing.T) {
 	} {
 		p := &Progress{}
 		c.run(p)
-		for _, e := range []Evidence{{true, false, p, true}, {true, true, p, false}, {false, true, p, true}} {
+		for _, e := range []Evidence{
+			{Renewable: true, Progress: p, StateRead: true},
+			{Renewable: true, Earlier: true, Progress: p},
+			{Earlier: true, Progress: p, StateRead: true},
+		} {
 			want := Verdict{Rule: Unknown, Address: at}
 			if e.Renewable && (e.Earlier || c.proven) {
 				want = Set{}.Judge(refused[0])
@@ -95,7 +99,7 @@ func TestLocalWorkProvesNoCredentials(t *testing.T) {
 	p := &Progress{}
 	p.Finish("terraform_data.a", Create)
 	refused := []Diagnostic{errorAt("", "401 Unauthorized")}
-	if v := (Set{}).JudgeRun(refused, Evidence{true, false, p, true})[0]; v.Rule != Unknown {
+	if v := (Set{}).JudgeRun(refused, Evidence{Renewable: true, Progress: p, StateRead: true})[0]; v.Rule != Unknown {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -111,7 +115,7 @@ func TestSuspicionAboutALostBackend(t *testing.T) {
 		false: {Unknown, StateNotSaved, Unknown},
 	} {
 		var got []string
-		for _, v := range (Set{}).JudgeRun(errs, Evidence{renewable, true, &Progress{}, false}) {
+		for _, v := range (Set{}).JudgeRun(errs, Evidence{Renewable: renewable, Earlier: true, Progress: &Progress{}}) {
 			if got = append(got, v.Rule); v.Retry {
 				t.Errorf("a retry with the state unsaved: %+v", v)
 			}

@@ -17,10 +17,13 @@ var table = []*Rule{
 	&identityChanged,
 	&missingIdentity,
 	&defaultSecret,
+	&pluginCache,
 	&flakyDownload,
 	&providerUnconfigured,
 	&credentialExpiry,
 	&credentialSuspected,
+	&helmStalePassword,
+	&transientNetwork,
 	&failedUpdate,
 	&tokenRelay,
 }
@@ -42,6 +45,9 @@ type Rule struct {
 
 	// judge recognises the rule's errors. It is nil if the failure has no error of its own.
 	judge func(message, Set) (Verdict, bool)
+	// applies reports whether the verdict holds in the run that had the error. If not, the error is
+	// unknown. It is nil if the error's text is enough.
+	applies func(message, Evidence) bool
 	// final marks errors that no team's rule may retry, even with this rule skipped.
 	final bool
 	// yields marks a rule that is less sure or less useful than a team's rule for the same error.

@@ -96,7 +96,7 @@ func FuzzJudge(f *testing.F) {
 		if v.Rule != Unknown && (!slices.Contains(Names(), v.Rule) || v.Advice == "") {
 			t.Errorf("malformed verdict %+v", v)
 		}
-		if v.Retry && !slices.Contains([]string{CredentialExpiry, NullIdentity, UndecodableIdentity, DefaultSecret, FlakyDownload}, v.Rule) {
+		if v.Retry && !slices.Contains([]string{CredentialExpiry, NullIdentity, UndecodableIdentity, DefaultSecret, FlakyDownload, TransientNetwork, PluginCache}, v.Rule) {
 			t.Errorf("%s must not retry", v.Rule)
 		}
 		if wrapped := (Set{}).Judge(Diagnostic{"", strings.ReplaceAll(summary+" "+detail, " ", "\n "), address}); wrapped != v {

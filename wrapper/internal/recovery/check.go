@@ -3,6 +3,7 @@ package recovery
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -10,6 +11,7 @@ import (
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/team"
 	"tfmend/wrapper/internal/workdir"
 )
 
@@ -28,9 +30,12 @@ type checker struct {
 	mended, warned bool
 }
 
-// beforeAnything warns of an empty state and of a leftover errored.tfstate. It fails only for a state that a kill
-// left empty. After a kill between emptying the state and filling it, Terraform would create everything anew.
+// beforeAnything warns of a misspelt setting, an empty state and an errored.tfstate from an earlier run. It fails only
+// for a state that a kill left empty, from which Terraform would create everything anew.
 func (c *checker) beforeAnything(mayBeBlank bool) error {
+	for _, line := range team.Misspelt(os.Environ()) {
+		c.report.Warn("%s", line)
+	}
 	if c.command.Plans() {
 		switch blank, torn := c.keeper.Blank(); {
 		case torn && c.keeper.BackupHint() != "":

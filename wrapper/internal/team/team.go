@@ -3,6 +3,7 @@
 package team
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -98,6 +99,10 @@ func read(path string) (Config, error) {
 	text, err := io.ReadAll(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	// HCL does not end a line there, so a comment would swallow all the settings after it.
+	if bytes.Count(text, []byte("\r")) > bytes.Count(text, []byte("\r\n")) {
+		return Config{}, fmt.Errorf("%s has a line that ends in a bare CR; save it with LF or CRLF line ends", path)
 	}
 	body, err := hclfile.Parse(path, text)
 	if err != nil {
