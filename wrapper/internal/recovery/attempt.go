@@ -67,16 +67,19 @@ type runner struct {
 	rules       rules.Set
 	openJournal func(before *rules.State) *state.Journal
 	canRenew    bool
+	cache       *cacheUser
 }
 
 func (r runner) attempt(l launch) (Attempt, error) {
 	a := Attempt{
 		launch: l, Command: r.command.Name, Saved: r.command.PlanFile() != "", journal: r.openJournal(l.Before),
 	}
+	leave := r.cache.enter(r.tf.Supervisor.Context())
 	earlier, started := r.tf.Dir.ErroredState(), time.Now()
 	exit, said, err := r.tf.Show(l.Call, func(d rules.Diagnostic) bool {
 		return l.MayRecover && r.rules.Judge(d).Rule != rules.Unknown
 	})
+	leave(said.Errors)
 	if err != nil {
 		a.journal.Discard()
 		return Attempt{}, err
@@ -105,6 +108,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
 	return r.rules.JudgeRun(errs, rules.Evidence{
 		Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress, StateRead: a.Before != nil,
+		PluginCache: r.cache.configured(), Providers: r.tf.Dir.Providers,
 	})
 }
 

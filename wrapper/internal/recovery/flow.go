@@ -87,7 +87,7 @@ func Watch(job Job) (Result, error) {
 	}
 	f.run = runner{
 		tf: tf, command: job.Command, rules: job.Rules.Set, openJournal: f.check.openJournal,
-		canRenew: job.Refresher.Command != "",
+		canRenew: job.Refresher.Command != "", cache: newCacheUser(job),
 	}
 	f.access = &access{tf: tf, keeper: job.Keeper, session: session, report: say}
 	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir}
