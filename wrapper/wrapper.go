@@ -34,7 +34,7 @@ import (
 // this process and does not return. It must be the first thing that main does
 // with the process, since tfmend starts copies of itself.
 func Run(args []string, settings Settings) int {
-	if proc.ServeGuard() {
+	if proc.ServeGuard() || recovery.ServeRelay() {
 		return 0
 	}
 	cmd := cmdline.Parse(args, os.Getenv)
