@@ -2,6 +2,7 @@ package installer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ const keyedSignature = ".72D7468F.sig"
 // hc-install checks those as ever.
 type adapter struct {
 	mirror   string            // its URL
+	arch     string            // TFENV_ARCH: the processor to install for, or "" for this machine's
 	next     http.RoundTripper // follows redirects
 	progress io.Writer         // may be nil
 }
@@ -43,13 +45,12 @@ func (a *adapter) RoundTrip(req *http.Request) (*http.Response, error) {
 		return a.instead(req, resp, strings.TrimSuffix(req.URL.String(), ".sig")+keyedSignature)
 	case name != "index.json":
 		return resp, nil
-	case !isMissing(resp):
-	case parent == "terraform":
+	case parent == "terraform" && isMissing(resp):
 		if resp, err = a.listFromPage(req, resp); err != nil {
 			return nil, err
 		}
-	default:
-		setJSON(resp, usualIndex(parent))
+	case parent != "terraform" && (isMissing(resp) || a.arch != "" && resp.StatusCode == http.StatusOK):
+		setJSON(resp, a.usualIndex(parent))
 	}
 	resp.Header.Set("Content-Type", "application/json")
 	return resp, nil
@@ -106,10 +107,11 @@ type indexedBuild struct {
 }
 
 // usualIndex names a version's files as the release site does. A mirror that was
-// made for tfenv has those files, and need not have an index.
-func usualIndex(version string) index {
+// made for tfenv has those files, and need not have an index. hc-install takes only the
+// build that is listed for this machine, so the archive for TFENV_ARCH is listed as that.
+func (a *adapter) usualIndex(version string) index {
 	sums := "terraform_" + version + "_SHA256SUMS"
-	archive := fmt.Sprintf("terraform_%s_%s_%s.zip", version, runtime.GOOS, runtime.GOARCH)
+	archive := fmt.Sprintf("terraform_%s_%s_%s.zip", version, runtime.GOOS, cmp.Or(a.arch, runtime.GOARCH))
 	return index{Name: "terraform", Version: version, Sums: sums, Signature: sums + ".sig",
 		Builds: []indexedBuild{{runtime.GOOS, runtime.GOARCH, archive, "/terraform/" + version + "/" + archive}}}
 }
@@ -128,7 +130,7 @@ func (a *adapter) listFromPage(req *http.Request, missing *http.Response) (*http
 	list := index{Name: "terraform", Versions: map[string]index{}}
 	link := regexp.MustCompile(`(?i)href=["']?(?:[^"'\s>]*/)?(\d+\.\d+\.\d+(?:-[a-z0-9-]+)?)/?["'\s>]`)
 	for _, match := range link.FindAllSubmatch(page, -1) {
-		list.Versions[string(match[1])] = usualIndex(string(match[1]))
+		list.Versions[string(match[1])] = a.usualIndex(string(match[1]))
 	}
 	setJSON(resp, list)
 	return resp, nil

@@ -84,22 +84,6 @@ func redact(raw string) string {
 	return raw
 }
 
-// key returns the armored public key, or "" for the one built into hc-install.
-func (m mirror) key() (string, error) {
-	if m.keyFile == "" {
-		return "", nil
-	}
-	data, err := os.ReadFile(m.keyFile)
-	if err != nil {
-		return "", fmt.Errorf("TFMEND_MIRROR_KEY: %w", err)
-	}
-	if !strings.Contains(string(data), "BEGIN PGP PUBLIC KEY BLOCK") {
-		return "", fmt.Errorf(
-			"TFMEND_MIRROR_KEY: %q is not an armored PGP public key, such as `gpg --export --armor` writes", m.keyFile)
-	}
-	return string(data), nil
-}
-
 // A transport carries hc-install's requests to a mirror.
 type transport struct {
 	mirror   mirror
@@ -136,7 +120,7 @@ func (t *transport) client() *http.Client {
 			return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
 		},
 	}).StandardClient()
-	return &http.Client{Transport: &adapter{t.mirror.url, retrying.Transport, t.progress}}
+	return &http.Client{Transport: &adapter{t.mirror.url, os.Getenv("TFENV_ARCH"), retrying.Transport, t.progress}}
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {

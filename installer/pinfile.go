@@ -47,17 +47,17 @@ func readText(path string) (string, error) {
 	}
 	switch info, err := os.Stat(path); {
 	case err != nil:
-		return "", fmt.Errorf("reading the version file: %w", err)
+		return "", err
 	case !info.Mode().IsRegular():
 		// Reading a pipe or a device might never end.
 		return "", fmt.Errorf("%s is not a regular file", path)
 	case info.Size() > limit:
-		return "", fmt.Errorf("%s is too large for a version file: %d bytes, and the limit is %d",
+		return "", fmt.Errorf("%s is too large: %d bytes, and the limit is %d",
 			path, info.Size(), limit)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return "", fmt.Errorf("reading the version file: %w", err)
+		return "", err
 	}
 	return decodeText(data, path)
 }

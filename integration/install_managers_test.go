@@ -4,15 +4,12 @@ package integration
 
 import (
 	"encoding/json"
-	"flag"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"tfmend/internal/mirrortest"
 )
-
-var realMise = flag.String("mise", "", "the path of a mise, whose choices TestMiseChoice then also checks")
 
 // A setUp is what a person has arranged with a version manager. In a file's name or
 // a variable's value, "~/" is the home directory and "./" the project's. The content
@@ -129,7 +126,7 @@ func TestManagersChoice(t *testing.T) {
 	}
 }
 
-// With -mise, the real one must make the same choice in each set-up.
+// The real mise must make the same choice in each set-up.
 func TestMiseChoice(t *testing.T) {
 	t.Parallel()
 	const right, wrong = "[tools]\nterraform = '1.5.7'\n", "[tools]\nterraform = '1.6.6'\n"
@@ -189,14 +186,7 @@ func TestMiseChoice(t *testing.T) {
 				}
 			}
 			s.check(t, m)
-			if *realMise == "" {
-				return
-			}
-			m.Setenv("MISE_OFFLINE", "1")
-			m.Setenv("HTTP_PROXY", m.site.URL)
-			m.Setenv("HTTPS_PROXY", m.site.URL)
-			m.Setenv("MISE_TRUSTED_CONFIG_PATHS", filepath.Dir(m.Dir))
-			cmd := m.Command(*realMise, "exec", "--", "terraform", "fmt")
+			cmd := m.Command(m.offlineMise(), "exec", "--", "terraform", "fmt")
 			cmd.Dir = m.Path("repo/app")
 			m.Run(cmd).WantCode(0).WantOutput("fake " + s.version() + " ")
 		})

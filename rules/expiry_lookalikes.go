@@ -15,9 +15,15 @@ var lookalike = says(
 	`JWT.{0,80}reasonable timeframe`,
 	// Certificates, and secrets that only a person can replace.
 	`x509: certificate`, `tls: (expired|bad) certificate`, `certificate (has |is )?expired`,
-	`AADSTS(7000222|7000215|700027|50055)\b`, `(client secret|password|api key|access key)s? (\w+ ){0,2}expired`,
+	`(client secret|password|api key|access key)s? (\w+ ){0,2}expired`,
 	// A wrong key.
 	`SignatureDoesNotMatch|Invalid JWT Signature|ACCESS_TOKEN_TYPE_UNSUPPORTED`,
+	`(invalid|incorrect|wrong) api[ _-]?key|api[ _-]?key (is )?(not valid|invalid)|API_KEY_[A-Z]+`,
+	// Google: no such account, or no credentials at all.
+	`grant: account not found|Account has been deleted|Invalid email or User ID|\b(deleted|disabled)_client\b`,
+	`ACCOUNT_STATE_INVALID|CREDENTIALS_MISSING`,
+	// A live token that is meant for another tenant or service.
+	`InvalidAuthenticationToken(Tenant|Audience)|\bAKV10032\b|does not match the expected audience`,
 	// The credential is one that the server itself uses, or the refusal comes from behind it.
 	`Code: 5\d\d\. Errors:`, `admission webhook|failed calling webhook`,
 )
@@ -33,7 +39,7 @@ var ofRegistry = says(
 )
 
 func (m message) renewalCannotHelp() bool {
-	return lookalike(m) || m.beforeValidity()
+	return lookalike(m) || m.entraRulesOutExpiry() || m.beforeValidity()
 }
 
 // Azure words "too late" and "too early" alike, and only the times tell a wrong clock from expiry.

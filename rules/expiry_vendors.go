@@ -37,21 +37,21 @@ var vendors = sync.OnceValue(func() []vendor {
 			`reauth related error`, `Reauthentication (is needed|required|failed)`,
 			errorCode(`invalid_rapt|rapt_required|ACCESS_TOKEN_EXPIRED`),
 			`Token has been expired or revoked`,
-			`oauth2(/google)?: .*invalid_grant.{1,30}Bad Request`,
+			`\b(oauth2(/google)?|auth): .*invalid_grant.{1,30}Bad Request`,
 			// Google's APIs do not say why they reject an access token, and the usual reason is its age.
 			`Request had invalid authentication credentials`, `googleapi: Error 401: Invalid Credentials`,
 		)},
 		{"the Azure federated token", "get a new OIDC token from the CI system, " +
-			"or let the provider fetch its own through ARM_OIDC_REQUEST_URL", says(
-			`AADSTS(700024|500133)\b`,
-		)},
+			"or let the provider fetch its own through ARM_OIDC_REQUEST_URL", hasEntraCode(entraFederationExpired)},
 		{"the Azure SAS token", "issue another with `az storage container generate-sas`", says(
 			`Signature not valid in the specified (key )?time frame`,
+			// A token that states no start is taken to start now.
+			`Signed expiry time \[.*\] (must|has to) be after signed start time`,
 		)},
+		{"the Azure login", "run `az login`", hasEntraCode(entraLoginExpired)},
 		{"the Azure login", "run `az login`", says(
-			`AADSTS(50078|50132|50133|50173|70008|70043|70044|700081|700082|700084)\b`,
 			errorCode(`ExpiredAuthenticationToken|Authentication_ExpiredToken`),
-			`access token expiry UTC time`, `Lifetime validation failed[.,] the token is expired`,
+			`access token expiry UTC time`, `Lifetime validation failed[.,] the token is expired`, `\bIDX10223\b`,
 			`Access token has expired or is not yet valid`, `No valid \(unexpired\) Azure CLI Auth Tokens`,
 		)},
 		{"the Vault token", "run `vault login`", says(

@@ -26,7 +26,7 @@ func (m message) suspected() bool {
 	if ofRegistry(m) {
 		return registryLoginRefused(m)
 	}
-	if refusalHidden(m) {
+	if refusalHidden(m) || hasEntraCode(entraMayHaveExpired)(m) {
 		return true
 	}
 	// This rule allows no retry without proof from the run, so it can risk reading more of
@@ -75,13 +75,15 @@ var (
 		`getting credentials: exec: (executable \S+ failed|exit status)`, `error executing access token command`,
 		`error in credential[_ ]process`, `\b(az|gcloud auth|aws sso|vault|tsh) login\b`,
 		`\b(failed to|unable to|could not|cannot|error) (refresh|renew)(ing)? (the |an? )?(\w+ )?(token|session)`,
+		`retriev(e|ing) (Identity Pool )?subject token`,
 	)
 
-	// S3 answers a HEAD without a body, and so without its reason. The AWS provider's wait for a
-	// new bucket drops the answer altogether.
+	// S3 answers a HEAD without a body, and so without its reason. The AWS provider drops the
+	// answer altogether, both as it waits for a new bucket and as it reads one.
 	refusalHidden = says(
 		`S3: Head(Object|Bucket),.* StatusCode: 400\b`, `\bS3\b.*BadRequest: Bad Request status code: 400`,
-		`^Error (loading|refreshing) state: BadRequest: Bad Request`, `waiting for S3 Bucket \(\) create: empty result`,
+		`^Error (loading|refreshing) state: BadRequest: Bad Request`,
+		`(waiting for|reading) S3 Bucket \(\)( create)?: empty result`,
 	)
 
 	// A chart's or an image's registry hands out short-lived logins too.

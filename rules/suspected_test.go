@@ -35,6 +35,7 @@ func TestErrorsThatMayBeAnExpiry(t *testing.T) {
 		// S3's refusals without a reason.
 		"operation error S3: HeadObject, https response error StatusCode: 400, api error BadRequest: Bad Request",
 		"waiting for S3 Bucket (logs) create: empty result",
+		"reading S3 Bucket (logs): empty result",
 	} {
 		d := errorAt("acme_thing.a", text)
 		wantVerdict(t, CredentialSuspected, false, d)

@@ -23,11 +23,13 @@ import (
 type Site struct {
 	URL     string // for TFMEND_MIRROR
 	KeyFile string // for TFMEND_MIRROR_KEY
-	OS      string // that later releases are for; at first, this one
+
+	// Later releases are for OS and Arch, at first this machine's, and are signed by Signer.
+	OS, Arch string
+	Signer   *openpgp.Entity
 
 	t      testing.TB
 	server *httptest.Server
-	signer *openpgp.Entity
 
 	mu        sync.Mutex
 	files     map[string][]byte // by URL path
@@ -40,16 +42,16 @@ type Site struct {
 // New starts an empty site, which stops when the test ends.
 func New(t testing.TB) *Site {
 	t.Helper()
-	s := &Site{OS: runtime.GOOS, t: t, files: map[string][]byte{}, indexes: map[string]any{}}
+	s := &Site{OS: runtime.GOOS, Arch: runtime.GOARCH, t: t, files: map[string][]byte{}, indexes: map[string]any{}}
 
 	var err error
 	// An RSA key would take a noticeable time to make.
-	s.signer, err = openpgp.NewEntity("mirrortest", "", "", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
+	s.Signer, err = openpgp.NewEntity("mirrortest", "", "", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA})
 	s.must(err)
 	var key bytes.Buffer
 	armored, err := armor.Encode(&key, openpgp.PublicKeyType, nil)
 	s.must(err)
-	s.must(s.signer.Serialize(armored))
+	s.must(s.Signer.Serialize(armored))
 	s.must(armored.Close())
 	s.KeyFile = filepath.Join(t.TempDir(), "mirror.asc")
 	s.must(os.WriteFile(s.KeyFile, key.Bytes(), 0o644))
@@ -115,11 +117,11 @@ func (s *Site) Add(version string, binary []byte) {
 func (s *Site) AddArchive(version string, archive []byte) {
 	s.t.Helper()
 	dir := "/terraform/" + version + "/"
-	zipName := fmt.Sprintf("terraform_%s_%s_%s.zip", version, s.OS, runtime.GOARCH)
+	zipName := fmt.Sprintf("terraform_%s_%s_%s.zip", version, s.OS, s.Arch)
 	sumsName := "terraform_" + version + "_SHA256SUMS"
 	sums := fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(archive), zipName)
 	var signature bytes.Buffer
-	s.must(openpgp.DetachSign(&signature, s.signer, bytes.NewReader(sums), nil))
+	s.must(openpgp.DetachSign(&signature, s.Signer, bytes.NewReader(sums), nil))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,7 +131,7 @@ func (s *Site) AddArchive(version string, archive []byte) {
 		"shasums":           sumsName,
 		"shasums_signature": sumsName + ".sig",
 		"builds": []map[string]string{
-			{"os": s.OS, "arch": runtime.GOARCH, "filename": zipName, "url": s.URL + dir + zipName},
+			{"os": s.OS, "arch": s.Arch, "filename": zipName, "url": s.URL + dir + zipName},
 		},
 	}
 	s.files[dir+zipName] = archive

@@ -101,6 +101,7 @@ func TestEnvironmentReplacesSkip(t *testing.T) {
 func TestBadFileNamesItsFault(t *testing.T) {
 	for content, cause := range map[string]string{
 		`skip = ["idle"]`:                         `names "idle"`,
+		"# ours\rskip = [\"all\"]\r":              "bare CR",
 		`skip = "all"`:                            "list of strings",
 		`skip = [null]`:                           "list of strings",
 		`skip = [file("/etc/hostname")]`:          "list of strings",
