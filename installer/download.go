@@ -40,7 +40,7 @@ func (in *Installer) download(ctx context.Context, v *version.Version, staging s
 		ApiBaseURL:       in.mirror.url,
 		HTTPClient:       t.client(),
 	}
-	w := &witness{log: in.log}
+	w := &installLog{log: in.log}
 	release.SetLogger(log.New(w, "", 0))
 
 	var path string
@@ -81,10 +81,10 @@ func checkUnpacked(dir string, want int64) error {
 	return nil
 }
 
-// A witness reads hc-install's log, because v0.10.0 drops every error that
+// An installLog reads hc-install's log, because v0.10.0 drops every error that
 // comes after the archive starts to arrive. If a later version rewords these
 // lines, nothing counts as verified and installs fail safely.
-type witness struct {
+type installLog struct {
 	log *zap.Logger
 
 	listed   bool  // the mirror has the version's signature
@@ -93,7 +93,7 @@ type witness struct {
 	failure  error
 }
 
-func (w *witness) Write(p []byte) (int, error) {
+func (w *installLog) Write(p []byte) (int, error) {
 	line := strings.TrimSpace(string(p))
 	w.log.Debug(line)
 	switch {

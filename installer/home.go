@@ -57,7 +57,7 @@ func (in *Installer) writeCache(path string, data []byte) {
 
 // withStaging calls change while holding the home's lock, with an empty
 // directory on the same file system as the store. The system drops the lock
-// when its holder dies, so whatever is found in that directory is a leftover.
+// when its holder dies, so whatever is found in that directory was left by a killed install.
 func (in *Installer) withStaging(ctx context.Context, change func(staging string) error) error {
 	if in.home == "" {
 		return errors.New("there is no cache directory: set TFMEND_HOME to a writable directory")

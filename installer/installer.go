@@ -1,8 +1,19 @@
-// Package installer decides which Terraform a directory wants, finds it on
-// the machine, and installs it from a signed release site when it is missing.
+// Package installer gives a directory the Terraform that it asks for. [Installer.Find] does that in
+// three steps.
 //
-// Find runs before every command, so its warm path only reads a few small
-// files: it starts no process and makes no network call.
+// First it finds the pin: the setting that asks for a version. People bring their pins from tfenv, tenv,
+// asdf, mise and tfswitch, so each manager's variables and files are read, in the one order that
+// sources.go gives. A pin comes with a checkout, so only a version is ever taken from it.
+//
+// Then it looks on the machine: on PATH, in TFMEND_HOME, and among the versions that those managers
+// have installed. tfmend is itself called terraform, so it must pass over its own copies and the
+// scripts that call them; loop.go says how.
+//
+// Only then does it download. hc-install checks the signature and the checksum, and the new binary
+// must report the wanted version before one rename puts it in TFMEND_HOME.
+//
+// Find runs before every command, even fmt. So what it learns of a binary is cached, and after the first
+// run it reads only a few small files: it starts no process and makes no network call.
 package installer
 
 import (

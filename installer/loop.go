@@ -13,8 +13,9 @@ import (
 // owns up. Whatever escapes both, such as a script in TFMEND_TERRAFORM, carries
 // a trail that the next tfmend recognises.
 //
-// A plain "already inside tfmend" flag would be simpler, but it would also stop
-// a provisioner from calling terraform.
+// One flag or counter would be simpler. But a flag would stop a provisioner from
+// calling terraform, and a counter can only end a loop with an error, where the
+// first two guards go on to the real Terraform that is later on PATH.
 const (
 	mainPackage = "tfmend"
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bgentry/go-netrc/netrc"
 	"github.com/hashicorp/go-retryablehttp"
 )
 
@@ -50,9 +51,30 @@ func chooseMirror(own string) (mirror, error) {
 	if user := os.Getenv("TFENV_REMOTE_USER"); user != "" && m.user == nil {
 		m.user = url.UserPassword(user, os.Getenv("TFENV_REMOTE_PASSWORD"))
 	}
+	if path := os.Getenv("TFENV_NETRC_PATH"); path != "" && m.user == nil && err == nil {
+		m.user, err = netrcUser(path, remote)
+	}
 	// Another tool's setting must not stop a command that downloads nothing.
 	m.unusable = err
 	return m, nil
+}
+
+// netrcUser returns the login that a .netrc file has for a mirror's host, or nil.
+func netrcUser(path, mirrorURL string) (*url.Userinfo, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, fmt.Errorf("TFENV_NETRC_PATH: %w", err)
+	}
+	logins, err := netrc.Parse(strings.NewReader(text))
+	if err != nil {
+		// The error quotes the word that was not understood, which may be part of a password.
+		return nil, fmt.Errorf("TFENV_NETRC_PATH: %q is not a .netrc file of machine, login and password entries", path)
+	}
+	u, _ := url.Parse(mirrorURL) // parseMirror has accepted it
+	if entry := logins.FindMachine(u.Hostname()); entry != nil {
+		return url.UserPassword(entry.Login, entry.Password), nil
+	}
+	return nil, nil
 }
 
 func parseMirror(raw, variable string) (mirror, error) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-// A search is one look through the sources, on behalf of one directory.
+// A search is one pass through the sources, on behalf of one directory.
 type search struct {
 	dir  string
 	home string // the user's, or empty

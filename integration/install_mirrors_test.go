@@ -145,6 +145,18 @@ func TestTfenvRemoteIsTheMirror(t *testing.T) {
 	m.Unsetenv("TFMEND_MIRROR")
 	m.Write(".terraform-version", "1.5.7")
 	m.Tfmend("fmt").WantCode(1).WantMessage("401", "TFENV_REMOTE")
+
+	m.Setenv("TFENV_NETRC_PATH", m.Path("netrc"))
+	m.Tfmend("fmt").WantCode(1).WantMessage("TFENV_NETRC_PATH", "no such file")
+	m.Write("netrc", "machine 127.0.0.1 login ci password two s3cret")
+	m.Tfmend("fmt").WantCode(1).WantMessage("not a .netrc file").WantHidden("s3cret")
+	m.Write("netrc", "machine other.test login ci password s3cret\n")
+	m.Tfmend("fmt").WantCode(1).WantMessage("401")
+	m.Write("netrc", "\ufeff# ours\r\nmachine other.test login a password b\r\n\r\nmachine 127.0.0.1\r\n  login ci\r\n  password s3cret\r\n")
+	m.Tfmend("mend", "install", "1.5.7").WantCode(0).WantHidden("s3cret")
+	m.Tfmend("mend", "uninstall", "1.5.7").WantCode(0)
+	m.Unsetenv("TFENV_NETRC_PATH")
+
 	m.Setenv("TFENV_REMOTE_USER", "ci")
 	m.Setenv("TFENV_REMOTE_PASSWORD", "s3cret")
 	m.Tfmend("fmt").WantCode(0).WantOutput("fake 1.5.7").WantMessage("from " + remote).WantHidden("s3cret")

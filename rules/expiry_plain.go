@@ -31,7 +31,7 @@ var (
 	)
 
 	// Reasons to doubt plain wording. A vendor's own code outranks them.
-	plainDoubt = says(
+	notSurelyExpired = says(
 		// The server is only listing what may be wrong.
 		`(incorrect|missing|malformed|wrong|not found),? or (\w+ ){0,4}expired`,
 		`expired,? or (\w+ ){0,3}(incorrect|missing|malformed|wrong|not)\b`,
@@ -42,7 +42,7 @@ var (
 
 // plainlyExpired is the catalogue's last resort, for the vendors that it does not list.
 func (m message) plainlyExpired() bool {
-	return plainExpiry(m) && !plainDoubt(m)
+	return plainExpiry(m) && !notSurelyExpired(m)
 }
 
 // plainlyExpiredIn lets the address choose the advice where the wording does not.

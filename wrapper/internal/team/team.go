@@ -1,5 +1,12 @@
-// Package team reads .tfmend.hcl, where a team keeps its own rules. The file
-// comes with a checkout, so nothing in it can name a binary or a command.
+// Package team reads .tfmend.hcl, where a team keeps what it knows and tfmend does not: rules to turn
+// off, errors that may be retried, and resource types that are safe to keep or to replace.
+//
+// The nearest file in or above the root module counts alone; files are never merged. It comes with a
+// checkout, which a pull request can change, so it holds only constants and cannot name a binary, a
+// mirror or a command. Those are set in the environment.
+//
+// A setting that is ignored in silence may leave state writes on. So anything unknown in the file is an
+// error, and [Misspelt] finds the variables whose names are nearly right.
 package team
 
 import (
