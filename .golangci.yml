@@ -33,31 +33,47 @@ linters:
           deny:
             - { pkg: tfmend/wrapper/internal/mend, desc: imports run down }
         below-recovery:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery}/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/recovery, desc: imports run down }
+        below-resume:
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume}/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/resume, desc: imports run down }
         below-cluster:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster}/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/cluster, desc: imports run down }
+        below-relay:
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay}/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/relay, desc: imports run down }
+        below-inputs:
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs}/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/inputs, desc: imports run down }
         below-repair:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair}/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/repair, desc: imports run down }
+        below-rescue:
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue}/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/rescue, desc: imports run down }
         below-credentials:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!**/internal/credentials/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue,credentials}/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/credentials, desc: imports run down }
         below-tfcli:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!**/internal/credentials/**", "!**/internal/tfcli/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli}/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/tfcli, desc: imports run down }
         below-report:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!**/internal/recovery/**", "!**/internal/cluster/**", "!**/internal/repair/**", "!**/internal/credentials/**", "!**/internal/tfcli/**", "!**/internal/report/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli,report}/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/report, desc: imports run down }
         silent:
-          files: ["**/internal/{repair,cluster,credentials,tfcli}/**"]
+          files: ["**/internal/{repair,rescue,cluster,credentials,tfcli}/**"]
           deny:
             - { pkg: tfmend/wrapper/internal/report, desc: it returns what it did }
         verifier:
@@ -68,14 +84,14 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^(state\.Store\.(Write|Undo)|tfcli\.Client\.(Push.*|ForceUnlock))$
+        - pattern: ^(state\.Store\.(Write|Undo|Replace)|state\.HTTPBackend\.(Write|Unlock)|tfcli\.Client\.(Push.*|ForceUnlock))$
           msg: only package repair writes a state
         - pattern: ^(fmt\.Print.*|os\.Std(out|err))$
           msg: only package report addresses the user
   exclusions:
     rules:
       - { linters: [forbidigo], path: (_test\.go|^integration/|^internal/mirrortest/) }
-      - { linters: [forbidigo], path: internal/(repair|state|tfcli)/, text: only package repair }
+      - { linters: [forbidigo], path: internal/(repair|rescue|state|tfcli)/, text: only package repair }
       # These hand the process's streams to the console, the log, a child, or a tfmend that probes this one.
       - { linters: [forbidigo], path: (^wrapper/\w+\.go|internal/proc/|installer/loop\.go), text: only package report }
     presets:

@@ -56,6 +56,9 @@ func Parse(args []string, getenv func(string) string) Command {
 		}
 	}
 	for _, word := range words {
+		if word == "--" && c.Name == "mend" {
+			break // the rest is another program's command line
+		}
 		switch word {
 		case "-v", "-version", "--version":
 			c.Name = "version"
@@ -187,10 +190,12 @@ func (fs Flags) Args() []string {
 }
 
 // OfAnyOperation returns the flags that say how to run, and not what to do.
-func (f Flags) OfAnyOperation() Flags { return f.Only("lock", "lock-timeout", "parallelism", "state") }
+func (fs Flags) OfAnyOperation() Flags { return fs.Only("lock", "lock-timeout", "parallelism", "state") }
 
 // OfApplyingAPlan returns the flags that the apply of a plan file takes, but for variables.
-func (f Flags) OfApplyingAPlan() Flags {
-	return slices.Concat(f.OfAnyOperation(),
-		f.Only("json", "no-color", "compact-warnings", "input", "backup", "auto-approve"))
+func (fs Flags) OfApplyingAPlan() Flags {
+	return slices.Concat(fs.OfAnyOperation(),
+		fs.Only("json", "no-color", "compact-warnings", "input", "backup", "auto-approve"),
+		// These are OpenTofu's.
+		fs.Only("json-into", "suppress-forget-errors", "show-sensitive", "consolidate-warnings", "deprecation"))
 }
