@@ -5,3 +5,11 @@ const TokenRelay = "token-relay"
 
 // tokenRelay has no error of its own to recognise: where it works, Terraform prints none.
 var tokenRelay = Rule{Name: TokenRelay}
+
+// TokenRefused is the error that a provider should have given for a 401 that the relay passed on.
+func TokenRefused(source string) Diagnostic {
+	return Diagnostic{
+		Summary: "The cluster refused the token", Detail: "the server has asked for the client to provide credentials",
+		Address: `provider["` + source + `"]`,
+	}
+}

@@ -49,17 +49,42 @@ func Literal(body hcl.Body, name string, want cty.Type) cty.Value {
 	return cty.NullVal(want)
 }
 
-// Providers returns the version of each provider in a lock file, by source address.
-func Providers(lock []byte) (map[string]string, error) {
-	body, err := Parse(LockFile, lock)
+// Lock is a provider's entry in a lock file.
+type Lock struct {
+	Source, Version string
+	Hashes          []string
+}
+
+// Locks reads a lock file.
+func Locks(text []byte) (locks []Lock, _ error) {
+	body, err := Parse(LockFile, text)
 	if err != nil {
 		return nil, err
 	}
-	versions := map[string]string{}
 	for _, block := range Blocks(body, hcl.BlockHeaderSchema{Type: "provider", LabelNames: []string{"source"}}) {
-		if v := Literal(block.Body, "version", cty.String); !v.IsNull() {
-			versions[block.Labels[0]] = v.AsString()
+		version, hashes := Literal(block.Body, "version", cty.String), Literal(block.Body, "hashes", cty.List(cty.String))
+		if version.IsNull() {
+			continue
 		}
+		lock := Lock{Source: block.Labels[0], Version: version.AsString()}
+		if !hashes.IsNull() {
+			for _, hash := range hashes.AsValueSlice() {
+				if !hash.IsNull() {
+					lock.Hashes = append(lock.Hashes, hash.AsString())
+				}
+			}
+		}
+		locks = append(locks, lock)
 	}
-	return versions, nil
+	return locks, nil
+}
+
+// Providers returns the version of each provider in a lock file, by source address.
+func Providers(text []byte) (map[string]string, error) {
+	locks, err := Locks(text)
+	versions := map[string]string{}
+	for _, lock := range locks {
+		versions[lock.Source] = lock.Version
+	}
+	return versions, err
 }

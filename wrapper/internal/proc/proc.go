@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Command is a process to run.
@@ -25,6 +26,8 @@ type Command struct {
 	OnInterrupt    Policy
 	// Gate may be nil.
 	Gate *Gate
+	// Until may be nil. Once it is done, the command is interrupted.
+	Until context.Context
 }
 
 // Output is where a stream goes.
@@ -169,6 +172,9 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 		return Exit{}, err
 	}
 	go s.stopIfShut(c.Gate, cmd.Process)
+	if c.Until != nil {
+		defer context.AfterFunc(c.Until, func() { s.insist(cmd.Process) })()
+	}
 	err := cmd.Wait()
 	s.mu.Lock()
 	s.running = slices.DeleteFunc(s.running, func(c *child) bool { return c.process == cmd.Process })
@@ -177,6 +183,17 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 		return Exit{}, err
 	}
 	return exitOf(cmd.ProcessState), nil
+}
+
+// insistAfter is how long a command that is no longer wanted gets to stop gracefully.
+const insistAfter = 20 * time.Second
+
+// insist interrupts a process, unless the user has, and in time does so again. Terraform then gives up its work.
+func (s *Supervisor) insist(process *os.Process) {
+	if !s.Interrupted() {
+		_ = process.Signal(os.Interrupt) // it may have ended
+	}
+	time.AfterFunc(insistAfter, func() { _ = process.Signal(os.Interrupt) })
 }
 
 func (s *Supervisor) start(cmd *exec.Cmd, policy Policy, g *guard) error {

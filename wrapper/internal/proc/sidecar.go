@@ -47,7 +47,7 @@ const (
 )
 
 // StartSidecar starts the named service, which [ServeSidecar] must provide. It has this process's
-// environment, and no standard streams. It fails on Windows, where nothing outlives a killed tfmend.
+// environment and stdin, and no output. It fails on Windows, where nothing outlives a killed tfmend.
 func (s *Supervisor) StartSidecar(name string) (*Sidecar, error) {
 	self, err := executable()
 	if err != nil {
@@ -61,7 +61,7 @@ func (s *Supervisor) StartSidecar(name string) (*Sidecar, error) {
 	}
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{"tfmend-" + name}, Env: append(os.Environ(), sidecarVariable+"="+name),
-		ExtraFiles: []*os.File{read[0], write[1], read[2]},
+		Stdin: os.Stdin, ExtraFiles: []*os.File{read[0], write[1], read[2]},
 	}
 	err = cmd.Start()
 	for _, f := range cmd.ExtraFiles {

@@ -3,6 +3,7 @@
 package tfcli
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -49,6 +50,7 @@ type Client struct {
 
 	loadsWithVariables func() bool
 	gate               *proc.Gate
+	until context.Context
 }
 
 // New returns a client, and fixes its workspace.
@@ -65,6 +67,13 @@ func (c *Client) Behind(gate *proc.Gate) *Client {
 	gated := *c
 	gated.gate = gate
 	return &gated
+}
+
+// Until returns a client whose calls are interrupted once ctx is done.
+func (c *Client) Until(ctx context.Context) *Client {
+	limited := *c
+	limited.until = ctx
+	return &limited
 }
 
 // Call is a Terraform command line with its environment.

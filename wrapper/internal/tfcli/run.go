@@ -31,6 +31,7 @@ func (c *Client) start(call Call, p proc.Command) (proc.Exit, error) {
 		return proc.Exit{}, err
 	}
 	p.Path, p.Args, p.Env = binary.Path, call.Args, call.Env.With(binary.Env...)
+	p.Until = c.until
 	began := time.Now()
 	exit, err := c.Supervisor.Run(p)
 	c.Log.Debug("ran Terraform",

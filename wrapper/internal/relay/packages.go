@@ -1,0 +1,179 @@
+package relay
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	goversion "github.com/hashicorp/go-version"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"golang.org/x/mod/sumdb/dirhash"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/lazy"
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/hclfile"
+	"tfmend/wrapper/internal/trace"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// Terraform trusts a provider that it is told to reattach to, so this file makes the checks that it skips.
+// Where one fails there is no relay, and Terraform speaks for itself.
+
+// Package is a provider as init installed it.
+type Package struct {
+	Source, Version, Executable string
+	// Hashes are the lock file's.
+	Hashes []string
+	// Instances is the most that Terraform configures in one phase, or 0 if that is not known.
+	Instances int
+}
+
+func typeOf(source string) string { return path.Base(source) }
+
+// Handles reports whether there is a relay for a type of provider.
+func Handles(providerType string) bool {
+	return providerType == "kubernetes" || providerType == "helm" || providerType == "kubectl"
+}
+
+// Locked returns the providers in a directory's lock file for which there is a relay. Most have none.
+func Locked(dir workdir.Dir) (locked []hclfile.Lock) {
+	text, _ := os.ReadFile(dir.Path(hclfile.LockFile)) // there is none without providers
+	if !mentionsProvider().Match(text) {
+		return nil
+	}
+	locks, _ := hclfile.Locks(text) // Terraform reports a bad one
+	return slices.DeleteFunc(locks, func(l hclfile.Lock) bool { return !Handles(typeOf(l.Source)) })
+}
+
+var mentionsProvider = lazy.Regexp(`/(kubernetes|helm|kubectl)"`)
+
+// Find returns a locked provider's package, or why none of its blocks can be relayed.
+func Find(lock hclfile.Lock, config *trace.Config, dir workdir.Dir, env cmdline.Env) (Package, error) {
+	typ := typeOf(lock.Source)
+	blocks := blocksOf(config, typ)
+	pkg := Package{Source: lock.Source, Version: lock.Version, Hashes: lock.Hashes, Instances: len(blocks)}
+	var problems []error
+	for _, block := range blocks {
+		problems = append(problems, checkBlock(lock.Source, config, block, env))
+	}
+	switch {
+	case runtime.GOOS != "linux" && runtime.GOOS != "darwin":
+		return pkg, errors.New("the relay runs only on Linux and macOS")
+	case !slices.Contains(problems, nil):
+		return pkg, problems[0]
+	case overridden(typ, env):
+		return pkg, errors.New("dev_overrides or TF_REATTACH_PROVIDERS overrides it")
+	case !meets(lock.Version, config.Constraints(typ)):
+		return pkg, errors.New("its version in the lock file does not meet the configuration's constraints")
+	case slices.ContainsFunc(blocks, config.Repeats):
+		pkg.Instances = 0
+	}
+	installed := filepath.Join(dir.Data, "providers", lock.Source, lock.Version, runtime.GOOS+"_"+runtime.GOARCH)
+	files, _ := os.ReadDir(installed) // the error below covers it
+	for _, f := range files {
+		if rest, found := strings.CutPrefix(f.Name(), "terraform-provider-"+typ); found && !f.IsDir() &&
+			(rest == "" || rest[0] == '_' || rest[0] == '.') {
+			pkg.Executable = filepath.Join(installed, f.Name())
+			return pkg, nil
+		}
+	}
+	return pkg, errors.New("it is not installed; run init")
+}
+
+// Check says why a provider block would not be relayed, as far as that shows before Terraform runs.
+func Check(block addr.Provider, config *trace.Config, dir workdir.Dir, env cmdline.Env) error {
+	if err := checkBlock(block.Type, config, block, env); err != nil {
+		return err
+	}
+	for _, lock := range Locked(dir) {
+		if typeOf(lock.Source) == block.Type {
+			_, err := Find(lock, config, dir, env)
+			return err
+		}
+	}
+	return errors.New("it is not in the lock file; run init")
+}
+
+func checkBlock(source string, config *trace.Config, block addr.Provider, env cmdline.Env) error {
+	_, err := readConnection(source, func(name string) string { return config.ClusterArgument(block, name) }, env)
+	return err
+}
+
+// blocksOf returns the configurations of a provider, with the root module's default even if it has no block.
+func blocksOf(config *trace.Config, typ string) []addr.Provider {
+	blocks := slices.DeleteFunc(config.Providers(), func(p addr.Provider) bool { return p.Type != typ })
+	if implied := (addr.Provider{Type: typ}); !slices.Contains(blocks, implied) {
+		blocks = append(blocks, implied)
+	}
+	return blocks
+}
+
+// majorOnly matches "~> 2", which for a provider stays below 3.
+var majorOnly = lazy.Regexp(`(~>\s*\d+)\s*(,|$)`)
+
+func meets(version string, constraints []string) bool {
+	v, err := goversion.NewVersion(version)
+	return err == nil && v.Prerelease() == "" && !slices.ContainsFunc(constraints, func(text string) bool {
+		c, err := goversion.NewConstraint(majorOnly().ReplaceAllString(text, "$1.0$2"))
+		return err != nil || !c.Check(v)
+	})
+}
+
+// overridden reports whether the user tells Terraform to take a provider of this type from somewhere else.
+func overridden(typ string, env cmdline.Env) bool {
+	var own map[string]json.RawMessage
+	if text := env.Get(reattachVariable); text != "" && json.Unmarshal([]byte(text), &own) != nil {
+		return true
+	}
+	isType := func(source string) bool { return strings.EqualFold(typeOf(source), typ) }
+	return slices.ContainsFunc(slices.Collect(maps.Keys(own)), isType) ||
+		slices.ContainsFunc(cliConfigFiles(env), func(path string) bool {
+			text, _ := os.ReadFile(path) // most do not exist
+			// The files are in HCL 1 or JSON, whose words HCL 2 can split but not parse.
+			tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
+			at := slices.IndexFunc(tokens, func(t hclsyntax.Token) bool { return string(t.Bytes) == "dev_overrides" })
+			return at >= 0 && slices.ContainsFunc(tokens[at:], func(t hclsyntax.Token) bool {
+				return t.Type != hclsyntax.TokenComment && isType(string(t.Bytes))
+			})
+		})
+}
+
+// cliConfigFiles lists where Terraform and OpenTofu look for their own settings.
+func cliConfigFiles(env cmdline.Env) []string {
+	if named := cmp.Or(env.Get("TF_CLI_CONFIG_FILE"), env.Get("TERRAFORM_CONFIG")); named != "" {
+		return []string{named}
+	}
+	home, tofu := env.Get("HOME"), filepath.Join(env.Get("XDG_CONFIG_HOME"), "opentofu")
+	files := []string{filepath.Join(home, ".terraformrc"), filepath.Join(home, ".tofurc"), filepath.Join(tofu, "tofurc")}
+	for _, dir := range []string{filepath.Join(home, ".terraform.d"), tofu} {
+		more, _ := filepath.Glob(filepath.Join(dir, "*.tfrc*")) // a bad pattern finds none
+		files = append(files, more...)
+	}
+	return files
+}
+
+// verify compares the package with the lock file's checksums. As for Terraform, a lock without any allows all.
+func (p Package) verify() error {
+	if len(p.Hashes) == 0 {
+		return nil
+	}
+	dir, err := filepath.EvalSymlinks(filepath.Dir(p.Executable))
+	if err != nil {
+		return err
+	}
+	sum, err := dirhash.HashDir(dir, "", dirhash.Hash1)
+	if err == nil && !slices.Contains(p.Hashes, sum) {
+		err = fmt.Errorf("its package matches no checksum in %s", hclfile.LockFile)
+	}
+	return err
+}

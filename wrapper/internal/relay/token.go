@@ -1,0 +1,205 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tfmend/wrapper/internal/credentials"
+)
+
+const (
+	// maxBody is the largest request that is kept, to be sent again. An API server takes 3 MiB.
+	maxBody = 16 << 20
+	// maxSends ends a request that outlives one token after another.
+	maxSends = 4
+	// renewTimeout is how long a request is held.
+	renewTimeout = 2 * time.Minute
+	// maxEarly is how long before its stated end a token is renewed, if it lasts three times as long.
+	maxEarly = 2 * time.Minute
+)
+
+// token sends a provider block's requests with its current token, and renews that.
+type token struct {
+	given    connection
+	upstream http.RoundTripper
+	// fetch gets the block's token anew. release is called once that token is replaced.
+	fetch func(ctx context.Context, given connection, early bool) (token string, release func(), err error)
+	send  func(message)
+
+	// mayRenew is unset until the token has worked, if it must have.
+	mayRenew atomic.Bool
+	// unanswered counts the requests whose token was refused, and that were not sent again.
+	unanswered atomic.Int64
+
+	mu      sync.Mutex
+	current string
+	release func()
+	// The token is renewed early by a request between these times.
+	earlyFrom, earlyUntil time.Time
+	// renewal is closed when the one that is under way ends. It is nil if there is none.
+	renewal chan struct{}
+	givenUp bool
+}
+
+func newToken(
+	c connection, onlyWorking bool, fetch func(context.Context, connection, bool) (string, func(), error),
+	send func(message),
+) *token {
+	t := &token{given: c, fetch: fetch, send: send, release: func() {}}
+	t.mayRenew.Store(!onlyWorking)
+	t.use(c.token, func() {})
+	return t
+}
+
+func (t *token) use(value string, release func()) {
+	t.release()
+	t.current, t.release = value, release
+	t.earlyUntil, _ = credentials.TokenExpiry(value) // one that states no end is never renewed early
+	t.earlyFrom = t.earlyUntil.Add(-min(maxEarly, time.Until(t.earlyUntil)/3))
+}
+
+func bearer(token string) string { return strings.TrimSpace("Bearer " + token) }
+
+// RoundTrip returns a 401 only if it is not the token's, or if the request cannot be sent again.
+func (t *token) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Header.Get("Authorization") != bearer(t.given.token) {
+		return t.upstream.RoundTrip(r)
+	}
+	r = r.Clone(r.Context())
+	repeatable, err := keepBody(r)
+	if err != nil {
+		return nil, err
+	}
+	for sends := 1; ; sends++ {
+		used := t.forRequest()
+		out := r.Clone(r.Context())
+		out.Header.Set("Authorization", bearer(used))
+		if r.GetBody != nil {
+			out.Body, _ = r.GetBody() // it is in memory
+		}
+		reply, err := t.upstream.RoundTrip(out)
+		if err != nil {
+			return nil, err
+		}
+		// An aggregated API can answer 401 to a good token, as a broken metrics server does.
+		if reply.StatusCode != http.StatusUnauthorized || t.accepted(r.Context(), used) {
+			t.mayRenew.Store(true)
+			return reply, nil
+		}
+		t.unanswered.Add(1)
+		if !t.replace(r.Context(), used) || !repeatable || sends == maxSends {
+			return reply, nil
+		}
+		t.unanswered.Add(-1)
+		_ = reply.Body.Close()
+	}
+}
+
+// keepBody reads a request's body so that it can be sent again, unless it is too large.
+func keepBody(r *http.Request) (repeatable bool, _ error) {
+	if r.Body == nil {
+		return true, nil
+	}
+	kept, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
+	if len(kept) > maxBody {
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(kept), r.Body))
+		return false, err
+	}
+	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(kept)), nil }
+	return true, err
+}
+
+// accepted asks the API server itself about a token. Without an answer, it is taken as refused.
+func (t *token) accepted(ctx context.Context, value string) bool {
+	r := &http.Request{Method: http.MethodGet, URL: t.given.url("/api"), Header: http.Header{}}
+	r.Header.Set("Authorization", bearer(value))
+	reply, err := t.upstream.RoundTrip(r.WithContext(ctx))
+	if err != nil {
+		return false
+	}
+	defer reply.Body.Close()
+	_, _ = io.Copy(io.Discard, reply.Body) // so that the connection can be used again
+	return reply.StatusCode != http.StatusUnauthorized && reply.StatusCode < http.StatusInternalServerError
+}
+
+// forRequest returns the current token, and has it renewed in the background if its end is near.
+func (t *token) forRequest() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if now := time.Now(); now.After(t.earlyFrom) && now.Before(t.earlyUntil) && t.renewal == nil && !t.givenUp {
+		t.earlyUntil = time.Time{}
+		t.startRenewal(true)
+	}
+	return t.current
+}
+
+// replace waits until a refused token has been replaced, and reports whether it was and the client is still there.
+func (t *token) replace(ctx context.Context, refused string) bool {
+	for ctx.Err() == nil {
+		t.mu.Lock()
+		replaced, hopeless := t.current != refused, t.givenUp || !t.mayRenew.Load()
+		if !replaced && !hopeless && t.renewal == nil {
+			t.startRenewal(false)
+		}
+		renewal := t.renewal
+		t.mu.Unlock()
+		if replaced || hopeless {
+			return replaced
+		}
+		select {
+		case <-renewal:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+// startRenewal renews once for all the requests that wait. The lock is held.
+func (t *token) startRenewal(early bool) {
+	t.renewal = make(chan struct{})
+	go func(old string) {
+		value, release, err := t.fetchWorking(old, early)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		switch m := (message{Source: t.given.source, Early: early}); {
+		case err == nil:
+			t.use(value, release)
+			m.Kind = renewed
+			t.send(m)
+		case early: // the old token still works, and its refusal gets a renewal of its own
+			m.Kind, m.Text = noted, "cannot renew a token early: "+err.Error()
+			t.send(m)
+		default:
+			// An EKS token is new each time, even for a role that the cluster does not know, so trying again has no end.
+			t.givenUp, m.Kind, m.Text = true, notRenewed, err.Error()
+			t.send(m)
+		}
+		close(t.renewal)
+		t.renewal = nil
+	}(t.current)
+}
+
+func (t *token) fetchWorking(old string, early bool) (value string, release func(), err error) {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), renewTimeout,
+		errors.New("there was no new one after "+renewTimeout.String()))
+	defer cancel()
+	switch value, release, err = t.fetch(ctx, t.given, early); {
+	case err != nil:
+		return "", nil, err
+	case value == old:
+		err = errors.New("its provider block still gives the same one")
+	case !t.accepted(ctx, value):
+		err = errors.New("it refuses the new one too")
+	default:
+		return value, release, nil
+	}
+	release()
+	return "", nil, err
+}
