@@ -190,7 +190,9 @@ func (fs Flags) Args() []string {
 }
 
 // OfAnyOperation returns the flags that say how to run, and not what to do.
-func (fs Flags) OfAnyOperation() Flags { return fs.Only("lock", "lock-timeout", "parallelism", "state") }
+func (fs Flags) OfAnyOperation() Flags {
+	return fs.Only("lock", "lock-timeout", "parallelism", "state")
+}
 
 // OfApplyingAPlan returns the flags that the apply of a plan file takes, but for variables.
 func (fs Flags) OfApplyingAPlan() Flags {

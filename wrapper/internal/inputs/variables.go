@@ -16,7 +16,6 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
-	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
 )
@@ -86,7 +85,7 @@ func (in *Approved) isCredential(variable string) bool {
 
 // PlanCall makes the call, for [tfcli.Client.Plan], that saves a plan in out. It has these flags,
 // the approved variables and the renewed ones, and nothing from TF_CLI_ARGS.
-func (in *Approved) PlanCall(scratch *state.Scratch, flags cmdline.Flags, out string) (tfcli.Call, error) {
+func (in *Approved) PlanCall(scratch Files, flags cmdline.Flags, out string) (tfcli.Call, error) {
 	variables, err := in.forPlanning(scratch)
 	tf := in.tf
 	tf.Env = in.planEnv
@@ -96,7 +95,7 @@ func (in *Approved) PlanCall(scratch *state.Scratch, flags cmdline.Flags, out st
 // ApplyCall makes the call that applies the plan file at path, with those of the user's flags that it takes.
 // planned holds the variables of that plan, if it can be read.
 func (in *Approved) ApplyCall(
-	scratch *state.Scratch, given cmdline.Flags, path string, planned map[string]json.RawMessage,
+	scratch Files, given cmdline.Flags, path string, planned map[string]json.RawMessage,
 ) (tfcli.Call, error) {
 	variables, err := in.forApplying(scratch)
 	call := in.tf.Compose("apply", slices.Concat(given.OfApplyingAPlan(), variables), path)
@@ -136,7 +135,7 @@ func readVariable(text string, declared trace.Variable) (json.RawMessage, error)
 
 // forPlanning returns the flags that give a plan these values. They go in a file,
 // last, so that they outrank this machine's environment and variable files.
-func (in *Approved) forPlanning(scratch *state.Scratch) (cmdline.Flags, error) {
+func (in *Approved) forPlanning(scratch Files) (cmdline.Flags, error) {
 	values := map[string]json.RawMessage{}
 	for name, declared := range in.Config.Variables() {
 		// An ephemeral variable is in no plan, so it comes from the apply's own arguments and environment.
@@ -155,7 +154,7 @@ func (in *Approved) forPlanning(scratch *state.Scratch) (cmdline.Flags, error) {
 
 // forApplying returns the variable flags for the apply of a remainder. Versions of
 // Terraform that have no ephemeral variables refuse any beside a plan file.
-func (in *Approved) forApplying(scratch *state.Scratch) (cmdline.Flags, error) {
+func (in *Approved) forApplying(scratch Files) (cmdline.Flags, error) {
 	for _, declared := range in.Config.Variables() {
 		if declared.Ephemeral {
 			return withValues(in.tf.Variables, in.Renewed, scratch, "renewed.tfvars.json")
@@ -168,7 +167,7 @@ func (in *Approved) forApplying(scratch *state.Scratch) (cmdline.Flags, error) {
 }
 
 func withValues(
-	flags cmdline.Flags, values map[string]json.RawMessage, scratch *state.Scratch, name string,
+	flags cmdline.Flags, values map[string]json.RawMessage, scratch Files, name string,
 ) (cmdline.Flags, error) {
 	if len(values) == 0 {
 		return flags, nil
@@ -179,4 +178,10 @@ func withValues(
 	}
 	path, err := scratch.File(name, data)
 	return flags.With("var-file", path), err
+}
+
+// Files is where a call finds the values of variables.
+type Files interface {
+	// File returns a private path at which data can be read.
+	File(name string, data []byte) (string, error)
 }

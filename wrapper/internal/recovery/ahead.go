@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"tfmend/internal/addr"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/report"
@@ -27,7 +28,7 @@ type doomed struct {
 // It also reports whether it renewed. An error means that nothing may be applied.
 func (f flow) renewAhead(given launch) (launch, bool, error) {
 	tf, say := f.job.Terraform, f.job.Report
-	d := foresee(given, tokenSources{env: tf.Env})
+	d := foresee(given, tokenSources{env: tf.Env}, f.run.relay.covers)
 	if len(d.tokens) == 0 || !f.job.Rules.On(rules.CredentialExpiry) {
 		return given, false, nil
 	}
@@ -67,7 +68,8 @@ func (f flow) renewAhead(given launch) (launch, bool, error) {
 }
 
 // foresee finds the dead tokens of a launch. Of a plan that it cannot read, it finds none.
-func foresee(l launch, sources tokenSources) doomed {
+// It leaves out the providers whose token the relay renews.
+func foresee(l launch, sources tokenSources, relayed func(*trace.Config, addr.Provider) bool) doomed {
 	if l.Plan == nil || l.Before == nil {
 		return doomed{}
 	}
@@ -92,7 +94,10 @@ func foresee(l launch, sources tokenSources) doomed {
 			sources.state.Remove(old)
 		}
 	}
-	still := func(s tokenSources) []deadToken { return s.dead(config, plan.Changes, time.Now()) }
+	still := func(s tokenSources) []deadToken {
+		isRelayed := func(t deadToken) bool { return relayed(config, t.provider) }
+		return slices.DeleteFunc(s.dead(config, plan.Changes, time.Now()), isRelayed)
+	}
 	return doomed{still(sources), still, sources}
 }
 

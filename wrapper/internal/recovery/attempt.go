@@ -68,6 +68,7 @@ type runner struct {
 	openJournal func(before *rules.State) *state.Journal
 	canRenew    bool
 	cache       *cacheUser
+	relay       *relayer
 }
 
 func (r runner) attempt(l launch) (Attempt, error) {
@@ -76,7 +77,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	}
 	leave := r.cache.enter(r.tf.Supervisor.Context())
 	earlier, started := r.tf.Dir.ErroredState(), time.Now()
-	exit, said, err := r.tf.Show(l.Call, func(d rules.Diagnostic) bool {
+	exit, said, err := r.relay.show(r.tf, &a.launch, func(d rules.Diagnostic) bool {
 		return l.MayRecover && r.rules.Judge(d).Rule != rules.Unknown
 	})
 	leave(said.Errors)

@@ -90,6 +90,7 @@ func Watch(job Job) (Result, error) {
 		canRenew: job.Refresher.Command != "", cache: newCacheUser(job),
 	}
 	f.access = &access{tf: tf, keeper: job.Keeper, session: session, report: say}
+	f.run.relay = &relayer{job: job, session: session, access: f.access}
 	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir}
 
 	result, err := f.watch()
@@ -105,6 +106,7 @@ func (f flow) watch() (Result, error) {
 		return Result{}, err
 	}
 	f.inputs = inputs.Freeze(f.job.Terraform, f.job.Command, f.job.SavedPlan)
+	f.run.relay.inputs = f.inputs
 	first, renewed, err := f.first()
 	if err != nil {
 		return Result{}, err
@@ -126,7 +128,7 @@ func (f flow) watch() (Result, error) {
 		return Result{}, err
 	}
 	switch {
-	case first.Failed() || renewed:
+	case first.Failed() || renewed || f.run.relay.renewed:
 		return Result{last.Exit, Recovered}, nil
 	case f.check.mended:
 		return Result{last.Exit, Mended}, nil

@@ -19,9 +19,12 @@ import (
 var ErrPrompted = errors.New("a value typed at a prompt cannot be given to a new plan; " +
 	"pass it with -var or as a TF_VAR_, and run this again")
 
-// PlanCall makes the call that saves a plan in out, for [Client.Plan].
+// PlanCall makes the call that saves a plan in out, unless that is "", for [Client.Plan].
 func (c *Client) PlanCall(flags cmdline.Flags, out string) Call {
-	return c.Compose("plan -json", flags.Without("json", "input", "out").With("input", "false").With("out", out))
+	if flags = flags.Without("json", "input", "out").With("input", "false"); out != "" {
+		flags = flags.With("out", out)
+	}
+	return c.Compose("plan -json", flags)
 }
 
 // Plan runs a [Client.PlanCall] unseen. It returns the addresses that were

@@ -32,6 +32,8 @@ type module struct {
 	blocks map[string]block
 	// types gives the type of each provider that has a source, by its local name.
 	types map[string]string
+	// versions holds the version constraint of each required provider, by its local name.
+	versions map[string]string
 }
 
 // Load reads a configuration from its text.
@@ -74,7 +76,7 @@ func moduleKey(calls address) string {
 }
 
 func readModule(texts map[string][]byte) (*module, error) {
-	m := &module{blocks: map[string]block{}, types: map[string]string{}}
+	m := &module{blocks: map[string]block{}, types: map[string]string{}, versions: map[string]string{}}
 	for _, file := range tffiles.Among(slices.Sorted(maps.Keys(texts))) {
 		body, err := hclfile.Parse(file.Name, texts[file.Name])
 		if err != nil {
@@ -96,6 +98,7 @@ func (m *module) read(body hcl.Body) {
 		case "terraform":
 			for _, required := range hclfile.Blocks(b.Body, kind("required_providers")) {
 				for local, value := range readBlock(required.Body) {
+					m.versions[local] = cmp.Or(constant(field(value, "version")), constant(value))
 					if source := constant(field(value, "source")); source != "" {
 						m.types[local] = strings.ToLower(path.Base(source))
 					}

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -182,4 +183,21 @@ func (c *Config) ClusterArgument(p addr.Provider, name string) string {
 		return keyText(value)
 	}
 	return NotConstant
+}
+
+// Constraints returns every version constraint on a type of provider.
+func (c *Config) Constraints(providerType string) (constraints []string) {
+	for _, m := range c.modules {
+		for local, constraint := range m.versions {
+			if cmp.Or(m.types[local], local) == providerType {
+				constraints = append(constraints, constraint)
+			}
+		}
+	}
+	for p, b := range c.settings {
+		if p.Type == providerType {
+			constraints = append(constraints, constant(b["version"]))
+		}
+	}
+	return slices.DeleteFunc(constraints, func(constraint string) bool { return constraint == "" })
 }
