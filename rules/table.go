@@ -77,6 +77,8 @@ const (
 	Keeping
 	// Staging asks that the cluster behind the provider be applied first.
 	Staging
+	// Rerun says that Terraform could not load a provider, so that a saved plan can be applied as it is.
+	Rerun
 )
 
 // Named returns the rule of this name. Any name that is not built in, other than
