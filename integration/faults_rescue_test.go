@@ -23,8 +23,14 @@ func onPG(p *harness.Project) (func(), func() string) {
 	return s.Expire, func() string { return "echo PGPASSWORD=" + s.Password() }
 }
 
+func onConsul(p *harness.Project) (func(), func() string) {
+	s := p.ConsulState()
+	return s.Expire, func() string { return "echo CONSUL_HTTP_TOKEN=" + s.Token() }
+}
+
 var everyBackend = map[string]backendKind{
 	"s3": onS3, "kubernetes": onKubernetes, "http": onHTTP, "gitlab": onGitLab, "azurerm": onAzure, "pg": onPG,
+	"consul": onConsul,
 }
 
 func TestRescueOnEveryBackend(t *testing.T) {

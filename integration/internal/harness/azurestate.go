@@ -36,6 +36,7 @@ const (
 
 // An AzureState is a container in Azurite for the azurerm backend, behind a gateway whose SAS token expires on demand.
 type AzureState struct {
+	Interceptor
 	server *stack.Azurite
 	// expiry is the time that the current token names, in seconds. It tells one token from the next.
 	expiry atomic.Int64
@@ -52,7 +53,7 @@ func (p *Project) AzureState() *AzureState {
 	check(p.t, server.CreateContainer(container))
 
 	certificate := selfSigned(p.t)
-	gateway := httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	gateway := httptest.NewUnstartedServer(s.wrap(s.serve))
 	gateway.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	gateway.StartTLS()
 	p.t.Cleanup(gateway.Close)

@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +17,10 @@ import (
 // An HTTPState is a server for the http backend. It holds one state and its
 // lock, and asks for a password that expires on demand.
 type HTTPState struct {
+	Interceptor
+	// Address is the backend's setting of that name.
+	Address string
+
 	mu       sync.Mutex
 	versions []string // every state that was stored, oldest first
 	lock     []byte   // as its holder sent it, or nil
@@ -48,7 +53,8 @@ func (p *Project) GitLabState() *HTTPState {
 
 func (p *Project) httpState(s *HTTPState, locking string) *HTTPState {
 	p.t.Helper()
-	server := httptest.NewServer(http.HandlerFunc(s.serve))
+	server := httptest.NewServer(s.wrap(s.serve))
+	s.Address = server.URL + "/state/" + rand.Text()
 	p.t.Cleanup(server.Close)
 	p.Write("backend.tf", strings.ReplaceAll(`terraform {
   backend "http" {
@@ -56,7 +62,7 @@ func (p *Project) httpState(s *HTTPState, locking string) *HTTPState {
     username       = "ci"`+locking+`
   }
 }
-`, "URL", server.URL+"/state"))
+`, "URL", s.Address))
 	p.Setenv("TF_HTTP_PASSWORD", s.Password())
 	return s
 }
@@ -148,11 +154,12 @@ func (s *HTTPState) Holder() string {
 
 // Lock takes the lock for someone else.
 func (s *HTTPState) Lock(id string) (release func()) {
-	s.change(func() {
-		s.lock = fmt.Appendf(nil, `{"ID": %q, "Operation": "OperationTypeApply", "Who": "someone@else"}`, id)
-	})
+	s.LockAs(fmt.Sprintf(`{"ID": %q, "Operation": "OperationTypeApply", "Who": "someone@else"}`, id))
 	return func() { s.change(func() { s.lock = nil }) }
 }
+
+// LockAs takes the lock with this description, which is JSON.
+func (s *HTTPState) LockAs(info string) { s.change(func() { s.lock = []byte(info) }) }
 
 // RefuseWrites answers them with 403, as to a role that may only plan.
 func (s *HTTPState) RefuseWrites() (stop func()) {
