@@ -50,7 +50,7 @@ func TestRescueOnEveryBackend(t *testing.T) {
 // releaseNamedLock does what a user does who knows that the run behind a lock has ended.
 func (s scenario) releaseNamedLock(r harness.Result) {
 	s.t.Helper()
-	id := regexp.MustCompile(`the lock (\S+) was taken by this user`).FindStringSubmatch(r.Messages())[1]
+	id := regexp.MustCompile(`the lock (\S+) was taken by`).FindStringSubmatch(r.Messages())[1]
 	s.Terraform("force-unlock", "-force", id).WantCode(0)
 }
 

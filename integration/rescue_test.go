@@ -240,7 +240,7 @@ func TestNoAdviceToBreakAColleaguesLock(t *testing.T) {
 	p.Init()
 	server.Lock("someone-elses")
 
-	p.Tfmend("plan").WantCode(1).WantOutput("someone-elses").WantSilence()
+	p.Tfmend("plan").WantCode(1).WantMessage("someone-elses was taken by someone@else")
 	p.Tfmend("mend", "rescue", "-auto-approve").WantCode(0).WantMessage("nothing to rescue")
 
 	wantEqual(t, "the lock", server.Holder(), "someone-elses")
@@ -252,7 +252,7 @@ func TestThisUsersOtherLockIsNamedAndLeftAlone(t *testing.T) {
 	other := o.Start(o.TerraformCommand("apply"))
 	other.Await(approvalPrompt)
 
-	wantNoLockBroken(t, o.Tfmend("plan").WantCode(1).WantMessage("was taken by this user", "leaves the lock alone"))
+	wantNoLockBroken(t, o.Tfmend("plan").WantCode(1).WantMessage("was taken by", "leaves the lock alone"))
 
 	other.Type("yes\n")
 	other.Wait().WantCode(0)

@@ -10,6 +10,7 @@ import (
 
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/workdir"
 )
 
@@ -22,7 +23,8 @@ func runRescue(s Setup, args arguments) error {
 	} else if keeper.Err() != nil {
 		return keeper.Err()
 	}
-	record, err := keeper.Recall()
+	rescuer := keeper.Rescuer(s.Report.Announce)
+	record, err := rescuer.Recall()
 	if err != nil {
 		return err
 	}
@@ -33,23 +35,26 @@ func runRescue(s Setup, args arguments) error {
 
 	// The lock is one run's and the file another's. The file is still compared, so that exit 0 never hides it.
 	if record.OnlyLocked() && s.Dir.ErroredState() != nil {
-		if err := s.rescue(tf.Supervisor.Context(), keeper, record, args); err != nil {
+		if err := s.rescue(tf.Supervisor.Context(), rescuer, record, args); err != nil {
 			return err
 		}
 		record = nil
 	}
-	return s.rescue(tf.Supervisor.Context(), keeper, record, args)
+	return s.rescue(tf.Supervisor.Context(), rescuer, record, args)
 }
 
 // rescue deals with what one run left. record is nil if there is none of that run.
-func (s Setup) rescue(ctx context.Context, keeper *repair.Keeper, record *repair.Record, args arguments) error {
+func (s Setup) rescue(ctx context.Context, rescuer *rescue.Rescuer, record *rescue.Record, args arguments) error {
 	const file = workdir.ErroredFile
-	found, why := keeper.Survey(record)
-	if err := s.Report.Print(describeSurvey(record, found)...); err != nil {
+	found, why := rescuer.Preview(record)
+	if err := s.Report.Print(describePreview(record, found)...); err != nil {
 		return err
 	}
 	if why != nil {
 		return s.notRescued(why)
+	}
+	if found.Caveat != "" {
+		s.Report.Warn("%s", found.Caveat)
 	}
 	steps := rescueSteps(found)
 	if record != nil && record.Unsaved && !found.Push && !found.Redundant {
@@ -59,7 +64,7 @@ func (s Setup) rescue(ctx context.Context, keeper *repair.Keeper, record *repair
 	switch question := "Do you want tfmend to " + steps + "?"; {
 	case steps == "":
 		if s.Dir.ErroredState() == nil {
-			s.Report.Announce("found nothing to rescue: there is no %s, and the state is not locked", file)
+			s.Report.Announce("found nothing to rescue: there is no %s, and that run holds no lock", file)
 		}
 		if args.dryRun {
 			return nil
@@ -71,7 +76,7 @@ func (s Setup) rescue(ctx context.Context, keeper *repair.Keeper, record *repair
 	}
 
 	// The rescue looks again, as the question may have been open for a long time.
-	done, err := keeper.Rescue(record)
+	done, err := rescuer.Rescue(record)
 	s.Report.Rescued(report.Rescue(done))
 	if err != nil {
 		return s.notRescued(err)
@@ -79,8 +84,8 @@ func (s Setup) rescue(ctx context.Context, keeper *repair.Keeper, record *repair
 	return nil
 }
 
-// describeSurvey lists addresses alone, as any value may be a secret.
-func describeSurvey(record *repair.Record, found repair.Survey) (lines []string) {
+// describePreview lists addresses alone, as any value may be a secret.
+func describePreview(record *rescue.Record, found rescue.Preview) (lines []string) {
 	if record != nil {
 		lines = append(lines, fmt.Sprintf("The %s that began at %s lost its backend.",
 			record.Command, record.Started.UTC().Format(time.RFC3339)))
@@ -102,7 +107,7 @@ func describeSurvey(record *repair.Record, found repair.Survey) (lines []string)
 }
 
 // rescueSteps says what a rescue would do, or returns "".
-func rescueSteps(found repair.Survey) string {
+func rescueSteps(found rescue.Preview) string {
 	var steps []string
 	if found.Push {
 		steps = append(steps, "push "+workdir.ErroredFile)
@@ -120,7 +125,7 @@ func (s Setup) notRescued(why error) error {
 	switch {
 	case s.Dir.ErroredState() == nil:
 		return fmt.Errorf("cannot rescue: %w", why)
-	case errors.Is(why, repair.ErrUnproven):
+	case errors.Is(why, rescue.ErrUnproven):
 		return fmt.Errorf("cannot rescue: %w\n%s is kept, since pushing it could undo another run's work. "+
 			"If a run is under way, try again after it. Otherwise import what only the file has, "+
 			"and then move the file away", why, workdir.ErroredFile)

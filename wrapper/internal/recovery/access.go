@@ -11,6 +11,7 @@ import (
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 )
@@ -31,12 +32,12 @@ type regained struct {
 	reachable bool
 	// mark is the serial at which the attempt left that state, and leftover is what could not be rescued.
 	mark     mark
-	leftover repair.Leftover
+	leftover rescue.Unfinished
 	err      error
 }
 
 // regain renews the credentials, and saves what could not be saved without them, as far as step says to.
-func (c *access) regain(a Attempt, step Step, record *repair.Record) regained {
+func (c *access) regain(a Attempt, step Step, record *rescue.Record) regained {
 	got := regained{leftover: a.Leftover}
 	if step.Renew {
 		got.mark = markOf(a, c.keeper)
@@ -46,7 +47,7 @@ func (c *access) regain(a Attempt, step Step, record *repair.Record) regained {
 	got.reachable, got.err = elsewhere == nil && !c.keeper.Hosted(), cmp.Or(got.err, elsewhere)
 	if step.Rescue && got.reachable {
 		var err error
-		got.leftover, err = c.rescue(a.Leftover, record)
+		got.leftover, err = c.rescue(a, record)
 		got.err = errors.Join(got.err, err)
 	}
 	return got
@@ -84,12 +85,13 @@ func (c *access) renew(a Attempt) error {
 }
 
 // despiteInterrupt takes a step of a rescue, and takes it again if a first interrupt has cut it short.
-// Only a second interrupt ends a rescue.
+// Only a second interrupt ends a rescue that is at work.
 func (c *access) despiteInterrupt(step func() error) error {
 	supervisor := c.tf.Supervisor
 	calm := !supervisor.Interrupted()
 	err := step()
-	if err != nil && calm && supervisor.Interrupted() && !supervisor.Abandoned() {
+	if err != nil && calm && supervisor.Interrupted() && !supervisor.Abandoned() &&
+		!errors.Is(err, rescue.ErrWaitInterrupted) {
 		c.report.Announce("still saving the state and releasing its lock; interrupt again to stop at once")
 		err = step()
 	}
@@ -106,12 +108,12 @@ func (c *access) refresh() error {
 
 // remember records what the attempt has left, for the rescue that follows and for `mend rescue`.
 // It comes before any wait, in which tfmend may be killed. It returns nil if there is nothing to record.
-func (c *access) remember(a Attempt) *repair.Record {
+func (c *access) remember(a Attempt) *rescue.Record {
 	if !a.Leftover.Any() || c.keeper.Hosted() || c.keeper.Err() != nil || c.checkPlace(a) != nil {
 		return nil
 	}
-	record, err := c.keeper.Remember(repair.Run{
-		Leftover: a.Leftover, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
+	record, err := c.keeper.Rescuer(c.report.Announce).Remember(rescue.Run{
+		Unfinished: a.Leftover, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
 		Ahead: a.serialAhead(c.keeper.Location),
 	})
 	if err != nil {
@@ -122,9 +124,9 @@ func (c *access) remember(a Attempt) *repair.Record {
 
 // serialAhead is the most by which the serial of the attempt's errored.tfstate can be ahead of its last write,
 // or 0 if that is not known. Each failed save raises the serial by one, and gives an error that has no address.
-func (a Attempt) serialAhead(place state.Location) (ahead uint64) {
+func (a Attempt) serialAhead(at state.Location) (ahead uint64) {
 	// Once Terraform is told to stop, its saves fail in silence. A local state counts its serial in another way.
-	if a.Interrupted || a.Exit.Code != 1 || place.Path != "" {
+	if a.Interrupted || a.Exit.Code != 1 || at.Path != "" {
 		return 0
 	}
 	finished := false
@@ -146,14 +148,20 @@ func (a Attempt) serialAhead(place state.Location) (ahead uint64) {
 }
 
 // rescue saves what an attempt has left of its state, and releases its lock. It returns what is still left.
-func (c *access) rescue(left repair.Leftover, record *repair.Record) (repair.Leftover, error) {
+func (c *access) rescue(a Attempt, record *rescue.Record) (rescue.Unfinished, error) {
 	if record == nil {
-		return left, errors.New("cannot tell which backend the run worked on")
+		return a.Leftover, errors.New("cannot tell which backend the run worked on")
 	}
+	released := false
 	err := c.despiteInterrupt(func() error {
-		done, err := c.keeper.Rescue(record)
+		done, err := c.keeper.Rescuer(c.report.Announce).Rescue(record)
 		c.report.Rescued(report.Rescue(done))
+		released = released || done.Released != ""
 		return err
 	})
-	return record.Leftover, err
+	// A push proves that nobody has written since, and so does a lock that was held throughout.
+	if err == nil && a.Progress.Began() && !a.Leftover.Unsaved && !released {
+		err = errors.New("this run had lost the state lock, so someone else may have written since")
+	}
+	return record.Unfinished, err
 }

@@ -10,32 +10,61 @@ import (
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/output"
-	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/workdir"
 )
 
 // holder describes the attempt as the holder of the state lock.
-func (runner) holder(a Attempt, said *output.Transcript, started time.Time) repair.Holder {
-	a.Holder = repair.Holder{Command: a.Command, Started: started, HeldAt: cmp.Or(said.Working, time.Now())}
-	// If the unlock may have landed, the lock may now be that of a run that was waiting. That
-	// run asked for it at about the same time as this one, so the lock's time proves nothing.
-	if slices.ContainsFunc(a.Errors, rules.LockInDoubt) {
-		a.Holder.HeldAt = time.Time{}
+func (runner) holder(a Attempt, said *output.Transcript, started time.Time) rescue.Holder {
+	h, by := rescue.Holder{Command: a.Command, Started: started}, cmp.Or(said.Working, time.Now())
+	switch {
+	case slices.ContainsFunc(a.Errors, rules.LockNotReleased) && !slices.ContainsFunc(a.Errors, rules.LockInDoubt):
+		h.HeldAt = by
+	case slices.ContainsFunc(a.Errors, rules.LoadRefused):
+		// If it had the lock, it kept it: the unlock that followed at once had the same credentials.
+		h.AskedBy, h.GrantedBy = by, by
+	default:
+		h.AskedBy, h.GrantedBy = by, said.Working
 	}
-	return a.Holder
+	return h
 }
 
 // leftover returns what the attempt could not save or release. earlier is errored.tfstate as it was before.
-func (r runner) leftover(a Attempt, earlier fs.FileInfo) repair.Leftover {
+func (r runner) leftover(a Attempt, earlier fs.FileInfo) rescue.Unfinished {
 	written := a.Failed() && isNewer(r.tf.Dir.ErroredState(), earlier)
 	unwritten := !written && r.command.Applies() && slices.ContainsFunc(a.Errors, rules.Unsaved)
-	return repair.Leftover{
+	left := rescue.Unfinished{
 		Unsaved: written || unwritten, Unwritten: unwritten,
 		Locked: slices.ContainsFunc(a.Errors, rules.LockNotReleased),
 	}
+	if !left.Any() && slices.ContainsFunc(a.Errors, rules.MayLeaveLock) && r.mayKeepLock() {
+		left.Locked, left.Unreported = true, true
+	}
+	return left
+}
+
+// mayKeepLock reports whether the command takes a lock that can outlast it, and that a rescue may release.
+func (r runner) mayKeepLock() bool {
+	at, err := state.Locate(r.tf.Dir.Root, r.tf.Dir.Data, r.tf.Workspace, "")
+	return err == nil && at.Path == "" && !at.Hosted() && r.command.Name != "init" &&
+		r.command.Flags.Bool("lock", true) && r.rules.On(rules.StateNotSaved)
+}
+
+// unlockAfterSuccess is for an import, which exits with 0 if only its unlock fails. It reports whether it acted.
+func (f flow) unlockAfterSuccess(a Attempt) bool {
+	if a.Failed() || !a.Leftover.Any() {
+		return false
+	}
+	if f.job.Observe {
+		step := decide(a, f.situation())
+		f.access.remember(a)
+		f.advise.observed(a, Step{Renew: step.Renew, Rescue: step.Rescue})
+		return false
+	}
+	return !f.giveUp(a).Any()
 }
 
 // ofLostBackend reports whether one of the attempt's errors comes from losing the backend. Terraform also saves
@@ -59,29 +88,44 @@ func (a Attempt) backendExpired() bool {
 }
 
 // checkBackendFailure fails if the attempt lost its backend in a way that allows no retry.
+// One that never loaded the state has changed nothing, so its errors decide.
 func (a Attempt) checkBackendFailure() error {
-	if a.Leftover.Any() && !a.backendExpired() {
+	if a.Leftover.Any() && !a.Leftover.Unreported && !a.backendExpired() {
 		return errors.New("nothing shows that it was expired credentials that cut the run off from its backend")
 	}
 	return nil
 }
 
 // onBackend explains a state that is still unsaved, or a lock that is still held.
-func (d adviser) onBackend(a Attempt, left repair.Leftover, why error) {
+func (d adviser) onBackend(a Attempt, left rescue.Unfinished, why error) {
 	if d.rules.On(rules.StateNotSaved) && left.Any() {
-		d.onLeftover(left, errors.Is(why, repair.ErrUnproven))
-	} else if d.rules.On(rules.StateNotSaved) {
-		failure, _ := errors.AsType[tfcli.Failure](why)
-		d.onHeldLock(slices.Concat(a.Errors, failure.Errors))
+		d.onUnfinished(left, errors.Is(why, rescue.ErrUnproven))
+		// The caller gives the reason only if a rule knew one of the errors.
+		if why != nil && !a.Known() && errors.Is(why, rescue.ErrUnproven) {
+			d.report.Fail("%v", why)
+		}
+		return
+	}
+	// The attempt's own errors have had their advice, but not those of a call that the user did not see.
+	failure, _ := errors.AsType[tfcli.Failure](why)
+	if i := slices.IndexFunc(a.Errors, rules.LockRefused); i >= 0 {
+		d.onHeldLock(a.Errors[i])
+	} else if i := slices.IndexFunc(failure.Errors, rules.LockRefused); i >= 0 {
+		if v := d.rules.Judge(failure.Errors[i]); v.Rule == rules.StateLocked {
+			d.report.Emit(report.Event{
+				Level: report.Failure, Rule: v.Rule, Action: "explained", Text: v.Advice + " (" + v.Rule + ")",
+			})
+		}
+		d.onHeldLock(failure.Errors[i])
 	}
 }
 
-// onLeftover says what is left, and points to the command that can finish the rescue. It prints no command that
+// onUnfinished says what is left, and points to the command that can finish the rescue. It prints no command that
 // breaks the lock: by the time that someone runs it, the lock may be another run's. unproven is set if it may be
 // already.
-func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
+func (d adviser) onUnfinished(left rescue.Unfinished, unproven bool) {
 	const file = workdir.ErroredFile
-	what, next := "the state is still locked.", "With working credentials, run:"
+	what, next := "the state is still locked.", "Once the backend answers, with working credentials, run:"
 	switch {
 	case left.Unwritten:
 		// Terraform claims to have written the file even if it could not create it.
@@ -89,6 +133,8 @@ func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
 			"save that as " + file + "; if not, import what this run created before you apply."
 	case left.Unsaved:
 		what = "this run's state is only in " + d.dir.Path(file) + ", which is kept; do not apply before it is saved."
+	case left.Unreported:
+		what = "this run may have left the state locked."
 	}
 	if unproven {
 		next = "Another run may hold the lock or have written. Once it has ended, see what can be done with:"
@@ -99,25 +145,25 @@ func (d adviser) onLeftover(left repair.Leftover, unproven bool) {
 	})
 }
 
-// onHeldLock is for a remote lock that this user took on this machine. A killed run leaves one behind, as does one
-// whose credentials expire while it loads the state. But so does a run that is still at work, so no command is given.
-func (d adviser) onHeldLock(errs []rules.Diagnostic) {
-	if d.keeper.Err() != nil || d.keeper.Path != "" || d.dir.ErroredState() != nil {
+// onHeldLock adds what the error of a held lock does not show: who holds it, where the backend
+// has to be asked, and whether that is an earlier run in this directory.
+func (d adviser) onHeldLock(refusal rules.Diagnostic) {
+	if d.keeper.Err() != nil || d.keeper.Path != "" || d.keeper.Hosted() {
 		return
 	}
-	if record, _ := d.keeper.Recall(); record != nil && slices.ContainsFunc(errs, refusedLock) {
-		d.report.Fail("an earlier run in this directory could not release its lock; "+
-			"to release it if it is still that run's, run:\n  %s", d.dir.CommandLine("mend", "rescue"))
-		return
-	}
-	for _, e := range errs {
-		if lock, found := state.ParseLock(e.Detail); found && lock.Who == state.Me() {
-			d.report.Fail("the lock %s was taken by this user on this machine, at %s; "+
-				"tfmend cannot tell whether that run has ended, and leaves the lock alone. "+
-				"Once you know that it has, release the lock by hand and run the command again",
-				lock.ID, lock.Created.Format(time.RFC3339))
+	rescuer := d.keeper.Rescuer(d.report.Announce)
+	lock, found := rules.ParseLock(refusal.Summary + " " + refusal.Detail)
+	if !found && d.rules.On(rules.StateLocked) {
+		if lock, found = rescuer.AskHolder(); found {
+			d.report.Fail("the backend says that %s (%s)", lock.Describe(time.Now()), rules.StateLocked)
 		}
 	}
+	// With an errored.tfstate, the run began by pointing to the rescue.
+	if !d.rules.On(rules.StateNotSaved) || d.dir.ErroredState() != nil || d.keeper.LockEndsWithSession() {
+		return
+	}
+	if record, _ := rescuer.Recall(); record != nil && (!found || record.Matches(lock)) {
+		d.report.Fail("an earlier run in this directory could not release its lock; "+
+			"to release it if it is still that run's, run:\n  %s", d.dir.CommandLine("mend", "rescue"))
+	}
 }
-
-func refusedLock(d rules.Diagnostic) bool { return strings.Contains(d.Detail, "Lock Info:") }

@@ -1,5 +1,5 @@
-// Package repair edits and rescues state. It is the only package that writes a
-// state, and it prints nothing: it returns what it did.
+// Package repair edits a state that a provider has damaged or that a failed apply has left wrong. Only it
+// and package rescue write a state. It prints nothing: it returns what it did.
 package repair
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 )
@@ -56,6 +57,27 @@ func Open(tf *tfcli.Client, flags cmdline.Flags, scratch *state.Scratch) *Keeper
 // Err returns why the state could not be located, or nil.
 func (k *Keeper) Err() error { return k.lost }
 
+// Rescuer returns the means to rescue this state.
+func (k *Keeper) Rescuer(announce func(format string, args ...any)) *rescue.Rescuer {
+	return rescue.New(k.tf, k.store, k.Read, k.unwritable, announce)
+}
+
+// These are the names by which package recovery knows two of package rescue's types.
+type (
+	Leftover = rescue.Unfinished
+	Holder   = rescue.Holder
+)
+
+// CheckPlace fails unless Terraform's state commands still reach the state that a run worked on. Someone
+// may have run init with another backend, before the apply of a saved plan or during any command.
+func (k *Keeper) CheckPlace(worked state.Location) error {
+	now, err := state.Locate(k.tf.Dir.Root, k.tf.Dir.Data, k.Workspace, "")
+	if err != nil {
+		return fmt.Errorf("cannot tell which backend is in use: %w", err)
+	}
+	return worked.CheckSame(now)
+}
+
 // OpenFile returns the keeper of a state file, whatever the directory's backend is.
 func OpenFile(tf *tfcli.Client, path string, lockTimeout time.Duration, depot state.Depot) *Keeper {
 	location := state.Location{Backend: "local", Path: path}
@@ -73,9 +95,9 @@ func OpenFile(tf *tfcli.Client, path string, lockTimeout time.Duration, depot st
 // outOfReach stands for a Terraform that cannot be used, and says why.
 type outOfReach struct{ why error }
 
-func (o outOfReach) Pull() ([]byte, error)         { return nil, o.why }
-func (o outOfReach) Push([]byte) error             { return o.why }
-func (o outOfReach) AwaitLock(time.Duration) error { return o.why }
+func (o outOfReach) Pull() ([]byte, error)             { return nil, o.why }
+func (o outOfReach) Push([]byte) (state.Pushed, error) { return state.Pushed{}, o.why }
+func (o outOfReach) AwaitLock(time.Duration) error     { return o.why }
 
 // Read reads the state, without the lock.
 func (k *Keeper) Read() (*state.Snapshot, error) {

@@ -42,12 +42,12 @@ func TestAPlaceIsABackendWithoutItsCredentials(t *testing.T) {
 	}{{"dead", "live", true}, {`{"key"`, `{"prefix": null, "max_retries": 3, "profile": "p", "key"`, true}, {`"dev"`, `"prod"`, false}, {`"a"`, `"b"`, false}, {"/one", "/two", false}} {
 		now := worked
 		now.Config = strings.ReplaceAll(worked.Config, c.from, c.to)
-		if err := samePlace(worked, now); (err == nil) != c.same {
+		if err := worked.CheckSame(now); (err == nil) != c.same {
 			t.Errorf("%s: got %v", now.Config, err)
 		}
 	}
 	for _, now := range []state.Location{{Backend: "s3", Workspace: "prod"}, {Backend: "gcs", Workspace: "dev"}} {
-		if now.Config = worked.Config; samePlace(worked, now) == nil {
+		if now.Config = worked.Config; worked.CheckSame(now) == nil {
 			t.Errorf("%s passed for %s", now, worked)
 		}
 	}

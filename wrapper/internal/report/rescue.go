@@ -5,7 +5,7 @@ import (
 	"tfmend/wrapper/internal/workdir"
 )
 
-// Rescue is what a rescue did. It has the fields of repair.Rescued, which converts to it.
+// Rescue is what a rescue did. It has the fields of rescue.Result, which converts to it.
 type Rescue struct {
 	Pushed   bool
 	Backup   string

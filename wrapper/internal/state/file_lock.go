@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"tfmend/rules"
 )
 
 // lockRecorded reports whether a run holds a local state's lock, or died with it.
@@ -41,7 +43,7 @@ func (s *Store) lock(f *os.File) error {
 		return err
 	}
 	// Terraform honours -lock-timeout only if it can read who holds the lock.
-	info, _ := json.Marshal(Lock{
+	info, _ := json.Marshal(rules.Lock{
 		ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: s.Path,
 	})
 	if err := os.WriteFile(lockInfoPath(s.Path), info, 0o600); err != nil {

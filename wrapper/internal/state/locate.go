@@ -1,6 +1,6 @@
 // Package state finds a run's state, and holds the mechanism for reading and
 // writing it safely: backed up first, under the backend's lock, and only if no
-// one else wrote in between. Only package repair calls the methods that write.
+// one else wrote in between. Only packages repair and rescue call the methods that write.
 package state
 
 import (

@@ -8,48 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 )
-
-func TestALockErrorThatDescribesTheCallerIsNotBelieved(t *testing.T) {
-	const info = "\nLock Info:\n  ID: abc\n  Who: me@here\n  Created: 2026-01-02 04:04:05.5 +0100 +0100\n"
-	for cause, want := range map[string]bool{
-		"state blob is already locked":                        true,
-		"HTTP remote state already locked:\nID=abc":           true,
-		"HTTP remote state\n│ already locked:\n│ ID=theirs":   false,
-		"HTTP remote state already locked, failed to read it": false,
-		"Workspace is already locked: default":                false,
-		"Already locked for workspace creation: default":      false,
-	} {
-		lock, found := ParseLock("Error message: " + cause + info)
-		if found != want || found && !lock.Created.Equal(time.Date(2026, 1, 2, 3, 4, 5, 5e8, time.UTC)) {
-			t.Errorf("%q: got %+v, %t", cause, lock, found)
-		}
-	}
-}
-
-func TestWhoseLockItIs(t *testing.T) {
-	const apply = "OperationTypeApply"
-	from := time.Now()
-	during, by := from.Add(time.Second), from.Add(2*time.Second)
-	for name, c := range map[string]struct {
-		lock Lock
-		want bool
-	}{
-		"the run's":             {Lock{Who: "me@here", Operation: apply, Created: during}, true},
-		"the run's, on GitLab":  {Lock{Who: "bot", Operation: ProbeOperation, Created: during}, true},
-		"a colleague's":         {Lock{Who: "you@here", Operation: apply, Created: during}, false},
-		"a colleague's untaint": {Lock{Who: "you@here", Operation: ProbeOperation, Created: during}, false},
-		"a bare name's":         {Lock{Who: "bot", Operation: apply, Created: during}, false},
-		"an earlier one":        {Lock{Who: "me@here", Operation: apply, Created: from.Add(-1)}, false},
-		"a later one":           {Lock{Who: "me@here", Operation: apply, Created: by.Add(1)}, false},
-		"a later one on GitLab": {Lock{Who: "bot", Operation: ProbeOperation, Created: by.Add(1)}, false},
-	} {
-		if c.lock.TakenBy("me@here", apply, from, by) != c.want {
-			t.Errorf("%s: want %t", name, c.want)
-		}
-	}
-}
 
 func TestAskingAnHTTPServerWhoHoldsTheLock(t *testing.T) {
 	var status int

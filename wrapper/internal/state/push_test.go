@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidwall/sjson"
 )
 
 // backend stands for Terraform and a remote state.
@@ -15,11 +18,60 @@ type backend struct {
 	stored string
 	// whileWaiting is what another run does before the lock is free.
 	whileWaiting func() error
+	// beforePush is a state that another run stores as the next push starts.
+	beforePush string
+	// silent is set if the log does not say what a push replaced, and raise is what it adds to the serial.
+	silent bool
+	raise  uint64
 }
 
 func (b *backend) Pull() ([]byte, error)         { return []byte(b.stored), nil }
-func (b *backend) Push(data []byte) error        { b.stored = string(data); return nil }
 func (b *backend) AwaitLock(time.Duration) error { return b.whileWaiting() }
+
+// Push refuses what Terraform's does, and raises the serial as that does.
+func (b *backend) Push(data []byte) (Pushed, error) {
+	if b.beforePush != "" {
+		b.stored, b.beforePush = b.beforePush, ""
+	}
+	stored, next := must(Parse([]byte(b.stored))), must(Parse(data))
+	pushed := Pushed{Over: stored.Serial, Known: !b.silent}
+	switch {
+	case next.Serial == stored.Serial && SameContent(stored, next):
+		return pushed, nil
+	case next.Serial <= stored.Serial && !empty(&Snapshot{State: stored}):
+		return Pushed{}, errors.New("it is not newer")
+	}
+	b.stored = string(must(sjson.SetBytes(data, "serial", next.Serial+b.raise)))
+	return pushed, nil
+}
+
+func TestAPushLeavesAWriteInTheGapInPlace(t *testing.T) {
+	holding := func(serial int, output string) string {
+		return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {%s}, "resources": []}`, serial, output)
+	}
+	const first, ours, theirs = `"first": {}`, `"ours": {}`, `"theirs": {}`
+	for name, c := range map[string]struct {
+		inGap       string
+		silent      bool
+		want, error string
+	}{
+		"nothing":                  {"", false, ours, ""},
+		"a write":                  {holding(6, theirs), false, theirs, "not newer"},
+		"a destroy":                {holding(6, ""), false, "", "taken its write back"},
+		"a destroy of many saves":  {holding(9, ""), false, "", "taken its write back"},
+		"the same write":           {holding(6, ours), false, ours, ""},
+		"an older state":           {holding(2, theirs), false, ours, "restored serial 2"},
+		"a Terraform that is mute": {"", true, ours, "does not say"},
+	} {
+		b := &backend{stored: holding(5, first), beforePush: c.inGap, silent: c.silent, raise: 1}
+		s := &Store{Terraform: b}
+		err := s.Replace(must(s.Read()), []byte(holding(6, ours)), b.Push)
+		if !SameContent(must(s.Read()).State, must(Parse([]byte(holding(0, c.want))))) ||
+			(err == nil) != (c.error == "") || err != nil && !strings.Contains(err.Error(), c.error) {
+			t.Errorf("%s: the backend holds %s, after %v", name, b.stored, err)
+		}
+	}
+}
 
 func TestAPushNeedsABackupTheLockAndAnUnchangedState(t *testing.T) {
 	first := text(1, "first")

@@ -25,7 +25,7 @@ type Terraform interface {
 	Pull() ([]byte, error)
 	// Push does not wait for the lock. Both it and AwaitLock, which takes the lock
 	// and lets go at once, return a [Held] if another run has it.
-	Push(state []byte) error
+	Push(state []byte) (Pushed, error)
 	AwaitLock(timeout time.Duration) error
 }
 
@@ -152,32 +152,6 @@ func (s *Store) ReadBack(written *rules.State) (*Snapshot, error) {
 		err = errOvertaken
 	}
 	return now, err
-}
-
-// push writes through Terraform, which takes the lock and refuses a serial that
-// is no longer new. It checks nothing if the stored state is empty, though, so a
-// push that waited behind a destroy would bring everything back. The waiting is
-// therefore done first, and the state read again.
-func (s *Store) push(old *Snapshot, data []byte) error {
-	for deadline := time.Now().Add(s.LockTimeout); ; {
-		// Only a held lock matters here. The push will report any other error.
-		if err := s.Terraform.AwaitLock(max(time.Until(deadline), 0)); errors.As(err, new(Held)) {
-			return notWritten{err}
-		}
-		now, err := s.Read()
-		if err != nil {
-			return notWritten{err}
-		}
-		if now.State == nil || now.Lineage != old.Lineage || now.Serial != old.Serial {
-			return notWritten{errOvertaken}
-		}
-		if err = s.Terraform.Push(data); !errors.As(err, new(Held)) {
-			return err
-		}
-		if time.Now().After(deadline) {
-			return notWritten{err}
-		}
-	}
 }
 
 // BackUp keeps a copy of a state that Terraform is about to replace with next.

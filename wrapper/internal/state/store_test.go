@@ -100,16 +100,3 @@ func TestLocate(t *testing.T) {
 		}
 	}
 }
-
-func TestLockIsOursOnlyIfTakenDuringOurRun(t *testing.T) {
-	lock, found := ParseLock("Lock Info:\n│   ID:        abc\n│   Operation: OperationTypeApply\n│   Who:       " + Me() +
-		"\n│   Created:   2030-01-02 03:04:05.678 +0000 UTC\n")
-	at := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	if !found || lock.ID != "abc" || !lock.TakenBy(Me(), "OperationTypeApply", at, at.Add(time.Second)) {
-		t.Fatalf("misread %+v", lock)
-	}
-	if lock.TakenBy(Me(), "OperationTypePlan", at, at.Add(time.Second)) || lock.TakenBy(Me(), "OperationTypeApply", at.Add(-time.Hour), at) ||
-		lock.TakenBy(Me(), "OperationTypeApply", at.Add(time.Second), at.Add(time.Hour)) {
-		t.Error("another run's lock passes for ours")
-	}
-}

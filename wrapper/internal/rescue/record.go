@@ -1,47 +1,38 @@
-package repair
+package rescue
 
 import (
 	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"time"
 
-	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/workdir"
 )
 
-// Leftover is what a run could not finish because it lost its backend.
-type Leftover struct {
+// Unfinished is what a run could not finish because it lost its backend.
+type Unfinished struct {
 	// Unsaved is set if the backend lacks the run's state.
 	Unsaved bool `json:"unsaved"`
 	// Unwritten is set if that state is not in errored.tfstate either.
 	Unwritten bool `json:"unwritten"`
 	// Locked is set if the run could not release its lock.
 	Locked bool `json:"locked"`
+	// Unreported is set if that is only a possibility: the run lost its backend as it took the lock or
+	// loaded the state, where Terraform does not say whether it still holds the lock.
+	Unreported bool `json:"unreported,omitempty"`
 }
 
 // Any reports whether there is something to rescue.
-func (l Leftover) Any() bool { return l.Unsaved || l.Locked }
-
-// Holder describes a run closely enough to tell its lock from anyone else's.
-type Holder struct {
-	// Command is the subcommand, such as "apply".
-	Command string `json:"command"`
-	// Started is when the run began, and HeldAt a time at which it surely held the lock.
-	// HeldAt is zero if the lock may have passed to another run since.
-	Started time.Time `json:"started"`
-	HeldAt  time.Time `json:"held_at"`
-}
+func (u Unfinished) Any() bool { return u.Unsaved || u.Locked }
 
 // Run is what is known of a run that has lost its backend.
 type Run struct {
-	Leftover
+	Unfinished
 	Holder
 	// Before is the state that it started from, or nil if that is not known.
 	Before *rules.State
@@ -53,9 +44,9 @@ type Run struct {
 }
 
 // A Record is the evidence on which a run's state is pushed and its lock released, at once or by a later command.
-// It holds no value from the state. It is kept in the depot, so a checkout does not bring one along.
+// It holds no value from the state. It is kept in the backup directory, so a checkout does not bring one along.
 type Record struct {
-	Leftover
+	Unfinished
 	Holder
 	// Who is the run's user and machine, as Terraform writes them in a lock.
 	Who string `json:"who"`
@@ -68,83 +59,72 @@ type Record struct {
 	// Written is the serial of the run's last write to the backend, or of the state that it started from if
 	// it made none. Where that is not known for sure it is a lower number, never a higher one.
 	Written uint64 `json:"written"`
+	// Counted is set if the run's failed saves could be counted, so that Written is meant to be exact.
+	Counted bool `json:"counted,omitempty"`
 	// Start is the serial of the state that the run started from.
 	Start uint64 `json:"start"`
 	// Changed holds each address that the run may have changed, with the fingerprints of the ids that it had before.
 	Changed map[string][]string `json:"changed"`
 	// Updated are those of the addresses that it changed in place, so that each of its writes has an object there.
 	Updated []string `json:"updated"`
-	// Refreshed holds each address that it only refreshed, with the fingerprint of the values that it had before.
-	Refreshed map[string]string `json:"refreshed"`
+	// Before holds each address and output that it changed or refreshed, with the fingerprint of its earlier values.
+	Before map[string]string `json:"refreshed"`
 
 	// path is where the record is kept, or "" if it could not be.
 	path string
 	// recalled is set if a later command has read the record, and so the user has had time to deal with the file.
 	recalled bool
+	// rival is why another Terraform on this machine may hold the lock, or nil. See [Record.checkLock].
+	rival error
 }
 
 // newRecord describes a run. data is the errored.tfstate that it wrote, or nil.
 func newRecord(run Run, data []byte) *Record {
 	r := &Record{
-		Leftover: run.Leftover, Holder: run.Holder, Who: state.Me(),
-		Changed: map[string][]string{}, Refreshed: map[string]string{},
+		Unfinished: run.Unfinished, Holder: run.Holder, Who: state.Me(),
+		Changed: map[string][]string{}, Before: map[string]string{},
 	}
 	if run.Before != nil {
 		r.Lineage, r.Start, r.Written = run.Before.Lineage, run.Before.Serial, run.Before.Serial
 	}
-	var changed []string
-	for _, c := range run.Begun {
-		changed = append(changed, c.Address, cmp.Or(c.MovedFrom, c.Address))
-		if c.Action == rules.Update {
-			r.Updated = append(r.Updated, c.Address)
-		}
-	}
-	before := byAddress(run.Before)
 	if data != nil {
 		r.File = state.Fingerprint(data)
 	}
-	if file, err := state.Parse(data); err == nil && file != nil { // a rescue names the error
-		after := byAddress(file)
-		for _, d := range differences(run.Before, file) {
-			was := before[d.Address]
-			if len(run.Begun) == 0 || !slices.Equal(ids(was), ids(after[d.Address])) {
-				changed = append(changed, d.Address)
-			} else if !slices.Contains(changed, d.Address) {
-				r.Refreshed[d.Address] = values(was)
-			}
-		}
-		if run.Ahead > 0 && file.Serial > run.Ahead {
-			r.Written = max(r.Written, file.Serial-run.Ahead)
-		}
+	file, err := state.Parse(data)
+	if err != nil { // a rescue names the error
+		file = nil
 	}
-	for _, address := range words.Distinct(changed) {
-		r.Changed[address] = ids(before[address])
+	if r.Counted = file != nil && run.Ahead > 0; r.Counted && file.Serial > run.Ahead {
+		r.Written = max(r.Written, file.Serial-run.Ahead)
+	}
+	if run.Unsaved {
+		r.noteChanges(run, file)
 	}
 	return r
 }
 
 // Remember makes the record of a run that has just ended. The record can be used even if
 // there is an error, which means only that a later command will not find it.
-func (k *Keeper) Remember(run Run) (*Record, error) {
+func (x *Rescuer) Remember(run Run) (*Record, error) {
 	var data []byte
 	var unread, unkept error
 	if run.Unsaved && !run.Unwritten {
-		data, _, unread = readErrored(k.tf.Dir)
+		data, _, unread = readErrored(x.tf.Dir)
 	}
 	r := newRecord(run, data)
-	r.path, unkept = k.store.Depot.KeepLeftover(k.owner(), r.encode())
-	return r, cmp.Or(unread, unkept)
+	r.path, unkept = x.store.Depot.KeepRecord(x.owner(), r.encode())
+	return x.withRival(r), cmp.Or(unread, unkept)
 }
 
 // Recall returns the record of the run that left this directory's errored.tfstate or, if there is no such file,
 // of the last run that left its lock. It returns nil if there is none.
-func (k *Keeper) Recall() (*Record, error) {
-	data, written, err := readErrored(k.tf.Dir)
+func (x *Rescuer) Recall() (*Record, error) {
+	data, written, err := readErrored(x.tf.Dir)
 	if err != nil {
 		return nil, err
 	}
 	var records []*Record
-	for _, path := range k.store.Depot.Leftovers(k.owner()) {
+	for _, path := range x.store.Depot.Records(x.owner()) {
 		r := &Record{path: path, recalled: true}
 		// A record that cannot be read proves nothing.
 		if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, r) == nil {
@@ -154,12 +134,12 @@ func (k *Keeper) Recall() (*Record, error) {
 	slices.SortFunc(records, func(a, b *Record) int { return b.Started.Compare(a.Started) })
 	for _, r := range records {
 		if data == nil && r.Locked || data != nil && r.wrote(data, written) {
-			return r, nil
+			return x.withRival(r), nil
 		}
 	}
 	// The file is an older run's, and a later one may have lost only its lock.
 	if i := slices.IndexFunc(records, func(r *Record) bool { return r.Locked && !r.Unsaved }); i >= 0 {
-		return records[i], nil
+		return x.withRival(records[i]), nil
 	}
 	return nil, nil
 }
@@ -173,17 +153,15 @@ func (r *Record) wrote(data []byte, modified time.Time) bool {
 	return r.File == state.Fingerprint(data) || r.Unwritten && modified.After(r.Started)
 }
 
-// owner names this root module and the place of its state, whatever the backend's credentials are.
-func (k *Keeper) owner() string {
+// owner names this root module and its state, whatever the backend's credentials are.
+func (x *Rescuer) owner() string {
 	address := ""
-	if k.Backend == "http" {
-		address = k.httpBackend().Setting("address") // GitLab's templates give it in the environment
+	if x.store.Backend == "http" {
+		address = httpBackend(x.tf, x.store).Setting("address") // GitLab's templates give it in the environment
 	}
-	// With those that are not set left out, a release that knows more settings still finds the record.
-	settings := placeSettings(k.Config)
-	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
-	place, _ := json.Marshal(settings) // strings always encode
-	name, _ := json.Marshal([]string{k.tf.Dir.Root, k.Backend, k.Workspace, k.Path, address, string(place)})
+	at := x.store.Location
+	settings, _ := json.Marshal(at.Settings()) // strings always encode
+	name, _ := json.Marshal([]string{x.tf.Dir.Root, at.Backend, at.Workspace, at.Path, address, string(settings)})
 	return state.Fingerprint(name)
 }
 

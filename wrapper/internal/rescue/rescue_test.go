@@ -1,17 +1,17 @@
-package repair
+package rescue
 
 import (
+	"context"
 	"errors"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/plantest"
-	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/workdir"
@@ -21,15 +21,21 @@ import (
 type stranded struct {
 	run  Run
 	file string
+	// asked is set if the user has asked for the rescue.
+	asked bool
 
 	stored *rules.State
-	lock   *state.Lock
+	lock   *rules.Lock
 	// needsID makes the backend refuse a write past the lock, and inGap runs before a locking push.
 	needsID bool
 	inGap   func()
 	// fails names the step that fails, and quitsAfter the one after which a second interrupt comes.
 	fails, quitsAfter string
 	steps             []string
+	// away is what the backend answers to a request for the lock, until it is back.
+	away      error
+	back      time.Time
+	interrupt context.Context
 }
 
 // newStranded is a run from serial 5 that saved t.b as serial 6. Then it made t.c, and two saves failed.
@@ -37,14 +43,14 @@ func newStranded() *stranded {
 	started := time.Now().Add(-time.Hour)
 	return &stranded{
 		run: Run{
-			Leftover: Leftover{Unsaved: true, Locked: true}, Before: plantest.State(5, "t.a"), Ahead: 2,
+			Unfinished: Unfinished{Unsaved: true, Locked: true}, Before: plantest.State(5, "t.a"), Ahead: 2,
 			Holder: Holder{Command: "apply", Started: started, HeldAt: started.Add(2 * time.Second)},
 		},
 		file:   plantest.StateText(8, "t.a", "t.b", "t.c"),
 		stored: plantest.State(6, "t.a", "t.b"),
-		lock: &state.Lock{ID: "ours", Who: state.Me(), Operation: "OperationTypeApply",
+		lock: &rules.Lock{ID: "ours", Who: state.Me(), Operation: "OperationTypeApply",
 			Created: started.Add(time.Second)},
-		inGap: func() {},
+		inGap: func() {}, interrupt: context.Background(),
 	}
 }
 
@@ -56,34 +62,39 @@ func (s *stranded) step(name string) error {
 	return nil
 }
 
-func (s *stranded) holder() (*state.Lock, error) {
+func (s *stranded) holder() (*rules.Lock, error) {
+	if time.Now().Before(s.back) {
+		return nil, s.away
+	}
 	if s.fails == "probe" {
 		return nil, errors.New("probe failed")
 	}
 	return s.lock, nil
 }
 
-func (s *stranded) Read() (*state.Snapshot, error) { return &state.Snapshot{State: s.stored}, nil }
+func (s *stranded) read() (*state.Snapshot, error) { return &state.Snapshot{State: s.stored}, nil }
 func (s *stranded) abandoned() bool                { return slices.Contains(s.steps, s.quitsAfter) }
 
 func (s *stranded) backUp(*state.Snapshot, []byte) (string, error) { return "backup", s.step("backup") }
 
-func (s *stranded) unlock(id string) error {
-	err := s.step("unlock-" + id)
+func (s *stranded) untilInterrupt() context.Context { return s.interrupt }
+
+func (s *stranded) unlock(lock rules.Lock) error {
+	err := s.step("unlock-" + lock.ID)
 	if err == nil {
 		s.lock = nil
 	}
 	return err
 }
 
-func (s *stranded) pushPastLock(data []byte) error {
+func (s *stranded) pushUnder(_ rules.Lock, _ *state.Snapshot, data []byte) error {
 	if s.needsID {
-		return errNeedsLockID
+		return errNeedsLease
 	}
 	return s.write("push-past", data)
 }
 
-func (s *stranded) push(data []byte) error {
+func (s *stranded) push(_ *state.Snapshot, data []byte) error {
 	if s.inGap(); s.lock != nil {
 		return errors.New("it is locked")
 	}
@@ -105,12 +116,15 @@ func (s *stranded) write(step string, data []byte) error {
 }
 
 // leave writes the run's file, and returns its record.
-func (s *stranded) leave(t *testing.T) (rescuer, *Record) {
-	x := rescuer{s, workdir.Dir{Root: t.TempDir()}}
+func (s *stranded) leave(t *testing.T) (*Rescuer, *Record) {
+	x := &Rescuer{
+		backend: s, tf: &tfcli.Client{Options: tfcli.Options{Dir: workdir.Dir{Root: t.TempDir()}}},
+		announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
+	}
 	if s.file == "" {
 		return x, newRecord(s.run, nil)
 	}
-	writeErrored(t, x.dir, s.file)
+	writeErrored(t, x.tf.Dir, s.file)
 	return x, newRecord(s.run, []byte(s.file))
 }
 
@@ -141,23 +155,39 @@ func TestRescueOnlyWithProof(t *testing.T) {
 	}
 	update, replace := rules.Change{Address: "t.a", Action: rules.Update}, rules.Change{Address: "t.a", Action: rules.Replace}
 	create := rules.Change{Address: "t.c", Action: rules.Create}
+	asked := func(s *stranded) { s.asked = true }
+	deletesA := func(s *stranded) {
+		s.file, s.run.Begun = plantest.StateText(8, "t.b", "t.c"), []rules.Change{{Address: "t.a", Action: rules.Delete}}
+	}
+	output := func(value string) func(*stranded) {
+		return func(s *stranded) {
+			s.stored = plantest.Must(rules.ParseStateText(withOutput(string(s.stored.Bytes()), value)))
+		}
+	}
 	type all = []func(*stranded)
 	for name, c := range map[string]struct {
 		changes all
 		steps   string
 		why     string
 	}{
-		"under its own lock":       {nil, underLock, ""},
-		"the lock's id is needed":  {all{needsID}, "backup unlock-ours push", ""},
-		"the lock is gone":         {all{lockGone}, withoutLock, ""},
-		"it never wrote":           {all{lockGone, uncounted, stores(5, "t.a v=unrefreshed")}, withoutLock, ""},
-		"uncounted saves, locked":  {all{uncounted}, underLock, ""},
-		"a first state":            {all{firstState, lockGone}, "push", ""},
-		"only the lock is left":    {all{onlyLocked}, "unlock-ours", ""},
-		"the last save had landed": {all{stores(8, "t.a", "t.b", "t.c")}, "unlock-ours", ""},
-		"drift in the last write":  {all{stores(6, "t.a v=drifted", "t.b")}, underLock, ""},
-		"approved drift, no lock": {all{stores(6, "t.a v=drifted", "t.b"), lockGone, (*stranded).approveA},
-			withoutLock, ""},
+		"under its own lock":         {nil, underLock, ""},
+		"the lock's id is needed":    {all{needsID}, "backup unlock-ours push", ""},
+		"the lock is gone":           {all{lockGone}, withoutLock, ""},
+		"it never wrote":             {all{lockGone, uncounted, stores(5, "t.a v=unrefreshed")}, withoutLock, ""},
+		"uncounted saves, locked":    {all{uncounted}, "", "could not be counted"},
+		"uncounted saves, asked":     {all{uncounted, asked}, underLock, ""},
+		"an output past the lock":    {all{stores(6, "t.a", "t.b"), output("theirs"), asked}, "", "output.o"},
+		"the run's own output":       {all{output("ours"), func(s *stranded) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
+		"an output not yet saved":    {all{func(s *stranded) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
+		"what it saved is removed":   {all{stores(7, "t.a"), asked}, "", "serial 7"},
+		"an update at its serial":    {all{stores(6, "t.a v=theirs", "t.b"), asked}, "", "t.a"},
+		"a value that was null":      {all{changesA(update), stores(6, "t.a v=", "t.b")}, underLock, ""},
+		"drift in what it deleted":   {all{deletesA, stores(6, "t.a v=drifted", "t.b")}, underLock, ""},
+		"a first state":              {all{firstState, lockGone}, "push", ""},
+		"only the lock is left":      {all{onlyLocked}, "unlock-ours", ""},
+		"the last save had landed":   {all{stores(8, "t.a", "t.b", "t.c")}, "unlock-ours", ""},
+		"drift in what it updated":   {all{changesA(update), stores(6, "t.a v=drifted", "t.b")}, "", "as drift"},
+		"that drift, asked":          {all{changesA(update), stores(6, "t.a v=drifted", "t.b"), asked}, underLock, ""},
 		"uncounted saves, no lock":   {all{uncounted, lockGone}, "", "moved on"},
 		"one write since, no lock":   {all{lockGone, stores(7, "t.a", "t.b v=theirs")}, "", "moved on"},
 		"a destroy since, no lock":   {all{lockGone, stores(7)}, "", "moved on"},
@@ -167,11 +197,11 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"the same create past it":    {all{stores(7, "t.a", "t.b", "t.c id=theirs")}, "", "t.c"},
 		"many writes past the lock":  {all{stores(8, "t.a", "t.b v=theirs")}, "", "moved on"},
 		"a destroy past the lock":    {all{changesA(update), stores(7)}, "", "t.a"},
-		"an update not yet saved":    {all{changesA(update), uncounted}, underLock, ""},
-		"half a replacement":         {all{changesA(replace), uncounted, stores(6, "t.b")}, underLock, ""},
+		"an update not yet saved":    {all{changesA(update)}, underLock, ""},
+		"half a replacement":         {all{changesA(replace), stores(6, "t.b")}, underLock, ""},
 		"an update of what drifted":  {all{changesA(create), stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
-		"a refresh not yet saved":    {all{changesA(create), uncounted}, underLock, ""},
-		"changes that are not known": {all{changesA(), uncounted}, underLock, ""},
+		"a refresh not yet saved":    {all{changesA(create)}, underLock, ""},
+		"changes that are not known": {all{changesA()}, underLock, ""},
 		"the state was deleted":      {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
 		"another lineage":            {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
 		"a later lock":               {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
@@ -197,13 +227,14 @@ func TestRescueOnlyWithProof(t *testing.T) {
 			change(s)
 		}
 		x, record := s.leave(t)
-		_, err := x.rescue(record)
+		record.recalled = s.asked
+		_, err := x.Rescue(record)
 		steps := strings.Join(s.steps, " ")
 		if steps != c.steps || (err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
 			t.Errorf("%s: got %q, %v; want %q, %q", name, steps, err, c.steps, c.why)
 		}
-		if kept := x.dir.ErroredState() != nil; kept != (s.file != "" && c.why != "") || record.Any() != (c.why != "") {
-			t.Errorf("%s: the file is kept: %t; left: %+v", name, kept, record.Leftover)
+		if kept := x.tf.Dir.ErroredState() != nil; kept != (s.file != "" && c.why != "") || record.Any() != (c.why != "") {
+			t.Errorf("%s: the file is kept: %t; left: %+v", name, kept, record.Unfinished)
 		}
 		if err == nil && s.file != "" && len(differences(s.stored, plantest.Must(rules.ParseStateText(s.file)))) > 0 {
 			t.Errorf("%s: the backend has %s", name, s.stored.Bytes())
@@ -211,7 +242,9 @@ func TestRescueOnlyWithProof(t *testing.T) {
 	}
 }
 
-func (s *stranded) approveA() { s.run.Begun = []rules.Change{{Address: "t.a"}} }
+func withOutput(state, value string) string {
+	return strings.Replace(state, `"outputs": {}`, `"outputs": {"o": {"value": "`+value+`"}}`, 1)
+}
 
 func (s *stranded) next() int {
 	if s.stored == nil {
@@ -223,9 +256,9 @@ func (s *stranded) next() int {
 func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
 	s := newStranded()
 	x, record := s.leave(t)
-	writeErrored(t, x.dir, plantest.StateText(9, "t.a", "t.b", "t.other"))
+	writeErrored(t, x.tf.Dir, plantest.StateText(9, "t.a", "t.b", "t.other"))
 	for _, r := range []*Record{record, nil} {
-		if _, err := x.rescue(r); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+		if _, err := x.Rescue(r); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 			t.Errorf("got %v after %q", err, s.steps)
 		}
 	}
@@ -236,12 +269,12 @@ func TestAnOlderFileIsNotTheStateThatWasPrinted(t *testing.T) {
 	s.file, s.run.Unwritten, s.stored = "", true, s.run.Before
 	x, record := s.leave(t)
 	record.recalled = true
-	writeErrored(t, x.dir, plantest.StateText(3, "t.old"))
-	if _, err := x.rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+	writeErrored(t, x.tf.Dir, plantest.StateText(3, "t.old"))
+	if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 		t.Errorf("got %v after %q", err, s.steps)
 	}
-	writeErrored(t, x.dir, plantest.StateText(6, "t.a", "t.b"))
-	if done, err := x.rescue(record); !done.Pushed {
+	writeErrored(t, x.tf.Dir, plantest.StateText(6, "t.a", "t.b"))
+	if done, err := x.Rescue(record); !done.Pushed {
 		t.Error(err)
 	}
 }
@@ -251,25 +284,48 @@ func TestALockIsNotTakenForTheOneThatWasProved(t *testing.T) {
 	s := newStranded()
 	s.fails = "unlock-ours"
 	x, record := s.leave(t)
-	if _, err := x.rescue(record); err == nil {
+	if _, err := x.Rescue(record); err == nil {
 		t.Fatal("the unlock did not fail")
 	}
 	s.lock.ID = "theirs"
-	if _, err := x.rescue(record); !errors.Is(err, ErrUnproven) || s.lock == nil {
+	if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || s.lock == nil {
 		t.Fatalf("got %v after %q", err, s.steps)
 	}
 	s.lock.ID, s.fails = "ours", ""
-	if done, err := x.rescue(record); done.Released != "ours" {
+	if done, err := x.Rescue(record); done.Released != "ours" {
 		t.Error(err)
 	}
 }
 
-func TestARunThatLostItsLockDoesNotGoOn(t *testing.T) {
-	s := newStranded()
-	s.file, s.run.Unsaved, s.lock = "", false, nil
-	x, record := s.leave(t)
-	if _, err := x.rescue(record); err == nil || record.Any() {
-		t.Errorf("got %v, and left %+v", err, record.Leftover)
+func TestARescueWaitsAMinuteForItsBackend(t *testing.T) {
+	busy, refused := errors.New("HTTP error: 503"), errors.New("dial tcp 127.0.0.1:1: connect: connection refused")
+	const rescued, never = "wait backup push-past unlock-ours", time.Hour
+	for name, c := range map[string]struct {
+		away                      error
+		unreported                bool
+		lasts, interruptAt, takes time.Duration
+		steps, why                string
+	}{
+		"a brief outage":         {busy, false, 8 * time.Second, never, 8 * time.Second, rescued, ""},
+		"a restart":              {refused, false, 8 * time.Second, never, 8 * time.Second, rescued, ""},
+		"a session's end":        {errSessionAlive, false, 36 * time.Second, never, 36 * time.Second, rescued, ""},
+		"a long outage":          {busy, false, never, never, patience + interval, "wait", "waited a minute"},
+		"an interrupt":           {busy, false, never, 5 * time.Second, 5 * time.Second, "wait", "interrupted"},
+		"dead credentials":       {errors.New("HTTP error: 401"), false, never, never, 0, "", "401"},
+		"it was never connected": {refused, true, never, never, 0, "", "refused"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, began := newStranded(), time.Now()
+			ctx, cancel := context.WithTimeout(t.Context(), c.interruptAt)
+			defer cancel()
+			s.away, s.back, s.interrupt, s.run.Unreported = c.away, began.Add(c.lasts), ctx, c.unreported
+			x, record := s.leave(t)
+			_, err := x.Rescue(record)
+			if steps := strings.Join(s.steps, " "); steps != c.steps || time.Since(began) != c.takes ||
+				(err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
+				t.Errorf("%s: got %q and %v after %s", name, steps, err, time.Since(began))
+			}
+		})
 	}
 }
 
@@ -277,44 +333,45 @@ func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 	s := newStranded()
 	s.run.Ahead, s.needsID, s.fails = 0, true, "push"
 	x, record := s.leave(t)
-	if _, err := x.rescue(record); err == nil || record.Locked {
-		t.Fatalf("got %v, and left %+v", err, record.Leftover)
+	record.recalled = true
+	if _, err := x.Rescue(record); err == nil || record.Locked {
+		t.Fatalf("got %v, and left %+v", err, record.Unfinished)
 	}
 	s.fails = ""
-	if done, err := x.rescue(record); !done.Pushed {
+	if done, err := x.Rescue(record); !done.Pushed {
 		t.Error(err)
 	}
 }
 
 func TestARecordIsForOneFileAndOnePlace(t *testing.T) {
-	s, dir, depot := newStranded(), workdir.Dir{Root: t.TempDir()}, state.Depot{t.TempDir()}
-	keeper := func(workspace, config string, env ...string) *Keeper {
-		return &Keeper{
-			Location: state.Location{Backend: "http", Workspace: workspace, Config: config},
-			tf:       &tfcli.Client{Options: tfcli.Options{Dir: dir, Env: env}}, store: &state.Store{Depot: depot},
+	s, dir, backups := newStranded(), workdir.Dir{Root: t.TempDir()}, state.Depot{t.TempDir()}
+	rescuer := func(workspace, config string, env ...string) *Rescuer {
+		return &Rescuer{
+			tf:    &tfcli.Client{Options: tfcli.Options{Dir: dir, Env: env}},
+			store: &state.Store{Location: state.Location{Backend: "http", Workspace: workspace, Config: config}, Depot: backups},
 		}
 	}
 	s.file = plantest.StateText(8, "t.a id=a-secret")
 	s.run.Before = plantest.State(5, "t.a id=a-secret-too")
 	writeErrored(t, dir, s.file)
-	made := plantest.Must(keeper("default", `{"password": "old"}`).Remember(s.run))
+	made := plantest.Must(rescuer("default", `{"password": "old"}`).Remember(s.run))
 	if kept := string(plantest.Must(os.ReadFile(made.path))); strings.Contains(kept, "secret") {
 		t.Errorf("the record holds a value: %s", kept)
 	}
-	if r, err := keeper("default", `{"password": "new"}`).Recall(); r == nil || r.Written != 6 ||
+	if r, err := rescuer("default", `{"password": "new"}`).Recall(); r == nil || r.Written != 6 ||
 		!r.HeldAt.Equal(s.run.HeldAt) {
 		t.Errorf("with new credentials the record is %+v, %v", r, err)
 	}
-	for name, k := range map[string]*Keeper{
-		"workspace": keeper("other", ""), "setting": keeper("default", `{"key": "x"}`),
-		"variable": keeper("default", "", "TF_HTTP_ADDRESS=x"),
+	for name, k := range map[string]*Rescuer{
+		"workspace": rescuer("other", ""), "setting": rescuer("default", `{"key": "x"}`),
+		"variable": rescuer("default", "", "TF_HTTP_ADDRESS=x"),
 	} {
 		if plantest.Must(k.Recall()) != nil {
 			t.Errorf("the record counts with another %s", name)
 		}
 	}
 	writeErrored(t, dir, s.file+"\n")
-	if plantest.Must(keeper("default", "").Recall()) != nil {
+	if plantest.Must(rescuer("default", "").Recall()) != nil {
 		t.Error("the record counts for another file")
 	}
 }
@@ -326,31 +383,26 @@ type lockedOut struct {
 }
 
 func (l lockedOut) AwaitLock(time.Duration) error {
-	return state.Held{Err: tfcli.Failure{Stderr: l.stderr}}
+	refusal := rules.Diagnostic{Summary: "Error acquiring the state lock", Detail: l.stderr}
+	return state.Held{Err: tfcli.Failure{Stderr: l.stderr, Errors: []rules.Diagnostic{refusal}}}
 }
 
 func TestALockThatEndsWithItsSessionIsNeverOurs(t *testing.T) {
 	store := &state.Store{Terraform: lockedOut{stderr: "Lock Info:\n  ID: abc\n  Who: " + state.Me()}}
 	for backend, described := range map[string]bool{"s3": true, "consul": false, "pg": false} {
-		lock, err := viaTerraform{&Keeper{Location: state.Location{Backend: backend}, store: store}}.holder()
+		store.Backend = backend
+		lock, err := viaTerraform{store: store}.holder()
 		if (lock != nil) != described || errors.Is(err, ErrUnproven) == described {
 			t.Errorf("%s: got %v, %v", backend, lock, err)
 		}
 	}
 }
 
-func TestTheLockIsGivenUpOnlyIfItIsWhatRefusedThePush(t *testing.T) {
-	for status, want := range map[string]bool{"409": true, "423": true, "403": false, "413": false, "500": false} {
-		if refusedForLock(tfcli.Failure{Stderr: "Failed to persist state: HTTP error: " + status + "\n"}) != want {
-			t.Errorf("status %s: want %t", status, want)
-		}
-	}
-}
-
 func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
-	tf := &tfcli.Client{Options: tfcli.Options{Dir: workdir.Dir{Root: t.TempDir()}, Supervisor: proc.NewSupervisor()}}
-	keeper := Open(tf, cmdline.Flags{}.With("lock", "false"), &state.Scratch{})
-	if _, err := keeper.Rescue(&Record{recalled: true}); err == nil || !strings.Contains(err.Error(), "-lock=false") {
-		t.Error("-lock=false did not stop the rescue")
+	s := newStranded()
+	x, record := s.leave(t)
+	x.unwritable = errors.New("-lock=false is set")
+	if _, err := x.Rescue(record); !errors.Is(err, x.unwritable) || len(s.steps) > 0 {
+		t.Errorf("got %v after %q", err, s.steps)
 	}
 }

@@ -1,0 +1,161 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"tfmend/internal/lazy"
+)
+
+// StateLocked is the rule for a state whose lock another run holds. It only explains: an old lock may
+// belong to a long apply, and nothing on this machine can tell whether a job elsewhere is still running.
+const StateLocked = "state-locked"
+
+// A team may know that its locks are brief, and retry by a rule of its own.
+var stateLocked = Rule{Name: StateLocked, judge: judgeStateLocked, yields: true}
+
+var (
+	lockHeading = lazy.Regexp(`(?i)^(error:? )?(error (acquiring the state lock|locking (\w+ )?state)|` +
+		`error loading state: failed to lock)`)
+	lockHeld = lazy.Regexp(`(?i)Lock Info:|already locked|ConditionalCheckFailed|PreconditionFailed|conditionNotMet`)
+
+	// The operating system, PostgreSQL and Consul free a lock whose process has gone.
+	lockEndsByItself = lazy.Regexp(`resource temporarily unavailable|another process has locked|consul session:`)
+	lockedOnPG       = lazy.Regexp(`Workspace is already locked|Already locked for workspace creation`)
+)
+
+// lockRefused reports whether Terraform failed to lock the state because it was locked already.
+// Some backends add a lock's description to any failure, so the cause is checked too.
+func (m message) lockRefused() bool {
+	if m.address != "" || !lockHeading().MatchString(m.text) || !lockHeld().MatchString(m.text) {
+		return false
+	}
+	cause := m.beforeLockInfo()
+	return !cause.credentialsRefused() && !cause.backendDown()
+}
+
+// beforeLockInfo leaves out the description of a lock, whose names could be taken for an error's words.
+func (m message) beforeLockInfo() message {
+	cause, _, _ := strings.Cut(m.text, "Lock Info:")
+	return normalise(Diagnostic{Summary: cause})
+}
+
+// LockRefused reports whether the error says that another run holds the state lock.
+func LockRefused(d Diagnostic) bool { return normalise(d).lockRefused() }
+
+func judgeStateLocked(m message, _ Set) (Verdict, bool) {
+	if !m.lockRefused() {
+		return Verdict{}, false
+	}
+	lock, described := ParseLock(m.text)
+	advice := "another run holds the state lock, and the error does not say whose it is"
+	if described {
+		advice = lock.Describe(time.Now())
+	}
+	advice += "; tfmend leaves the lock alone. "
+	switch {
+	case lockEndsByItself().MatchString(m.text), lockedOnPG().MatchString(m.text):
+		advice += "This backend frees a lock when its run ends, so wait for that run, as -lock-timeout=10m does"
+	case lock.Operation == OperationPlan:
+		advice += "If that run is under way, wait for it, as -lock-timeout=10m does. " +
+			"Before you release the lock by hand, check that the run has ended"
+	default:
+		advice += "If that run is under way, wait for it, as -lock-timeout=10m does. " +
+			"Before you release the lock by hand, check that the run has ended, " +
+			"and look in its log for an errored.tfstate to push and for resources that it created and did not save"
+	}
+	return Verdict{Rule: StateLocked, Advice: advice}, true
+}
+
+// Lock describes who holds a state's lock, in Terraform's own fields.
+type Lock struct {
+	ID, Operation, Who, Path string
+	// Created is when the holder first asked for the lock, which may be long before it got it.
+	Created time.Time
+}
+
+// The values of [Lock.Operation] that watched commands send. A destroy locks as an apply.
+const (
+	OperationPlan    = "OperationTypePlan"
+	OperationApply   = "OperationTypeApply"
+	OperationRefresh = "OperationTypeRefresh"
+	// OperationImport is that of `terraform console` too.
+	OperationImport = "OperationTypeInvalid"
+)
+
+// Anonymous reports whether the backend has kept only the lock's id, an account's name and the time at which it
+// granted the lock. GitLab does so, and fills in the other fields from the request that it refuses.
+func (l Lock) Anonymous() bool { return !strings.Contains(l.Who, "@") }
+
+// Describe says who took the lock, when and for what.
+func (l Lock) Describe(now time.Time) string {
+	text := "the lock " + plainName(l.ID) + " was taken"
+	if l.Who != "" {
+		text += " by " + plainName(l.Who)
+	}
+	if !l.Created.IsZero() {
+		text += fmt.Sprintf(" %s (%s)", ago(now.Sub(l.Created)), l.Created.UTC().Format(time.RFC3339))
+	}
+	if l.Anonymous() {
+		return text
+	}
+	return text + map[string]string{
+		OperationPlan:    ", for a plan, which changes nothing",
+		OperationApply:   ", for an apply or a destroy",
+		OperationRefresh: ", for a refresh",
+		OperationImport:  ", for an import or a console",
+	}[l.Operation]
+}
+
+var notInName = lazy.Regexp(`[^\pL\pN@._\\/$+ -]`)
+
+// plainName keeps a name, which whoever took the lock chose, short and free of anything that a shell or a log reads.
+func plainName(name string) string {
+	return fmt.Sprintf("%.100s", notInName().ReplaceAllString(name, "?"))
+}
+
+func ago(age time.Duration) string {
+	switch {
+	case age < 2*time.Minute:
+		return "moments ago"
+	case age < 2*time.Hour:
+		return fmt.Sprintf("%d minutes ago", age/time.Minute)
+	case age < 48*time.Hour:
+		return fmt.Sprintf("%d hours ago", age/time.Hour)
+	default:
+		return fmt.Sprintf("%d days ago", age/(24*time.Hour))
+	}
+}
+
+var (
+	lockField   = lazy.Regexp(`(?:^| )(ID|Path|Operation|Who|Version|Created|Info):`)
+	oldHTTPLock = lazy.Regexp(`HTTP remote state already locked(?:: ID=(\S+))?`)
+)
+
+// ParseLock reads the error that a held lock causes, however its lines were broken. found is false unless the error
+// describes the holder. The pg backend, and the http backend before Terraform 1.15, describe the caller instead.
+func ParseLock(text string) (l Lock, found bool) {
+	cause, info, _ := strings.Cut(strings.Join(strings.Fields(strings.ReplaceAll(text, "│", "")), " "), "Lock Info:")
+	info, _, _ = strings.Cut(info, " acquires a state lock")
+	names, values := lockField().FindAllStringSubmatch(info, -1), lockField().Split(info, -1)
+	field := func(name string) string {
+		for i := range names {
+			if names[i][1] == name {
+				return strings.TrimSpace(values[i+1])
+			}
+		}
+		return ""
+	}
+	l = Lock{ID: field("ID"), Operation: field("Operation"), Who: field("Who"), Path: field("Path")}
+	// The time ends with its zone's name, which says no more than the offset.
+	// A time that cannot be read stays zero, and so proves nothing.
+	if words := strings.Fields(field("Created")); len(words) >= 3 {
+		l.Created, _ = time.Parse("2006-01-02 15:04:05.999999999 -0700", strings.Join(words[:3], " "))
+	}
+	onHTTP := oldHTTPLock().FindStringSubmatch(cause)
+	if l.ID == "" || lockedOnPG().MatchString(cause) || onHTTP != nil && onHTTP[1] != l.ID {
+		return Lock{}, false
+	}
+	return l, true
+}

@@ -1,0 +1,86 @@
+package rescue
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// process is one that may be this user's.
+type process struct {
+	pid, parent int
+	// name is that of its program.
+	name string
+}
+
+// invocation is how a process was started. Only Linux tells.
+type invocation struct {
+	args []string
+	// dir is its working directory now, and dataDir its TF_DATA_DIR.
+	dir, dataDir string
+}
+
+var errEnded = errors.New("the process has ended")
+
+// findRival fails if another Terraform of this user is alive and may work on this state. It can forbid a release,
+// and proves nothing: it does not see into other containers.
+func (x *Rescuer) findRival() error {
+	all, err := listProcesses()
+	self := os.Getpid()
+	if err == nil && !slices.ContainsFunc(all, func(p process) bool { return p.pid == self }) {
+		err = errors.New("tfmend itself is missing")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot list this user's processes, one of which may hold it: %w", err)
+	}
+	binary, _ := x.tf.Binary() // without one, the usual names are left
+	for _, p := range all {
+		// tfmend's own helpers, and a shim that started it, may go by Terraform's name.
+		related := p.pid == self || p.parent == self || p.pid == os.Getppid()
+		if related || !isTerraform(p.name, filepath.Base(binary.Path)) {
+			continue
+		}
+		how, err := describeProcess(p.pid)
+		if !errors.Is(err, errEnded) && (err != nil || how.mayLock(x.store.Location)) {
+			return fmt.Errorf("process %d is another Terraform of this user, and may have taken it since", p.pid)
+		}
+	}
+	return nil
+}
+
+func isTerraform(name, ours string) bool {
+	lower := strings.ToLower(name)
+	// A system may cut a long name short.
+	return !strings.HasPrefix(lower, "terraform-prov") &&
+		(name == ours || strings.Contains(lower, "terraform") || strings.Contains(lower, "tofu"))
+}
+
+// mayLock reports whether the command can hold the lock of the state at ours. A machine that runs many
+// Terraforms at once, as Terragrunt and Atlantis do, would otherwise never get a release.
+func (i invocation) mayLock(ours state.Location) bool {
+	command := cmdline.Parse(i.args, func(string) string { return "" })
+	if !command.Watched() && command.Name != "console" {
+		return false
+	}
+	// Terraform has already changed to the directory of -chdir.
+	dir := workdir.Dir{Root: i.dir}
+	if command.PlanFile() != "" {
+		plan, err := planfile.Open(dir.Path(command.PlanFile()))
+		if err == nil {
+			if theirs, err := plan.Backend(); err == nil {
+				return !ours.SurelyDiffers(theirs)
+			}
+		}
+	}
+	theirs, err := state.Locate(i.dir, dir.Path(cmp.Or(i.dataDir, ".terraform")), "", "")
+	return err != nil || !ours.SurelyDiffers(theirs)
+}

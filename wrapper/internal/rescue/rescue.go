@@ -1,0 +1,308 @@
+// Package rescue finishes what a run could not because it lost its backend: it saves the run's state, and releases
+// its lock. It prints nothing but that it is waiting.
+//
+// A Terraform that cannot save writes its state to errored.tfstate, and usually fails to unlock as well. It then
+// advises `terraform state push` and `terraform force-unlock`. Both can destroy a colleague's work. Each failed save
+// raises the file's serial, so the push may replace a later write without a word. And the lock that is held now may
+// be that of the run which was waiting behind this one.
+//
+// So a rescue acts only on proof. As the run ends, the evidence goes into a [Record], which outlives the process for
+// `terraform mend rescue`. The rescue compares it with the backend, to answer two questions:
+//
+//   - Is the lock the run's? See lock.go. Terraform never prints the id of a lock that it has taken, so the proof is
+//     who took it, for what, and when.
+//   - Is the backend's state the run's last write? See writes.go. Holding the lock does not settle that, since
+//     Terraform suggests -lock=false to whoever meets it.
+//
+// If both hold, it backs the state up, pushes the file under the run's lock, and then unlocks, so that a waiting
+// apply starts from all of the run's work. Where that order is not possible it pushes under a new lock, and fails
+// if anyone got in between. Without proof it changes nothing.
+package rescue
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/tidwall/sjson"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/workdir"
+)
+
+// Rescuer rescues one state.
+type Rescuer struct {
+	backend
+	tf    *tfcli.Client
+	store *state.Store
+	// unwritable is set if the user's flags rule a write out.
+	unwritable error
+	announce   func(format string, args ...any)
+}
+
+// New returns the rescuer of a store, which read reads.
+func New(
+	tf *tfcli.Client, store *state.Store, read func() (*state.Snapshot, error), unwritable error,
+	announce func(format string, args ...any),
+) *Rescuer {
+	return &Rescuer{viaTerraform{tf, store, read}, tf, store, unwritable, announce}
+}
+
+// ErrUnproven marks a refusal that better credentials would not change:
+// the lock may be another run's, or the backend may hold another run's write.
+var ErrUnproven = errors.New("nothing proves that it is safe")
+
+// unproven is an error of the kind [ErrUnproven].
+type unproven struct{ error }
+
+func (unproven) Is(target error) bool { return target == ErrUnproven }
+
+func refuse(format string, args ...any) error { return unproven{fmt.Errorf(format, args...)} }
+
+// Preview is what a rescue finds, and so what it would do.
+type Preview struct {
+	// Differences are those between errored.tfstate and the backend's state.
+	Differences []Difference
+	// Push is set if the file is to replace that state. Redundant is set if the two are the same.
+	Push, Redundant bool
+	// Caveat says why the push is left to `mend rescue`, or is "".
+	Caveat string
+	// Lock is the run's own lock, or nil if it holds none.
+	Lock *rules.Lock
+
+	stored *state.Snapshot
+	file   *rules.State
+}
+
+// Result is what a rescue did.
+type Result struct {
+	Pushed bool
+	// Backup is the path of the state that the push replaced, or "" if there was none.
+	Backup string
+	// Removed is set if errored.tfstate was removed without a push, since the backend had all of it.
+	Removed bool
+	// Released is the id of the lock that was released, or "".
+	Released string
+}
+
+// Preview looks at what a run left, and writes nothing. r is nil if there is no record of the run.
+// An error means that a rescue would change nothing. The differences may be known even then.
+func (x *Rescuer) Preview(r *Record) (p Preview, err error) {
+	err = x.whileAway(r, func() error {
+		p, err = x.preview(r)
+		return err
+	})
+	return p, err
+}
+
+// Rescue saves the state that a run left and releases its lock, as far as its record proves that to be safe.
+// It updates the record with what is still left.
+func (x *Rescuer) Rescue(r *Record) (done Result, err error) {
+	if x.unwritable != nil {
+		return done, x.unwritable
+	}
+	err = x.whileAway(r, func() error { return x.rescue(r, &done) })
+	return done, err
+}
+
+// A rescue starts again at each interval, for as long as its patience lasts.
+const (
+	interval = 2 * time.Second
+	patience = time.Minute
+)
+
+// ErrWaitInterrupted is returned if an interrupt ended the wait for the backend.
+var ErrWaitInterrupted = errors.New("interrupted while waiting for the backend")
+
+// whileAway repeats a step that fails because the backend is down or has yet to end a session.
+// The step proves everything anew, since a request that got no answer may have landed.
+func (x *Rescuer) whileAway(r *Record, step func() error) error {
+	err := step()
+	what := awaited(err, r)
+	if what == "" || x.abandoned() {
+		return err
+	}
+	interrupt, deadline := x.untilInterrupt(), time.Now().Add(patience)
+	x.announce("waiting up to a minute for %s (%s)", what, rules.StateNotSaved)
+	for ; what != ""; what = awaited(err, r) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("waited a minute for %s: %w", what, err)
+		}
+		select {
+		case <-interrupt.Done():
+			return ErrWaitInterrupted
+		case <-time.After(interval):
+		}
+		if err = step(); err != nil && interrupt.Err() != nil && !errors.Is(err, ErrUnproven) {
+			return ErrWaitInterrupted
+		}
+	}
+	return err
+}
+
+// awaited says what has to happen before a step that failed in this way can succeed, or returns "".
+func awaited(err error, r *Record) string {
+	if errors.Is(err, errSessionAlive) {
+		return "the backend to end the session that holds the state lock"
+	}
+	if err == nil || errors.Is(err, ErrUnproven) {
+		return ""
+	}
+	// A run that may never have reached its backend is not held up for one that takes no connection.
+	if down, refused := rules.BackendDown(err.Error()); down && (!refused || r != nil && !r.Unreported) {
+		return "the backend to answer"
+	}
+	return ""
+}
+
+func (x *Rescuer) preview(r *Record) (s Preview, err error) {
+	data, modified, err := readErrored(x.tf.Dir)
+	if err != nil {
+		return s, err
+	}
+	if r.OnlyLocked() {
+		data = nil
+	}
+	if r != nil && r.Unsaved && !r.recalled && (data == nil || r.Unwritten) {
+		// The lock is all that keeps the next apply from making everything again.
+		return s, fmt.Errorf("there is no %s of this run's to push", workdir.ErroredFile)
+	}
+	if x.abandoned() {
+		return s, proc.ErrInterrupted
+	}
+	// The lock is asked for first. If it is the run's, the state that is read next was read under it.
+	var notOurs error
+	if r != nil {
+		if s.Lock, notOurs = x.ownLock(r); notOurs != nil && !errors.Is(notOurs, ErrUnproven) {
+			return s, notOurs
+		}
+	}
+	if data == nil {
+		return s, notOurs
+	}
+	if s.file, err = state.Parse(data); err != nil || s.file == nil {
+		return s, refuse("cannot read %s: %w", workdir.ErroredFile, cmp.Or(err, errors.New("it is empty")))
+	}
+	if x.abandoned() {
+		return s, proc.ErrInterrupted
+	}
+	if s.stored, err = x.read(); err != nil {
+		return s, fmt.Errorf("cannot read %w", err)
+	}
+	s.Differences = differences(s.stored.State, s.file)
+	switch {
+	case notOurs != nil:
+		return s, notOurs
+	case !absent(s.stored.State) && state.SameContent(s.stored.State, s.file):
+		s.Redundant = true
+		return s, nil
+	case r == nil || !r.wrote(data, modified):
+		return s, refuse("there is no record that a run in this directory wrote this file for this state")
+	}
+	s.Caveat, err = r.checkStored(s.stored.State, s.file, s.Lock != nil)
+	if err == nil && s.Caveat != "" && !r.recalled {
+		err = refuse("%s", s.Caveat)
+	}
+	s.Push = err == nil
+	return s, err
+}
+
+// rescue pushes before it unlocks, if it can. In the other order a waiting apply may
+// take the lock, and start from a state that lacks the run's work.
+func (x *Rescuer) rescue(r *Record, done *Result) error {
+	s, err := x.preview(r)
+	if err != nil {
+		return err
+	}
+	if r == nil {
+		r = &Record{recalled: true} // all that can be left to do is to remove a redundant file
+	}
+	defer r.store()
+	// From here on only this id counts. The unlock may land even if it fails or tfmend is
+	// killed, and a run that was waiting could then pass for this one.
+	if r.Locked = s.Lock != nil; r.Locked {
+		r.LockID, r.Unreported = s.Lock.ID, false
+		r.store()
+	}
+	if s.Push {
+		if err = x.save(r, s, done); errors.As(err, new(state.Overwrote)) {
+			return refuse("cannot save %s: %w", workdir.ErroredFile, err)
+		} else if err != nil {
+			return fmt.Errorf("cannot save %s: %w", workdir.ErroredFile, err)
+		}
+	}
+	if s.file != nil {
+		// Left in place, the file would invite a second push. If it stays, the next run warns of it.
+		done.Removed = os.Remove(x.tf.Dir.Path(workdir.ErroredFile)) == nil && s.Redundant
+		r.Unsaved, r.Unwritten = false, false
+	}
+	if r.Locked {
+		return x.release(r, *s.Lock, done)
+	}
+	return nil
+}
+
+// save backs up the backend's state, and replaces it with the file.
+func (x *Rescuer) save(r *Record, s Preview, done *Result) error {
+	data, err := successor(s.stored.State, s.file)
+	if err != nil {
+		return err
+	}
+	if !absent(s.stored.State) {
+		if done.Backup, err = x.backUp(s.stored, data); err != nil {
+			return fmt.Errorf("cannot back up the state: %w", err)
+		}
+	}
+	if x.abandoned() {
+		return proc.ErrInterrupted
+	}
+	if s.Lock == nil {
+		err = x.push(s.stored, data)
+	} else if err = x.pushUnder(*s.Lock, s.stored, data); errors.Is(err, errNeedsLease) {
+		// What was read under the lock is the run's last write. Its serial is recorded now,
+		// because once the lock is released, nothing else could prove that to a later rescue.
+		if !absent(s.stored.State) {
+			r.Written = s.stored.Serial
+			r.store()
+		}
+		if err = x.release(r, *s.Lock, done); err == nil {
+			err = x.push(s.stored, data)
+		}
+	}
+	done.Pushed = err == nil
+	return err
+}
+
+func (x *Rescuer) release(r *Record, lock rules.Lock, done *Result) error {
+	if x.abandoned() {
+		return proc.ErrInterrupted
+	}
+	if err := x.unlock(lock); err != nil {
+		return fmt.Errorf("cannot release this run's lock: %w", err)
+	}
+	r.Locked, done.Released = false, lock.ID
+	return nil
+}
+
+// successor is the file with the serial that follows the stored one. Terraform then refuses to
+// push it if anyone has written since stored was read.
+func successor(stored, file *rules.State) ([]byte, error) {
+	serial := uint64(1)
+	if stored != nil {
+		serial = stored.Serial + 1
+	}
+	data, err := sjson.SetBytes(file.Bytes(), "serial", serial)
+	if err != nil || file.Lineage != "" {
+		return data, err
+	}
+	// A first state that never reached the backend has no lineage, and Terraform pushes such a one over any other.
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	return sjson.SetBytes(data, "lineage", fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]))
+}
