@@ -14,10 +14,11 @@ import (
 	"tfmend/integration/internal/stack"
 )
 
-// released returns the one file that matches a pattern among those that release 6d601a4 made.
+// released returns the one file that matches a pattern among those that earlier releases made.
+// Each release has a directory named for its commit.
 func released(t *testing.T, pattern string) string {
 	t.Helper()
-	paths, _ := filepath.Glob(filepath.Join("testdata", "6d601a4", pattern))
+	paths, _ := filepath.Glob(filepath.Join("testdata", strings.Repeat("[0-9a-f]", 7), pattern))
 	if len(paths) != 1 {
 		t.Fatalf("%s matches %v", pattern, paths)
 	}
@@ -101,4 +102,41 @@ func TestReleasedTeamFileIsObeyed(t *testing.T) {
 	s.Write("terraform.tfstate", damagedState(1))
 	s.Tfmend("mend", "state").WantCode(0)
 	wantEqual(t, "the state, with null-identity skipped", s.Read("terraform.tfstate"), damagedState(1))
+}
+
+func TestReleasedRescueRecordIsUsed(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	backend := p.HTTPState()
+	p.Init()
+	backend.Store(p.Read(released(t, "rescue/state.json")))
+	backend.LockAs(p.Read(released(t, "rescue/lock.json")))
+	file := p.Read(released(t, "rescue/errored.tfstate"))
+	p.Write("errored.tfstate", file)
+	p.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("no record")
+
+	// A record's name ends in a hash of the directory and the backend, which differ in each test.
+	dir, _ := filepath.EvalSymlinks(p.Dir)
+	owner := sha256.Sum256(fmt.Appendf(nil, `[%q,"http","default","",%q,"{\"address\":\"%[2]s\"}"]`, dir, backend.Address))
+	p.Write(fmt.Sprintf("%s/tfmend-leftovers/ANY-%x.json", p.BackupDir, owner[:12]),
+		p.Read(released(t, "rescue/depot/tfmend-leftovers/*.json")))
+	p.Tfmend("mend", "rescue", "-auto-approve").WantCode(0).WantMessage("pushed errored.tfstate", "released")
+
+	wantEqual(t, "the objects", p.State().Instances, p.ParseState(file).Instances)
+	wantEqual(t, "the lock", backend.Holder(), "")
+}
+
+func TestReleasedRecordIsContinued(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	p.Write("main.tf", countedStep("step", "1"))
+	earlier := p.Read(released(t, "record.jsonl"))
+	p.Write("runs.jsonl", earlier)
+	p.Setenv("TFMEND_RECORD", p.Path("runs.jsonl"))
+
+	p.Tfmend("plan").WantCode(0)
+
+	wantEqual(t, "the earlier line is kept", strings.HasPrefix(p.Read("runs.jsonl"), earlier), true)
+	p.Tfmend("mend", "report", "runs.jsonl").WantCode(0).WantSilence().
+		WantOutput("Runs: 2", "credential-expiry explained 1 1", "state-not-saved explained 1 1")
 }

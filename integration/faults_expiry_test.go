@@ -109,9 +109,6 @@ func (e everyAction) finishByHand(failed harness.Result) (reason string) {
 		e.Setenv("KUBECONFIG", e.k.Kubeconfig())
 		e.runAsPrinted(quotedCommand(failed, "helm rollback")).WantCode(0)
 		e.Unsetenv("KUBECONFIG")
-	case strings.Contains(said, "leaves the lock alone"):
-		reason = "a lock was left behind, and nothing proves that it is this run's"
-		e.releaseNamedLock(failed)
 	default:
 		e.t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}

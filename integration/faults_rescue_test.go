@@ -47,6 +47,76 @@ func TestRescueOnEveryBackend(t *testing.T) {
 	}
 }
 
+func TestLockIsExplainedOnEveryBackend(t *testing.T) {
+	for backend, kind := range everyBackend {
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			said := []string{"was taken by", "moments ago", "for an apply or a destroy"}
+			switch backend {
+			case "gitlab": // it does not keep the operation
+				said = said[:2]
+			case "pg": // it keeps nothing
+				said = []string{"does not say whose it is", "frees a lock when its run ends"}
+			}
+			explainsALock(t, stack.NewestTerraform, kind, said...)
+		})
+	}
+}
+
+// Terraform lets any push replace an empty state. These backends take no write under a lock that another process
+// took, so a destroy can get in before the push.
+func TestRescueKeepsADestroyBeforeItsPush(t *testing.T) {
+	run := func(terraform stack.Program, backends ...string) {
+		for _, backend := range backends {
+			t.Run(backend+"/"+terraform.Name(), func(t *testing.T) {
+				t.Parallel()
+				o := newOnBackend(t, terraform, everyBackend[backend], countedStep("first", "1"))
+				o.deploy()
+				o.Write("once.tf", pausedStep("once"))
+				o.holdPush()
+				apply := o.applyUntilPaused()
+				o.expire()
+				o.Write("once.go", "")
+				o.awaitFile("push.held")
+				other := o.colleague()
+				other.Terraform("destroy", "-auto-approve").WantCode(0)
+				o.Write("push.go", "")
+
+				apply.Wait().WantCode(1).WantApplies(1).WantMessage("someone else emptied the state", "is kept")
+				wantEqual(t, "objects in the state", len(other.State().Addresses()), 0)
+				o.signIn()
+				o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("moved on", "is kept")
+
+				o.Terraform("state", "push", "errored.tfstate").WantCode(0)
+				wantEqual(t, "objects after a plain push", len(other.State().Addresses()), 2)
+			})
+		}
+	}
+	run(stack.Terraform, "azurerm", "pg", "consul")
+	for _, terraform := range []stack.Program{stack.OldestTerraform, stack.NewestTerraform, stack.OpenTofu} {
+		run(terraform, "pg")
+	}
+}
+
+// A destroy that waits for GitLab's lock starts from the rescued state, and so removes all of the run's work.
+func TestWaitingDestroyFollowsTheRescueOnGitLab(t *testing.T) {
+	t.Parallel()
+	o := newOnBackend(t, stack.NewestTerraform, onGitLab, countedStep("first", "1"))
+	o.deploy()
+	o.Write("once.tf", pausedStep("once"))
+	o.Setenv("TFMEND_RETRIES", "0")
+	apply := o.applyUntilPaused()
+	o.expire()
+	other := o.colleague()
+	waiting := other.Start(other.TerraformCommand("destroy", "-auto-approve", "-lock-timeout=3m"))
+	waiting.Await("Acquiring state lock")
+	o.Write("once.go", "")
+
+	apply.Wait().WantCode(1).WantMessage("pushed errored.tfstate", "released")
+	waiting.Wait().WantCode(0).WantOutput("2 destroyed")
+	wantEqual(t, "objects in the state", len(other.State().Addresses()), 0)
+}
+
 // releaseNamedLock does what a user does who knows that the run behind a lock has ended.
 func (s scenario) releaseNamedLock(r harness.Result) {
 	s.t.Helper()
@@ -169,6 +239,27 @@ func colleagueWritesFirst(args ...string) func(*testing.T, stack.Program, backen
 	}
 }
 
+// The run's failed saves put the file's serial past the colleague's, whose write changes no resource.
+func colleagueWritesAnOutput(t *testing.T, terraform stack.Program, kind backendKind) {
+	o := newOnBackend(t, terraform, kind, countedStep("first", "1"))
+	o.deploy()
+	o.Write("once.tf", pausedStep("once"))
+	apply := o.applyUntilPaused()
+	o.expire()
+	other := o.colleague()
+	other.Write("theirs.tf", `output "theirs" { value = "kept" }`)
+	other.Terraform("apply", "-auto-approve", "-refresh-only", "-lock=false").WantCode(0)
+	time.Sleep(saveInterval)
+	o.Write("once.go", "")
+
+	wantNoLockBroken(t, apply.Wait().WantCode(1).WantMessage("output.theirs", "is kept"))
+	other.Terraform("output").WantCode(0).WantOutput(`theirs = "kept"`)
+
+	o.signIn()
+	o.Terraform("state", "push", "-lock=false", "errored.tfstate").WantCode(0)
+	other.Terraform("output").WantOutput("No outputs found")
+}
+
 // The failed save in the middle of the apply has an error of its own, which must not forbid the retry.
 func longApplyIsResumed(t *testing.T, terraform stack.Program, kind backendKind) {
 	o := newOnBackend(t, terraform, kind, longApply+after("terraform_data.once", countedStep("last", "1")))
@@ -193,12 +284,14 @@ func TestRescueRacesAWaitingApply(t *testing.T) {
 		}
 	}
 	run("push first", pushComesFirst, stack.Terraform, "s3", "kubernetes", "http")
-	run("push wins the gap", pushWinsTheGap, stack.Terraform, "gitlab", "azurerm", "pg")
-	run("write in the gap", colleagueWritesInTheGap, stack.Terraform, "gitlab", "azurerm", "pg")
-	run("lock in the gap", colleagueLocksInTheGap, stack.Terraform, "gitlab", "azurerm", "pg")
+	run("push first", pushComesFirst, stack.NewestTerraform, "gitlab")
+	run("an output past the lock", colleagueWritesAnOutput, stack.Terraform, "http", "s3")
+	run("push wins the gap", pushWinsTheGap, stack.Terraform, "azurerm", "pg")
+	run("write in the gap", colleagueWritesInTheGap, stack.Terraform, "azurerm", "pg")
+	run("lock in the gap", colleagueLocksInTheGap, stack.Terraform, "azurerm", "pg")
 	run("write past the lock", colleagueWritesFirst("-lock=false"), stack.Terraform, "s3", "kubernetes", "http")
 	run("write first", colleagueWritesFirst(), stack.Terraform, "pg")
-	run("resumed", longApplyIsResumed, stack.Terraform, "s3", "kubernetes", "http", "gitlab", "azurerm", "pg")
+	run("resumed", longApplyIsResumed, stack.Terraform, "s3", "kubernetes", "http", "gitlab", "azurerm", "pg", "consul")
 	// With no lock left, the proof rests on how each version counts its failed saves.
 	for _, terraform := range []stack.Program{stack.OldestTerraform, stack.NewestTerraform, stack.OpenTofu} {
 		run("push wins the gap", pushWinsTheGap, terraform, "pg")

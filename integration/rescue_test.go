@@ -3,9 +3,11 @@
 package integration
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"tfmend/integration/internal/harness"
 	"tfmend/integration/internal/stack"
@@ -81,17 +83,6 @@ func TestRescue(t *testing.T) {
 			test.run(t, stack.Terraform, test.kind)
 		})
 	}
-}
-
-func TestRescueWhereTheBackendNeedsTheLocksID(t *testing.T) {
-	t.Parallel()
-	o := newOnBackend(t, stack.NewestTerraform, onGitLab, pausedStep("once"))
-	apply := o.applyUntilPaused()
-	o.expire()
-	o.Write("once.go", "")
-	apply.Wait().WantCode(0).WantMessage("pushed errored.tfstate", "released")
-	o.wantRescued("terraform_data.once")
-	wantEqual(t, "runs of the step", o.runs("once"), 1)
 }
 
 func TestOnlyASecondInterruptEndsARescue(t *testing.T) {
@@ -187,7 +178,7 @@ func TestMendRescue(t *testing.T) {
 
 	answer("yes").WantCode(0).WantMessage("pushed errored.tfstate", "released", lock)
 	o.wantRescued("terraform_data.changed", "terraform_data.once")
-	wantEqual(t, "files left in the depot", len(o.Backups()), 1)
+	wantEqual(t, "files left in the backup directory", len(o.Backups()), 1)
 	wantEqual(t, "the backup", o.Read(o.Backups()[0]), before.Raw)
 	o.Tfmend("mend", "rescue").WantCode(0).WantMessage("nothing to rescue")
 }
@@ -232,28 +223,23 @@ func TestMendRescueRefuses(t *testing.T) {
 	waiting.Wait().WantCode(1)
 }
 
-func TestNoAdviceToBreakAColleaguesLock(t *testing.T) {
+// Before 1.15 Terraform does not say who holds an http backend's lock, so tfmend asks the server.
+func TestACancelledJobsLockIsExplained(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, stack.Terraform)
 	server := p.HTTPState()
 	p.Write("main.tf", countedStep("step", "1"))
 	p.Init()
-	server.Lock("someone-elses")
+	server.LockAs(fmt.Sprintf(`{"ID": "theirs", "Operation": "OperationTypePlan", "Who": "ci@runner-7", "Created": %q}`,
+		time.Now().Add(-5*time.Hour).Format(time.RFC3339)))
+	added := keepRecord(t, p)
 
-	p.Tfmend("plan").WantCode(1).WantMessage("someone-elses was taken by someone@else")
+	wantNoLockBroken(t, p.Tfmend("plan").WantCode(1).
+		WantMessage("theirs was taken by ci@runner-7 5 hours ago", "for a plan, which changes nothing"))
+	wantEqual(t, "the record", added()[0].Events, []recordedEvent{{"state-locked", "", "explained"}})
 	p.Tfmend("mend", "rescue", "-auto-approve").WantCode(0).WantMessage("nothing to rescue")
+	p.Setenv("TFMEND_SKIP", "state-locked")
+	p.Tfmend("plan").WantCode(1).WantSilence()
 
-	wantEqual(t, "the lock", server.Holder(), "someone-elses")
-}
-
-func TestThisUsersOtherLockIsNamedAndLeftAlone(t *testing.T) {
-	t.Parallel()
-	o := newOnBackend(t, stack.NewestTerraform, onHTTP, countedStep("step", "1"))
-	other := o.Start(o.TerraformCommand("apply"))
-	other.Await(approvalPrompt)
-
-	wantNoLockBroken(t, o.Tfmend("plan").WantCode(1).WantMessage("was taken by", "leaves the lock alone"))
-
-	other.Type("yes\n")
-	other.Wait().WantCode(0)
+	wantEqual(t, "the lock", server.Holder(), "theirs")
 }

@@ -134,7 +134,6 @@ func TestLookalikesAreNotExpiry(t *testing.T) {
 		"NoSuchEntity: The role with name ExpiredToken cannot be found.",
 		"reading s3://logs/ExpiredToken: no such key",
 		"bucket token-expired: not empty",
-		"Error acquiring the state lock\nError message: held\nLock Info:\n  Info: token expired",
 	} {
 		d := errorAt(`acme_thing.expired_token["ExpiredToken: x"]`, text)
 		wantVerdict(t, Unknown, false, d, errorAt("", text))

@@ -12,6 +12,7 @@ var table = []*Rule{
 	&nullIdentity,
 	&undecodableIdentity,
 	&stateNotSaved,
+	&stateLocked,
 	&helmPending,
 	&helmNameInUse,
 	&identityChanged,

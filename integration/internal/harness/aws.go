@@ -80,6 +80,7 @@ provider "aws" {
 // file. The backend shares the provider's session. Call Init next.
 func (p *Project) S3State(a *AWS) {
 	p.t.Helper()
+	p.Backend = &a.Interceptor
 	const where = "<LocationConstraint>" + stack.AWSRegion + "</LocationConstraint>"
 	_, err := a.Moto.Do(a.stateAccount, "s3", http.MethodPut, "/"+a.stateBucket(), nil,
 		"<CreateBucketConfiguration>"+where+"</CreateBucketConfiguration>")

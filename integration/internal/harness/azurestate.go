@@ -36,7 +36,6 @@ const (
 
 // An AzureState is a container in Azurite for the azurerm backend, behind a gateway whose SAS token expires on demand.
 type AzureState struct {
-	Interceptor
 	server *stack.Azurite
 	// expiry is the time that the current token names, in seconds. It tells one token from the next.
 	expiry atomic.Int64
@@ -53,7 +52,8 @@ func (p *Project) AzureState() *AzureState {
 	check(p.t, server.CreateContainer(container))
 
 	certificate := selfSigned(p.t)
-	gateway := httptest.NewUnstartedServer(s.wrap(s.serve))
+	p.Backend = new(stack.Interceptor)
+	gateway := httptest.NewUnstartedServer(p.Backend.Wrap(s.serve))
 	gateway.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	gateway.StartTLS()
 	p.t.Cleanup(gateway.Close)

@@ -115,6 +115,7 @@ data:
 func (p *Project) RemoteState() *Cluster {
 	p.t.Helper()
 	backend := p.Cluster()
+	p.Backend = &backend.Interceptor
 	p.Write("backend.tf", fmt.Sprintf(`terraform {
   backend "kubernetes" {
     secret_suffix = "state"

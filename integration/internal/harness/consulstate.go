@@ -18,7 +18,6 @@ import (
 
 // A ConsulState is a path in Consul for the consul backend, behind a gateway whose ACL token expires on demand.
 type ConsulState struct {
-	Interceptor
 	token atomic.Int64
 }
 
@@ -31,7 +30,8 @@ func (p *Project) ConsulState() *ConsulState {
 	check(p.t, err)
 	s, proxy := &ConsulState{}, httputil.NewSingleHostReverseProxy(server)
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // Terraform hangs up on its watch of the lock
-	gateway := httptest.NewServer(s.wrap(func(w http.ResponseWriter, r *http.Request) {
+	p.Backend = new(stack.Interceptor)
+	gateway := httptest.NewServer(p.Backend.Wrap(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Consul-Token") != s.Token() {
 			http.Error(w, "ACL not found", http.StatusForbidden) // Consul's words for a token that has expired
 			return

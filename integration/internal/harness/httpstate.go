@@ -12,12 +12,13 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"tfmend/integration/internal/stack"
 )
 
 // An HTTPState is a server for the http backend. It holds one state and its
 // lock, and asks for a password that expires on demand.
 type HTTPState struct {
-	Interceptor
 	// Address is the backend's setting of that name.
 	Address string
 
@@ -53,7 +54,8 @@ func (p *Project) GitLabState() *HTTPState {
 
 func (p *Project) httpState(s *HTTPState, locking string) *HTTPState {
 	p.t.Helper()
-	server := httptest.NewServer(s.wrap(s.serve))
+	p.Backend = new(stack.Interceptor)
+	server := httptest.NewServer(p.Backend.Wrap(s.serve))
 	s.Address = server.URL + "/state/" + rand.Text()
 	p.t.Cleanup(server.Close)
 	p.Write("backend.tf", strings.ReplaceAll(`terraform {

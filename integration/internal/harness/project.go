@@ -39,6 +39,8 @@ type Project struct {
 	Dir       string // the root module, and where commands run
 	Home      string
 	BackupDir string
+	// Backend steps in at the requests to a remote backend that speaks HTTP.
+	Backend *stack.Interceptor
 
 	t         T
 	root      string // holds all of the above, and the harness's own files

@@ -20,6 +20,7 @@ import (
 // It is also the proxy for HTTP_PROXY and HTTPS_PROXY, because an SDK derives
 // host names of its own. It refuses every host but itself.
 type AWSGateway struct {
+	Interceptor
 	URL     string
 	Account string // of the first session
 	Moto    *Moto
@@ -51,7 +52,7 @@ func (m *Moto) NewGateway(dir string) *AWSGateway {
 		sessions: map[string]AWSSession{}, ended: map[AWSSession]bool{},
 	}
 	g.signIn(g.Account)
-	g.server = httptest.NewServer(http.HandlerFunc(g.serve))
+	g.server = httptest.NewServer(g.Wrap(g.serve))
 	g.URL = g.server.URL
 	return g
 }

@@ -18,6 +18,7 @@ import (
 // swaps the current token for the administrator's and passes any other on, so
 // an expired one gets the API server's real 401.
 type Gateway struct {
+	Interceptor
 	URL string
 	CA  string // PEM; clients that skip verification word their errors differently
 
@@ -47,7 +48,7 @@ func (c *Cluster) NewGateway(dir string) (*Gateway, error) {
 	quiet := log.New(io.Discard, "", 0)
 	g := &Gateway{cluster: c, dir: dir, proxy: httputil.NewSingleHostReverseProxy(c.url)}
 	g.proxy.Transport, g.proxy.ErrorLog = c.transport, quiet
-	g.server = httptest.NewUnstartedServer(http.HandlerFunc(g.serve))
+	g.server = httptest.NewUnstartedServer(g.Wrap(g.serve))
 	g.server.Config.ErrorLog = quiet
 	g.server.StartTLS()
 	g.URL = g.server.URL

@@ -115,6 +115,7 @@ func (f flow) watch() (Result, error) {
 	for again := true; again && last.Failed(); {
 		last, again = f.recover(last)
 	}
+	unlocked := f.unlockAfterSuccess(last)
 	if err := f.keepCoderVariables(first, last); err != nil {
 		f.job.Report.Warn("cannot keep Coder's variables, so this plan's apply may not be resumed: %v", err)
 	}
@@ -128,7 +129,7 @@ func (f flow) watch() (Result, error) {
 		return Result{}, err
 	}
 	switch {
-	case first.Failed() || renewed || f.run.relay.renewed:
+	case first.Failed() || renewed || unlocked || f.run.relay.renewed:
 		return Result{last.Exit, Recovered}, nil
 	case f.check.mended:
 		return Result{last.Exit, Mended}, nil

@@ -1,6 +1,6 @@
 //go:build unix
 
-package harness
+package stack
 
 import (
 	"net/http"
@@ -17,7 +17,8 @@ type Intercept func(w http.ResponseWriter, r *http.Request, backend http.Handler
 // Intercept sends every later request through f.
 func (i *Interceptor) Intercept(f Intercept) { i.intercept.Store(&f) }
 
-func (i *Interceptor) wrap(backend http.HandlerFunc) http.HandlerFunc {
+// Wrap puts the interceptor in front of a backend.
+func (i *Interceptor) Wrap(backend http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if f := i.intercept.Load(); f != nil {
 			(*f)(w, r, backend)

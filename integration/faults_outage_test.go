@@ -1,0 +1,174 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// outageLength outlasts the retries of Terraform's http backend, for a save and the unlock after it.
+const outageLength = 8 * time.Second
+
+// These backends speak HTTP, which pg does not.
+var interceptedBackends = []string{"http", "gitlab", "s3", "kubernetes", "azurerm", "consul"}
+
+// beforeASecondStep is a project with a stored state, whose next apply runs the step "second". Nothing expires.
+func beforeASecondStep(t *testing.T, backend string) onBackend {
+	o := newOnBackend(t, stack.Terraform, everyBackend[backend], countedStep("first", "1"))
+	o.deploy()
+	o.Write("second.tf", countedStep("second", "1"))
+	o.Unsetenv("TFMEND_REFRESH_COMMAND")
+	return o
+}
+
+// countRequests says how many requests reach the backend during f.
+func (o onBackend) countRequests(f func()) int {
+	var n atomic.Int64
+	o.Backend.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		n.Add(1)
+		serve(w, r)
+	})
+	f()
+	return int(n.Load())
+}
+
+func nthRequest(n int) func(*http.Request) bool {
+	return func(*http.Request) bool { n--; return n == 0 }
+}
+
+// briefly starts an outage that ends by itself. The returned function waits for that end, if it has begun.
+func (away outage) briefly(backend *stack.Interceptor) (wait func() (happened bool)) {
+	begun, end := away.start(backend)
+	over, happened := make(chan struct{}), make(chan bool)
+	go func() {
+		select {
+		case <-begun:
+			time.Sleep(outageLength)
+			end()
+			happened <- true
+		case <-over:
+			backend.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) { serve(w, r) })
+			happened <- false
+		}
+	}()
+	return func() bool { close(over); return <-happened }
+}
+
+// eachOutage runs a test for each way to lose each of so many requests.
+func eachOutage(t *testing.T, requests int, test func(t *testing.T, n int, away outage)) {
+	for n := 1; n <= requests; n++ {
+		for way, away := range map[string]outage{
+			"refused": {status: http.StatusServiceUnavailable}, "landed-and-reset": {lands: true},
+		} {
+			t.Run(fmt.Sprint(n, "-", way), func(t *testing.T) {
+				t.Parallel()
+				away.at = nthRequest(n)
+				test(t, n, away)
+			})
+		}
+	}
+}
+
+// rescueSummary says how a run ended.
+func rescueSummary(r harness.Result) string {
+	did := []string{fmt.Sprint("exit ", r.Code)}
+	for _, step := range []string{"pushed errored.tfstate", "removed errored.tfstate", "released", "running apply again"} {
+		if strings.Contains(r.Messages(), step) {
+			did = append(did, step)
+		}
+	}
+	return strings.Join(did, ", ")
+}
+
+func TestOutageAtEveryRequest(t *testing.T) {
+	for _, backend := range interceptedBackends {
+		t.Run(backend, func(t *testing.T) {
+			healthy, outcomes := beforeASecondStep(t, backend), newTally(t)
+			requests := healthy.countRequests(func() { healthy.Tfmend("apply", "-auto-approve").WantCode(0) })
+			eachOutage(t, requests, func(t *testing.T, _ int, away outage) {
+				o := beforeASecondStep(t, backend)
+				wait := away.briefly(o.Backend)
+				run := o.Tfmend("apply", "-auto-approve")
+				if !wait() {
+					outcomes.add("the request was not made")
+				} else {
+					outcomes.add(rescueSummary(run))
+				}
+				t.Log(run)
+				if !o.Exists("second.runs") {
+					run.WantCode(1)
+					o.wantRescued("terraform_data.first")
+					return
+				}
+				o.wantRescued("terraform_data.first", "terraform_data.second")
+				wantEqual(t, "runs of the step", o.runs("second"), 1)
+			})
+		})
+	}
+}
+
+// The other run asks for the lock before this one starts work, so its lock has the same user, machine and
+// operation, and a time that fits. It is held still until the request that is cut, and takes over if that frees the lock.
+func TestOutageRacesAWaitingRun(t *testing.T) {
+	for _, backend := range []string{"http", "gitlab", "s3", "kubernetes", "azurerm"} {
+		t.Run(backend, func(t *testing.T) {
+			atThePrompt := func(o onBackend) *harness.Process {
+				apply := o.Start(o.TfmendCommand("apply"))
+				apply.Await(approvalPrompt)
+				return apply
+			}
+			healthy, outcomes := beforeASecondStep(t, backend), newTally(t)
+			apply := atThePrompt(healthy)
+			requests := healthy.countRequests(func() { apply.Type("yes\n"); apply.Wait().WantCode(0) })
+			eachOutage(t, requests, func(t *testing.T, n int, away outage) {
+				o := beforeASecondStep(t, backend)
+				other := o.colleague()
+				apply := atThePrompt(o)
+				waiting := other.Start(other.TerraformCommand(append(slices.Clone(theirs), "-lock-timeout=10m")...))
+				waiting.Await("Acquiring state lock")
+				waiting.Signal(syscall.SIGSTOP)
+
+				takesOver, reached, proceed := n == requests && away.lands, make(chan struct{}), make(chan struct{})
+				if takesOver {
+					away.meanwhile = func() { close(reached); <-proceed }
+				}
+				wait := away.briefly(o.Backend)
+				apply.Type("yes\n")
+				if takesOver {
+					<-reached
+					waiting.Signal(syscall.SIGCONT)
+					waiting.Await(approvalPrompt)
+					close(proceed)
+				}
+				run := apply.Wait()
+				wait()
+				t.Log(run)
+
+				if takesOver {
+					wantEqual(t, "tfmend released a lock", strings.Contains(run.Messages(), "released"), false)
+					o.Terraform("plan").WantCode(1).WantOutput("Error acquiring the state lock")
+					waiting.Type("yes\n")
+					waiting.Wait().WantCode(0)
+					o.wantRescued("terraform_data.first", "terraform_data.second", "terraform_data.theirs")
+					outcomes.add("the other run took over, and kept its lock")
+					return
+				}
+				// While the other run is alive the lock may be its own, so the rescue may have to follow its end.
+				waiting.Kill(true)
+				later := o.Tfmend("mend", "rescue", "-auto-approve").WantCode(0)
+				o.wantRescued("terraform_data.first", "terraform_data.second")
+				outcomes.add(rescueSummary(run) + "; mend rescue: " + rescueSummary(later))
+			})
+		})
+	}
+}
