@@ -47,13 +47,13 @@ const (
 type message struct {
 	Kind         messageKind
 	Source, Text string
-	Sockets sockets
+	Sockets      sockets
 	// Early is set if the token has not expired yet.
 	Early bool
 
 	// The rest is for wantsToken. Again is set if the refresh command has been run for it already.
-	ID      int
-	Again   bool
+	ID    int
+	Again bool
 }
 
 // answer comes twice: before the second Terraform starts, unless it cannot, and when it has ended.

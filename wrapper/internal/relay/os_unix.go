@@ -19,4 +19,3 @@ func peerOf(conn *net.UnixConn) (pid int, err error) {
 	closed := raw.Control(func(fd uintptr) { pid, err = peerPID(int(fd)) })
 	return pid, errors.Join(closed, err)
 }
-

@@ -55,12 +55,12 @@ type Relay struct {
 	// Env is the environment for that run.
 	Env cmdline.Env
 
-	options Options
+	options  Options
 	planning planning
-	sidecar *proc.Sidecar
-	dir     string
-	logs    *providerLog
-	result  Result
+	sidecar  *proc.Sidecar
+	dir      string
+	logs     *providerLog
+	result   Result
 	// received is closed once the sidecar's last message is dealt with.
 	received chan struct{}
 

@@ -50,7 +50,7 @@ type Client struct {
 
 	loadsWithVariables func() bool
 	gate               *proc.Gate
-	until context.Context
+	until              context.Context
 }
 
 // New returns a client, and fixes its workspace.
