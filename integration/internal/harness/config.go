@@ -63,7 +63,7 @@ resource "kubernetes_pod" "stuck" {
 }
 `
 
-// Connect writes providers.tf, which points the Kubernetes and Helm providers
+// Connect writes providers.tf, which points the kubernetes, helm and kubectl providers
 // among those given at a cluster and defines local.namespace. The token comes
 // from data.local_sensitive_file.token.
 func (p *Project) Connect(c *Cluster, providers ...stack.Provider) {
@@ -88,6 +88,8 @@ token = data.local_sensitive_file.token.content
 		switch provider.Type {
 		case "kubernetes":
 			config += "\nprovider \"kubernetes\" {\n" + access + "}\n"
+		case "kubectl":
+			config += "\nprovider \"kubectl\" {\nload_config_file = false\n" + access + "}\n"
 		case "helm":
 			config += "\nprovider \"helm\" {\n" + HelmSyntax(provider, "kubernetes {\n") + access + "}\n}\n"
 			p.WriteChart()

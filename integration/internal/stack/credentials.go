@@ -25,6 +25,13 @@ func (g *Gateway) Token() string {
 	return g.token
 }
 
+// AlsoAccept makes the tokens that accepts picks work too, whatever expires.
+func (g *Gateway) AlsoAccept(accepts func(token string) bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.accepts = accepts
+}
+
 // TokenFile holds the token. A data source that reads it behaves like
 // aws_eks_cluster_auth: each read gives a working token, and a saved plan
 // freezes it.

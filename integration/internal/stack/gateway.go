@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -29,6 +30,7 @@ type Gateway struct {
 
 	mu       sync.Mutex
 	token    string
+	accepts  func(token string) bool
 	manual   bool
 	traps    []*trap
 	requests []Request
@@ -68,6 +70,7 @@ func (g *Gateway) Close() {
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	request := Request{Method: r.Method, Path: r.URL.Path, Creates: createdName(r), DryRun: r.URL.Query().Has("dryRun")}
+	request.Token = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	handler := g.proxy.ServeHTTP
 	var after []func()
 	for _, trap := range g.sprung(request) {
@@ -82,7 +85,7 @@ func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
 	}
 
 	g.mu.Lock()
-	request.Expired = r.Header.Get("Authorization") != "Bearer "+g.token
+	request.Expired = request.Token != g.token && (g.accepts == nil || !g.accepts(request.Token))
 	index := len(g.requests)
 	g.requests = append(g.requests, request)
 	g.mu.Unlock()

@@ -13,6 +13,7 @@ type Request struct {
 	Method, Path string
 	Creates      string // the name of the object in a POST
 	DryRun       bool
+	Token        string
 
 	// A trap matches a request before these are known.
 	Expired bool // it did not carry the current token

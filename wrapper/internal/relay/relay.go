@@ -125,7 +125,7 @@ func (r *Relay) receive(ctx context.Context, started chan<- message) {
 			r.result.Renewed = true
 			text := "the cluster refused the token of provider %q; renewed it and sent the request again"
 			if m.Early {
-				text = "the token of provider %q is about to expire; renewed it"
+				text = "the token of provider %q was about to expire; renewed it"
 			}
 			r.announce(report.Notice, "renewed", text, typeOf(m.Source))
 		case notRenewed:

@@ -41,8 +41,8 @@ type token struct {
 	mu      sync.Mutex
 	current string
 	release func()
-	// The token is renewed early by a request between these times.
-	earlyFrom, earlyUntil time.Time
+	// renewAt is the time after which a request has the token renewed early, or zero.
+	renewAt time.Time
 	// renewal is closed when the one that is under way ends. It is nil if there is none.
 	renewal chan struct{}
 	givenUp bool
@@ -60,9 +60,10 @@ func newToken(
 
 func (t *token) use(value string, release func()) {
 	t.release()
-	t.current, t.release = value, release
-	t.earlyUntil, _ = credentials.TokenExpiry(value) // one that states no end is never renewed early
-	t.earlyFrom = t.earlyUntil.Add(-min(maxEarly, time.Until(t.earlyUntil)/3))
+	t.current, t.release, t.renewAt = value, release, time.Time{}
+	if end, stated := credentials.TokenExpiry(value); stated && time.Now().Before(end) {
+		t.renewAt = end.Add(-min(maxEarly, time.Until(end)/3))
+	}
 }
 
 func bearer(token string) string { return strings.TrimSpace("Bearer " + token) }
@@ -133,8 +134,8 @@ func (t *token) accepted(ctx context.Context, value string) bool {
 func (t *token) forRequest() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if now := time.Now(); now.After(t.earlyFrom) && now.Before(t.earlyUntil) && t.renewal == nil && !t.givenUp {
-		t.earlyUntil = time.Time{}
+	if !t.renewAt.IsZero() && time.Now().After(t.renewAt) && t.renewal == nil && !t.givenUp {
+		t.renewAt = time.Time{}
 		t.startRenewal(true)
 	}
 	return t.current

@@ -1,0 +1,230 @@
+//go:build unix
+
+package integration
+
+import (
+	"archive/zip"
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+const dataToken = "data.local_sensitive_file.token.content"
+
+// replaceIn edits a file of the project.
+func (p play) replaceIn(name, old, replacement string) {
+	p.t.Helper()
+	text := p.Read(name)
+	if !strings.Contains(text, old) {
+		p.t.Fatalf("%s lacks %q", name, old)
+	}
+	p.Write(name, strings.ReplaceAll(text, old, replacement))
+}
+
+func TestRelayRenewsEachSourceOfAToken(t *testing.T) {
+	inParallel(t, map[string]func(play){
+		"file":     func(p play) { p.tokenFrom(fmt.Sprintf("file(%q)", p.k.TokenFile())) },
+		"variable": func(p play) { p.tokenFrom("var.token"); p.tokenInVariable() },
+		"KUBE_TOKEN": func(p play) {
+			p.tokenFrom("null")
+			p.Setenv("KUBE_TOKEN", p.k.Token())
+			p.Setenv("TFMEND_REFRESH_COMMAND", fmt.Sprintf(`echo "KUBE_TOKEN=$(cat '%s')"`, p.k.TokenFile()))
+		},
+		"beside-exec": func(p play) {
+			p.replaceIn("providers.tf", dataToken, dataToken+`
+exec {
+  api_version = "client.authentication.k8s.io/v1beta1"
+  command     = "false"
+}`)
+		},
+		// The cluster does not exist when the plan is made, so its token is read during the apply.
+		"deferred": func(p play) {
+			p.replaceIn("providers.tf", fmt.Sprintf("%q", p.k.URL), "terraform_data.cluster.output.host")
+			p.replaceIn("providers.tf", fmt.Sprintf("%q", p.k.TokenFile()), "terraform_data.cluster.output.tokens")
+			p.Write("cluster.tf", fmt.Sprintf(`resource "terraform_data" "cluster" { input = { host = %q, tokens = %q } }`,
+				p.k.URL, p.k.TokenFile()))
+		},
+		"child-module": func(p play) {
+			for _, name := range []string{"providers.tf", "main.tf"} {
+				p.Write("child/"+name, p.Read(name))
+				p.Remove(name)
+			}
+			p.Write("main.tf", `module "child" { source = "./child" }`)
+			p.Init()
+		},
+	}, func(t *testing.T, source func(play)) {
+		setUp := func() (play, harness.Trial) {
+			p := relayed(t, usual, stack.Kubernetes)
+			p.Write("main.tf", configMap("a", `"new"`, ""))
+			source(p)
+			return p, p.applying(justAfter(http.MethodPost, "configmaps/a"), bySavedPlan(p.scenario)...)
+		}
+		_, trial := setUp()
+		trial.Stuck()
+
+		p, trial := setUp()
+		// The first request with the new token finds whatever the renewal has written.
+		old, written := p.k.Token(), []string{"no renewal"}
+		p.k.Before(stack.Nth(1, func(r stack.Request) bool { return r.Token != old }), func() {
+			written = filesHolding(t, p.k.Token(), p.Dir, p.BackupDir, p.Home, p.Getenv("TMPDIR"))
+		})
+		p.Setenv("TFMEND_LOG", "trace")
+		wantLanded(t, renews(t, trial), "POST configmaps/a")
+		wantEqual(t, "files with the new token", written, nil)
+		wantEqual(t, "the next plan", p.Pending(), nil)
+	})
+}
+
+// The password is new each time, as a lease's token is.
+func TestRelayKeepsAnEphemeralTokenOpenWhileItIsUsed(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes, stack.Random)
+	p.tokenFrom(`"lease-${ephemeral.random_password.token.result}"`)
+	p.Write("main.tf", `ephemeral "random_password" "token" {
+  length  = 20
+  special = false
+}`+configMap("a", `"new"`, ""))
+	revoked := ""
+	p.k.AlsoAccept(func(token string) bool {
+		if revoked == "" {
+			revoked = token
+			return true
+		}
+		return token != revoked
+	})
+	open := false
+	p.k.Before(stack.Nth(2, stack.On(http.MethodGet, "configmaps/a")), func() {
+		time.Sleep(time.Second) // a plan that was not held would end meanwhile
+		open = p.Run(p.Command("pgrep", "-f", "--", "-chdir="+p.Dir+" plan")).Code == 0
+	})
+	trial := p.applying(func(*harness.Cluster) {})
+	trial.Args = []string{"-chdir=" + p.Dir, "apply", "-auto-approve"}
+	trial.Launch = func(program string) harness.Result {
+		return p.StartUnattended(p.Command(program, trial.Args...)).Wait()
+	}
+	wantLanded(t, renews(t, trial), "POST configmaps/a")
+	wantEqual(t, "the second Terraform was still running", open, true)
+}
+
+// aliasBlock is a second block of the kubernetes provider, with a ConfigMap of its own.
+func aliasBlock(k *harness.Cluster, token string) string {
+	return fmt.Sprintf(`
+provider "kubernetes" {
+  alias                  = "other"
+  host                   = %q
+  cluster_ca_certificate = %q
+  token                  = %s
+}
+`, k.URL, k.CA, token) + configMap("other", `"new"`, "provider = kubernetes.other")
+}
+
+func TestRelayRenewsForTheOneOfTwoClustersThatExpires(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes)
+	other := p.SecondCluster()
+	p.Write("main.tf", configMap("a", `"new"`, "")+aliasBlock(other, "data.local_sensitive_file.other.content")+
+		fmt.Sprintf(`data "local_sensitive_file" "other" { filename = %q }`, other.TokenFile()))
+	first, second := p.k.Token(), other.Token()
+	other.ExpireAfter(stack.On(http.MethodPost, "configmaps/other"))
+	renews(t, p.applying(func(*harness.Cluster) {}, "-auto-approve"))
+
+	tokens := func(k *harness.Cluster) (sent []string) {
+		for _, r := range k.Requests(stack.Any) {
+			sent = append(sent, r.Token)
+		}
+		return slices.Compact(sent)
+	}
+	wantEqual(t, "tokens sent to the first cluster", tokens(p.k), []string{first})
+	wantEqual(t, "tokens sent to the second", tokens(other), []string{second, other.Token()})
+	wantEqual(t, "ConfigMaps", [][]string{p.k.Names("configmaps"), other.Names("configmaps")}, [][]string{{"a"}, {"other"}})
+}
+
+func TestRelayRenewsInACoderBuild(t *testing.T) {
+	t.Parallel()
+	w, k := newCoderWorkspace(t, configMap("disk", `"disk"`, ""), stack.Kubernetes)
+	w.UseRelay()
+	// Only the plan has the parameter, and without it there is no such file.
+	w.Write("providers.tf", strings.Replace(w.Read("providers.tf"), fmt.Sprintf("%q", k.TokenFile()),
+		fmt.Sprintf(`local.size == "small" ? %q : "missing"`, k.TokenFile()), 1))
+	_, apply := w.prepare(linkAsTerraform(t), "start").run(k.Expire)
+	apply.WantApplies(1).WantMessage(tokenRenewed)
+	wantEqual(t, "the disk", k.Value("disk"), "disk")
+}
+
+func TestRelayRenewsUnderTerragrunt(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes)
+	p.Write("main.tf", `variable "value" {}`+configMap("a", "var.value", ""))
+	p.Write("terragrunt.hcl", `inputs = { value = "from terragrunt" }`)
+	for name, value := range map[string]string{
+		"TF_CLI_ARGS_init": "-lockfile=readonly", "TG_TF_PATH": harness.Tfmend(t), "TG_NON_INTERACTIVE": "true",
+		"TG_TELEMETRY_TRACE_EXPORTER": "none", "TG_TELEMETRY_METRIC_EXPORTER": "none", "TG_NO_COLOR": "true",
+	} {
+		p.Setenv(name, value)
+	}
+	p.k.ExpireAfter(stack.On(http.MethodPost, "configmaps/a"))
+	p.Run(p.Command(harness.Path(t, stack.Terragrunt), "apply", "-auto-approve")).
+		WantCode(0).WantApplies(1).WantOutput(tokenRenewed)
+	wantEqual(t, "the value", p.k.Value("a"), "from terragrunt")
+}
+
+// ageEKSToken puts a token that ends at a given time in place of the one in the saved plan.
+func (p play) ageEKSToken(end time.Time) (token string) {
+	p.t.Helper()
+	token = stack.EKSToken(end)
+	saved, err := zip.OpenReader(p.Path("saved"))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer saved.Close()
+	var edited bytes.Buffer
+	archive := zip.NewWriter(&edited)
+	for _, member := range saved.File {
+		from, _ := member.Open()
+		text, _ := io.ReadAll(from)
+		to, _ := archive.Create(member.Name)
+		if member.Name == "tfstate" {
+			text = regexp.MustCompile(`k8s-aws-v1\.[\w-]+`).ReplaceAll(text, []byte(token))
+		}
+		_, _ = to.Write(text) // the apply refuses a damaged plan
+	}
+	_ = archive.Close()
+	p.Write("saved", edited.String())
+	return token
+}
+
+func TestRelayRenewsAnEKSTokenBeforeItsEnd(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes)
+	p.ConnectAWS(p.AWS(), stack.AWS)
+	p.tokenFrom("data.aws_eks_cluster_auth.this.token")
+	p.Write("main.tf", `data "aws_eks_cluster_auth" "this" { name = "this" }`+
+		configMap("a", `"new"`, "")+configMap("b", `"new"`, dependsOn("kubernetes_config_map.a")))
+	p.k.AlsoAccept(func(token string) bool { return strings.HasPrefix(token, "k8s-aws-v1.") })
+	p.savePlan()
+	end := time.Now().Add(20 * time.Second)
+	old := p.ageEKSToken(end)
+	isNew := func(r stack.Request) bool { return r.Token != old }
+
+	// The first create lasts until the token is nearly over. Its read-back then waits for the renewal.
+	p.k.Before(stack.On(http.MethodPost, "configmaps/a"), func() { time.Sleep(time.Until(end) - 200*time.Millisecond) })
+	p.k.Before(stack.On(http.MethodGet, "configmaps/a"), func() {
+		for limit := time.Now().Add(time.Minute); len(p.k.Requests(isNew)) == 0 && time.Now().Before(limit); {
+			time.Sleep(100 * time.Millisecond)
+		}
+		time.Sleep(500 * time.Millisecond)
+	})
+	p.Tfmend("apply", "saved").WantCode(0).WantApplies(1).WantHidden("k8s-aws-v1.").
+		WantMessage(`the token of provider "kubernetes" was about to expire; renewed it (token-relay)`)
+	wantEqual(t, "refusals", len(p.k.Requests(stack.Expired)), 0)
+	wantEqual(t, "the second create has a new token", isNew(p.k.Requests(stack.On(http.MethodPost, "configmaps/b"))[0]), true)
+}
