@@ -101,8 +101,8 @@ func TestRelayedRunPrintsWhatTerraformPrints(t *testing.T) {
 // A broken metrics server answers 401 to a good token.
 func TestRelayPassesOnA401ThatIsNotTheTokens(t *testing.T) {
 	t.Parallel()
-	p := relayed(t, usual, stack.Helm3)
-	p.Write("main.tf", harness.HelmSyntax(stack.Helm3, harness.HelmRelease))
+	p := relayed(t, usual, stack.Helm) // which asks each API group what it offers
+	p.Write("main.tf", harness.HelmRelease)
 	p.k.Fail(stack.Call(http.MethodGet, "/apis/autoscaling/"), http.StatusUnauthorized)
 	run := p.Tfmend("apply", "-auto-approve").WantCode(0).WantSilence()
 	wantEqual(t, "Terraform's calls", len(run.Calls), 1)
@@ -114,11 +114,11 @@ func TestRelayedProviderStillLogs(t *testing.T) {
 	t.Parallel()
 	p := relayed(t, usual, stack.Kubernetes)
 	p.Write("main.tf", configMap("a", `"new"`, ""))
-	p.Setenv("TF_LOG", "info")
+	p.Setenv("TF_LOG", "debug")
 	p.Setenv("TF_LOG_PATH", "terraform.log")
 	renews(t, p.applying(justBefore(http.MethodPost, "configmaps/a"), "-auto-approve"))
 	log := p.Read("terraform.log")
-	if !regexp.MustCompile(`(?m)^\S+ \[INFO\]  provider.terraform-provider-kubernetes_v2.38.0: .*Creating new config map`).MatchString(log) ||
+	if !regexp.MustCompile(`(?m)^\S+ \[DEBUG\] provider.terraform-provider-kubernetes_v2.38.0: .*Creating new config map`).MatchString(log) ||
 		strings.Contains(log, "[TRACE] provider.") || strings.Contains(log, p.k.Token()) {
 		t.Errorf("want the provider's lines at that level, and no token:\n%s", log)
 	}

@@ -30,8 +30,9 @@ func TestHelm3GivesNoFalseSuccessWhenItsTokenCannotBeRenewed(t *testing.T) {
 
 func TestATokenThatNeverWorkedCostsOneRenewal(t *testing.T) {
 	t.Parallel()
-	p := relayed(t, usual, stack.Kubernetes)
-	p.tokenFrom(`"unknown-${uuid()}"`) // new each time, as an EKS token is
+	p := relayed(t, usual, stack.Kubernetes, stack.External)
+	p.tokenFrom("data.external.token.result.value") // new each time, as an EKS token is
+	p.Write("token.tf", `data "external" "token" { program = ["sh", "-c", "echo '{\"value\": \"'$$'\"}'"] }`)
 	p.Write("main.tf", configMap("a", `"new"`, "")+configMap("b", `"new"`, "")+configMap("c", `"new"`, ""))
 	run := p.Tfmend("apply", "-auto-approve").WantCode(1).WantOutput("Unauthorized").
 		WantMessage(tokenNotRenewed, "refuses the new one too")

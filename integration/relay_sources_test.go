@@ -50,8 +50,9 @@ exec {
 		"deferred": func(p play) {
 			p.replaceIn("providers.tf", fmt.Sprintf("%q", p.k.URL), "terraform_data.cluster.output.host")
 			p.replaceIn("providers.tf", fmt.Sprintf("%q", p.k.TokenFile()), "terraform_data.cluster.output.tokens")
-			p.Write("cluster.tf", fmt.Sprintf(`resource "terraform_data" "cluster" { input = { host = %q, tokens = %q } }`,
-				p.k.URL, p.k.TokenFile()))
+			p.replaceIn("providers.tf", fmt.Sprintf("%q", p.k.CA), "terraform_data.cluster.output.ca")
+			p.Write("cluster.tf", fmt.Sprintf(`resource "terraform_data" "cluster" { input = { host = %q, ca = %q, tokens = %q } }`,
+				p.k.URL, p.k.CA, p.k.TokenFile()))
 		},
 		"child-module": func(p play) {
 			for _, name := range []string{"providers.tf", "main.tf"} {
@@ -80,7 +81,7 @@ exec {
 		p.Setenv("TFMEND_LOG", "trace")
 		wantLanded(t, renews(t, trial), "POST configmaps/a")
 		wantEqual(t, "files with the new token", written, nil)
-		wantEqual(t, "the next plan", p.Pending(), nil)
+		wantEqual(t, "the state", p.State().Instances["kubernetes_config_map.a"].Tainted(), false)
 	})
 }
 

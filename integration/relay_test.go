@@ -95,7 +95,7 @@ resource "kubernetes_manifest" "waited" {
     data       = { value = "ready" }
   }
   wait {
-    fields = { "data.value" = "ready" }
+    fields = { "data[\"value\"]" = "ready" }
   }
 }
 

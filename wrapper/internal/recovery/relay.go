@@ -53,11 +53,12 @@ func (r *relayer) covers(config *trace.Config, p addr.Provider) bool {
 }
 
 // packages returns the providers to relay, and logs why it leaves out any other.
-func (r *relayer) packages(l *launch) (config *trace.Config, packages []relay.Package) {
+func (r *relayer) packages(l *launch) (packages []relay.Package) {
 	tf := r.job.Terraform
 	if !r.wanted() {
-		return nil, nil
+		return nil
 	}
+	var config *trace.Config
 	for _, lock := range relay.Locked(tf.Dir) {
 		var pkg relay.Package
 		var err error
@@ -73,18 +74,18 @@ func (r *relayer) packages(l *launch) (config *trace.Config, packages []relay.Pa
 		}
 		packages = append(packages, pkg)
 	}
-	return config, packages
+	return packages
 }
 
 // show is [tfcli.Client.Show] for an attempt.
 func (r *relayer) show(
 	tf *tfcli.Client, l *launch, hold func(rules.Diagnostic) bool,
 ) (proc.Exit, *output.Transcript, error) {
-	config, packages := r.packages(l)
+	packages := r.packages(l)
 	var running *relay.Relay
 	if len(packages) > 0 && !r.job.Observe {
 		var err error
-		if running, err = r.start(*tf, l, config, packages); err != nil {
+		if running, err = r.start(*tf, l, packages); err != nil {
 			tf.Log.Info("no token relay: " + err.Error())
 		}
 	}
@@ -110,7 +111,7 @@ func (r *relayer) show(
 	return exit, said, err
 }
 
-func (r *relayer) start(tf tfcli.Client, l *launch, config *trace.Config, packages []relay.Package) (*relay.Relay, error) {
+func (r *relayer) start(tf tfcli.Client, l *launch, packages []relay.Package) (*relay.Relay, error) {
 	read := func() (*rules.State, error) {
 		snap, err := r.job.Keeper.Read()
 		if err != nil {
@@ -128,9 +129,7 @@ func (r *relayer) start(tf tfcli.Client, l *launch, config *trace.Config, packag
 	if r.job.Refresher.Command != "" {
 		planner.Refresh = r.session.RenewUnseen
 	}
-	return relay.Start(relay.Options{
-		Planner: planner, Config: config, Packages: packages, OnlyWorking: r.refused, Report: r.job.Report,
-	})
+	return relay.Start(relay.Options{Planner: planner, Packages: packages, OnlyWorking: r.refused, Report: r.job.Report})
 }
 
 // namesExpiry reports whether one of the errors is an expiry at a resource of this provider.

@@ -26,10 +26,13 @@ type arguments map[string]msgpack.RawMessage
 var errUnknown = errors.New("its settings are not known yet")
 
 // edit decodes the arguments that say how to reach the cluster, and returns the block after change has had them.
-// Helm has them in "kubernetes", which is a list of one in its version 2.
+// Helm has them in "kubernetes", which is a list of at most one in its version 2.
 func edit(block []byte, change func(arguments)) ([]byte, error) {
 	var list []msgpack.RawMessage
-	if msgpack.Unmarshal(block, &list) == nil && len(list) == 1 {
+	if msgpack.Unmarshal(block, &list) == nil {
+		if len(list) == 0 {
+			return block, nil
+		}
 		inner, err := edit(list[0], change)
 		if err != nil {
 			return nil, err

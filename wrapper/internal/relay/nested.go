@@ -30,10 +30,7 @@ func (r *Relay) attach(env cmdline.Env, add sockets) (cmdline.Env, error) {
 	for source, address := range add {
 		all[source], _ = json.Marshal(address) // it has only plain fields
 	}
-	text, err := json.Marshal(all)
-	if err != nil || !r.options.Config.RunsAnyProgram() {
-		return env.With(reattachVariable + "=" + string(text)), err
-	}
+	text, _ := json.Marshal(all) // each entry is JSON already
 	bin, err := os.MkdirTemp(r.dir, "bin")
 	if err != nil {
 		return nil, err

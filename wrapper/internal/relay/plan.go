@@ -62,7 +62,7 @@ func (r *Relay) plan(ctx context.Context, m message) {
 	if err == nil {
 		call.Env, err = r.attach(start.Env, m.Sockets)
 	}
-	if err == nil && r.sidecar.Send(start) == nil {
+	if err == nil && !r.isClosing() && r.sidecar.Send(start) == nil {
 		_, err = tf.Until(ctx).Plan(call)
 		p.noteMoves(err)
 	}
@@ -80,7 +80,7 @@ func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) 
 		return tfcli.Call{}, start, err
 	}
 	blocks := blocksOf(in.Config, typeOf(m.Source))
-	reads := in.Config.ProviderReads(credentials.Named, blocks...)
+	reads := in.Config.ProviderReads(credentials.Named, in.Config.Providers()...)
 	if p.Refresh != nil && m.Early && len(reads.Files) > 0 {
 		// Terraform refuses to go on if file() gives another result, and this run may never need a new token.
 		return tfcli.Call{}, start, errors.New("TFMEND_REFRESH_COMMAND may rewrite a file that Terraform has read")

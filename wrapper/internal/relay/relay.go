@@ -37,13 +37,11 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/report"
-	"tfmend/wrapper/internal/trace"
 )
 
 // Options is what a relay is started with.
 type Options struct {
 	Planner
-	Config   *trace.Config
 	Packages []Package
 	// OnlyWorking keeps it from renewing a token that has never been accepted.
 	OnlyWorking bool
@@ -148,6 +146,12 @@ func (r *Relay) receive(ctx context.Context, started chan<- message) {
 func (r *Relay) announce(level report.Level, action, format string, args ...any) {
 	text := fmt.Sprintf(format, args...) + " (" + rules.TokenRelay + ")"
 	r.options.Report.Emit(report.Event{Level: level, Rule: rules.TokenRelay, Action: action, Text: text})
+}
+
+func (r *Relay) isClosing() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.closing
 }
 
 // planGrace is how long a second Terraform gets to end by itself, and so to close its ephemeral resources.

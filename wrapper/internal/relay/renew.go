@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -35,8 +36,9 @@ type secondPlan struct {
 	decided  chan decision
 	released chan struct{}
 
-	mu      sync.Mutex
-	heard   int
+	mu    sync.Mutex
+	heard int
+	// tokens are those of the blocks that have the wanted host, with "" for one that the relay cannot use.
 	tokens  map[string]bool
 	unknown bool
 }
@@ -46,14 +48,17 @@ type decision struct {
 	err   error
 }
 
-var errPlanFailed = errors.New("Terraform did not configure the provider") //nolint:staticcheck // it is a name
-
+// receive reads for as long as tfmend may write, since a full pipe would block it.
 func (r *renewer) receive() {
-	defer close(r.finished)
+	finish := sync.OnceFunc(func() { close(r.finished) })
+	defer finish()
 	for {
 		var a answer
-		if r.sidecar.parent.Receive(&a) != nil || a.Finished {
+		if r.sidecar.parent.Receive(&a) != nil {
 			return
+		} else if a.Finished {
+			finish()
+			continue
 		}
 		r.mu.Lock()
 		plan := r.plans[a.ID]
@@ -75,15 +80,15 @@ const storePause = 5 * time.Second
 func (r *renewer) renew(ctx context.Context, c connection, early bool) (token string, release func(), err error) {
 	for again, failed := false, false; ; again = true {
 		token, release, err = r.ask(ctx, c, message{Kind: wantsToken, Source: c.source, Early: early, Again: again})
-		switch {
+		switch _, planFailed := errors.AsType[planFailure](err); {
 		// Terraform rewrites a local state in place, so a plan can find half of it. And the first plan finds the moves.
-		case errors.Is(err, errPlanFailed) && !failed:
+		case planFailed && !failed:
 			failed = true
 		case errors.Is(err, errUnknown):
 			select {
 			case <-time.After(storePause):
 			case <-ctx.Done():
-				return "", nil, errors.New("the stored state does not have its cluster yet")
+				return "", nil, errors.New("its settings stay unknown while planning, as when its cluster is not in the stored state")
 			}
 		default:
 			return token, release, err
@@ -115,13 +120,7 @@ func (r *renewer) ask(ctx context.Context, c connection, m message) (_ string, r
 	select {
 	case d = <-plan.decided:
 	case <-plan.ended:
-		select {
-		case d = <-plan.decided:
-		case <-plan.started:
-			d = plan.undecided()
-		default:
-			d.err = errors.New(plan.failure)
-		}
+		d = plan.result()
 	case <-r.finished:
 		d.err = errors.New("the run has ended")
 	case <-ctx.Done():
@@ -170,6 +169,8 @@ func (p *secondPlan) configure(ctx context.Context, call configureCall, finished
 	p.mu.Lock()
 	if p.heard, p.unknown = p.heard+1, p.unknown || errors.Is(err, errUnknown); same {
 		p.tokens[c.token] = true
+	} else if c.host == p.wanted.host {
+		p.tokens[""] = true
 	}
 	last := p.heard == p.answer.Blocks
 	if last {
@@ -200,26 +201,25 @@ func (p *secondPlan) decide() decision {
 			"and Terraform does not tell a provider which one it is")}
 	}
 	for token := range p.tokens {
-		return decision{token: token}
+		if token != "" {
+			return decision{token: token}
+		}
 	}
 	return decision{err: errors.New("its provider block now gives another host or CA, or no token")}
 }
 
-// undecided is the result of a plan that has ended. It has a decision only if that came at the last moment.
-func (p *secondPlan) undecided() decision {
-	select {
-	case d := <-p.decided:
-		return d
-	default:
+// result is for a plan that has ended. It has a decision only if that came at the last moment.
+func (p *secondPlan) result() decision {
+	switch {
+	case len(p.decided) > 0:
+		return <-p.decided
+	case p.answer.Blocks == 0: // it never started
+		return decision{err: errors.New(p.failure)}
 	}
-	if p.failure == "" {
-		return decision{err: errPlanFailed}
-	}
-	return decision{err: planFailure(p.failure)}
+	return decision{err: planFailure(cmp.Or(p.failure, "Terraform did not configure the provider"))}
 }
 
-// planFailure is errPlanFailed in the words of Terraform's error.
+// planFailure is the error of a second Terraform that ran and gave no token.
 type planFailure string
 
 func (f planFailure) Error() string { return string(f) }
-func (planFailure) Unwrap() error   { return errPlanFailed }

@@ -89,18 +89,43 @@ func (t *token) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		// An aggregated API can answer 401 to a good token, as a broken metrics server does.
-		if reply.StatusCode != http.StatusUnauthorized || t.accepted(r.Context(), used) {
+		if !t.refusedIn(r.Context(), reply, used) {
 			t.mayRenew.Store(true)
 			return reply, nil
 		}
 		t.unanswered.Add(1)
-		if !t.replace(r.Context(), used) || !repeatable || sends == maxSends {
+		again := t.replace(r.Context(), used) && repeatable && sends < maxSends
+		if again || r.Context().Err() != nil && !t.hidesTimeout(r) {
+			t.unanswered.Add(-1)
+		}
+		if !again {
 			return reply, nil
 		}
-		t.unanswered.Add(-1)
-		_ = reply.Body.Close()
 	}
+}
+
+// hidesTimeout reports whether a provider that gave up on a request might not report that.
+// Helm 3 takes any failure to read a release for a missing release.
+func (t *token) hidesTimeout(r *http.Request) bool {
+	return typeOf(t.given.source) == "helm" && !r.URL.Query().Has("watch")
+}
+
+// refusedIn reports whether a reply refuses the token itself. An aggregated
+// API can answer 401 to a good token, as a broken metrics server does.
+func (t *token) refusedIn(ctx context.Context, reply *http.Response, used string) bool {
+	if reply.StatusCode != http.StatusUnauthorized {
+		return false
+	}
+	// Behind a load balancer, another API server may still have the token in its cache.
+	// So the connection is freed for the question, which is not asked past the token's end.
+	body, _ := io.ReadAll(reply.Body) // the client notices one that is cut short
+	_ = reply.Body.Close()
+	reply.Body = io.NopCloser(bytes.NewReader(body))
+	if end, stated := credentials.TokenExpiry(used); stated && time.Now().After(end) {
+		return true
+	}
+	status := t.try(ctx, used)
+	return status == http.StatusUnauthorized || status >= http.StatusInternalServerError
 }
 
 // keepBody reads a request's body so that it can be sent again, unless it is too large.
@@ -117,17 +142,17 @@ func keepBody(r *http.Request) (repeatable bool, _ error) {
 	return true, err
 }
 
-// accepted asks the API server itself about a token. Without an answer, it is taken as refused.
-func (t *token) accepted(ctx context.Context, value string) bool {
+// try asks the API server itself about a token, and returns the status. No answer counts as a 502.
+func (t *token) try(ctx context.Context, value string) int {
 	r := &http.Request{Method: http.MethodGet, URL: t.given.url("/api"), Header: http.Header{}}
 	r.Header.Set("Authorization", bearer(value))
 	reply, err := t.upstream.RoundTrip(r.WithContext(ctx))
 	if err != nil {
-		return false
+		return http.StatusBadGateway
 	}
 	defer reply.Body.Close()
 	_, _ = io.Copy(io.Discard, reply.Body) // so that the connection can be used again
-	return reply.StatusCode != http.StatusUnauthorized && reply.StatusCode < http.StatusInternalServerError
+	return reply.StatusCode
 }
 
 // forRequest returns the current token, and has it renewed in the background if its end is near.
@@ -196,7 +221,7 @@ func (t *token) fetchWorking(old string, early bool) (value string, release func
 		return "", nil, err
 	case value == old:
 		err = errors.New("its provider block still gives the same one")
-	case !t.accepted(ctx, value):
+	case t.try(ctx, value) == http.StatusUnauthorized:
 		err = errors.New("it refuses the new one too")
 	default:
 		return value, release, nil

@@ -91,7 +91,7 @@ func (m *module) read(body hcl.Body) {
 	kind := func(name string, labels ...string) hcl.BlockHeaderSchema {
 		return hcl.BlockHeaderSchema{Type: name, LabelNames: labels}
 	}
-	for _, b := range hclfile.Blocks(body, kind("terraform"), kind("locals"),
+	for _, b := range hclfile.Blocks(body, kind("terraform"), kind("locals"), kind("check", "name"),
 		kind("variable", "name"), kind("output", "name"), kind("module", "name"), kind("provider", "name"),
 		kind("resource", "type", "name"), kind("data", "type", "name"), kind("ephemeral", "type", "name")) {
 		switch name, args := strings.Join(b.Labels, "."), readBlock(b.Body); b.Type {
@@ -104,6 +104,8 @@ func (m *module) read(body hcl.Body) {
 					}
 				}
 			}
+		case "check":
+			m.read(b.Body) // for its data source
 		case "locals":
 			for local, value := range args {
 				m.merge("local."+local, block{"value": value})

@@ -149,16 +149,6 @@ func (c *Config) NeedsEphemeral(providers []addr.Provider) bool {
 	})
 }
 
-// RunsAnyProgram reports whether the configuration has a provisioner or an external data source.
-func (c *Config) RunsAnyProgram() (found bool) {
-	for _, m := range c.modules {
-		for name, b := range m.blocks {
-			found = found || b["provisioner"] != nil || strings.HasPrefix(name, "data.external.")
-		}
-	}
-	return found
-}
-
 // Repeats reports whether a provider block has OpenTofu's for_each.
 func (c *Config) Repeats(p addr.Provider) bool { return c.settings[p].repeated() }
 
