@@ -35,6 +35,8 @@ var parts = []part{
 	{"remote", remotePlan},
 	{"report", reportMemory},
 	{"output", throughput},
+	{"relay", relay},
+	{"relay-large", relayLarge},
 	{"resume", resume},
 	{"resume-large", resumeLarge},
 }
@@ -63,6 +65,12 @@ func atMost(what string, got, limit float64, detail string, args ...any) {
 		verdict, missed = "MISSED", true
 	}
 	fmt.Printf("%-58s %7.3f  limit %-5g %-6s %s\n", what, got, limit, verdict, fmt.Sprintf(detail, args...))
+}
+
+// compare prints the ratio of two medians beside its limit.
+func compare(what string, limit float64, ours, baseline []time.Duration) {
+	a, b := median(ours), median(baseline)
+	atMost(what, ratio(a, b), limit, "%.2f s against %.2f s", a.Seconds(), b.Seconds())
 }
 
 // cost is a command's median time and its greatest memory, its children's included.

@@ -64,12 +64,8 @@ func resumeOn(size int, setting string, rounds int) {
 		resumed.add(runToEnd(p.TfmendCommand("apply", "saved"), "1 of 2 approved changes are done"))
 		undo()
 	}
-	compare := func(what string, resumed, unbroken []time.Duration) {
-		a, b := median(resumed), median(unbroken)
-		atMost(what, ratio(a, b), 3.5, "%.1f s against %.1f s", a.Seconds(), b.Seconds())
-	}
-	compare(fmt.Sprintf("a resume on %.0f MB of state / an unbroken apply", megabytes), resumed.elapsed, unbroken.elapsed)
-	compare("  the same in processor time", resumed.processor, unbroken.processor)
+	compare(fmt.Sprintf("a resume on %.0f MB of state / an unbroken apply", megabytes), 3.5, resumed.elapsed, unbroken.elapsed)
+	compare("  the same in processor time", 3.5, resumed.processor, unbroken.processor)
 	if resumed.megabytes == 0 {
 		fmt.Println("  tfmend's own memory is not measured, because this system has no /proc")
 		return

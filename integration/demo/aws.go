@@ -10,7 +10,7 @@ import (
 )
 
 func endedSession() {
-	heading("3. An AWS session ends in the middle of the creates, and plain Terraform is stuck")
+	heading("4. An AWS session ends in the middle of the creates, and plain Terraform is stuck")
 	p, aws := endSessionAfterVPC(plain)
 	plain(p, "apply", "saved").WantCode(1).WantOutput("Failed to persist state")
 	observe("the state is left locked", fmt.Sprint(aws.Locked()), "true")

@@ -1,0 +1,125 @@
+//go:build unix && faults
+
+package integration
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+// A relaySweep is one command, on one Terraform, for the kubernetes provider and one other.
+type relaySweep struct {
+	terraform stack.Program
+	provider  stack.Provider
+	command   string
+}
+
+func (s relaySweep) String() string {
+	return fmt.Sprintf("%s-%s-%s-%s", s.terraform.Name(), s.provider.Type, s.provider.Version, s.command)
+}
+
+// configure deploys what the command starts from. With Helm, the apply then holds one change of each kind.
+func (s relaySweep) configure(p play) (args []string) {
+	if s.provider == stack.Kubectl {
+		p.Write("main.tf", manifests)
+		return nil
+	}
+	kept := harness.HelmSyntax(s.provider, harness.HelmRelease) + configMap("updated", "var.value", "") +
+		configMap("replaced", `"same"`, "") +
+		renamedConfigMap("swapped", `"same"`, "lifecycle { create_before_destroy = true }")
+	p.Write("main.tf", kept+configMap("deleted", `"same"`, "")+configMap("moved", `"same"`, ""))
+	if s.command == "destroy" {
+		return nil
+	}
+	p.deploy()
+	handMade(p.k, "imported", "same")
+	p.Write("main.tf", kept+configMap("created", `"same"`, "")+configMap("imported", `"same"`, "")+
+		p.importBlock("imported")+strings.Replace(configMap("moved", `"same"`, ""), `"moved"`, `"arrived"`, 1)+`
+moved {
+  from = kubernetes_config_map.moved
+  to   = kubernetes_config_map.arrived
+}`)
+	return []string{toNew, "-replace=kubernetes_config_map.replaced"}
+}
+
+func (s relaySweep) setUp(t *testing.T, at cut, parallelism string) (play, harness.Trial) {
+	p := relayed(t, variant{terraform: s.terraform}, stack.Kubernetes, s.provider)
+	args := s.configure(p)
+	trial := p.applying(at, parallelism)
+	switch s.command {
+	case "saved":
+		trial.Args = append(trial.Args, bySavedPlan(p.scenario, args...)...)
+	case "auto-approve":
+		trial.Args = append(trial.Args, byAutoApprove(p.scenario, args...)...)
+	case "destroy":
+		p.deploy()
+		trial.Args = []string{"destroy", "-auto-approve", parallelism}
+	case "interactive":
+		trial.Launch = func(program string) harness.Result {
+			apply := p.Start(p.Command(program, append(trial.Args, args...)...))
+			apply.Await("Enter a value")
+			apply.Type("yes\n")
+			return apply.Wait()
+		}
+	}
+	return p, trial
+}
+
+// wantUnnoticed holds a run to the unbroken one, which also shows that no release is left pending.
+func (s relaySweep) wantUnnoticed(t *testing.T, at cut, parallelism string, unbroken harness.Outcome) (outcome string) {
+	p, trial := s.setUp(t, at, parallelism)
+	run := trial.Mended()
+	run.WantCode(0).WantApplies(1)
+	run.WantSame(unbroken, kubectlDigests...)
+	switch {
+	case t.Failed():
+		return "failed"
+	case len(p.k.Requests(stack.Expired)) == 0:
+		return "no request was refused"
+	}
+	run.WantMessage(tokenRenewed)
+	return "renewed, and ended as an unbroken run"
+}
+
+func TestRelayAtEveryRequest(t *testing.T) {
+	for _, sweep := range []relaySweep{
+		{stack.Terraform, stack.Helm, "saved"},
+		{stack.NewestTerraform, stack.Helm3, "auto-approve"},
+		{stack.OldestTerraform, stack.Helm3, "interactive"},
+		{stack.OpenTofu, stack.Helm, "destroy"},
+		{stack.Terraform, stack.Kubectl, "saved"},
+	} {
+		t.Run(sweep.String(), func(t *testing.T) {
+			healthy, trial := sweep.setUp(t, nil, "-parallelism=1")
+			earlier := len(healthy.k.Requests(stack.Any))
+			unbroken := trial.Unbroken()
+			outcomes := newTally(t)
+			for _, point := range expiryPoints(healthy.k, healthy.k.Requests(stack.Any)[earlier:]) {
+				t.Run(point.String(), func(t *testing.T) {
+					t.Parallel()
+					outcomes.add(sweep.wantUnnoticed(t, func(k *harness.Cluster) { point.set(k) }, point.parallelism(), unbroken))
+				})
+			}
+		})
+	}
+}
+
+// Each provider meets each Terraform and each command.
+func TestRelayAfterEveryWrite(t *testing.T) {
+	commands := []string{"saved", "auto-approve", "interactive", "destroy"}
+	outcomes := newTally(t)
+	for i, terraform := range []stack.Program{stack.OldestTerraform, stack.Terraform, stack.NewestTerraform, stack.OpenTofu} {
+		for j, provider := range []stack.Provider{stack.Helm, stack.Helm3, stack.Kubectl} {
+			sweep := relaySweep{terraform, provider, commands[(i+j)%len(commands)]}
+			t.Run(sweep.String(), func(t *testing.T) {
+				t.Parallel()
+				_, trial := sweep.setUp(t, nil, "-parallelism=1")
+				outcomes.add(sweep.wantUnnoticed(t, expireAfterEachWrite, "-parallelism=1", trial.Unbroken()))
+			})
+		}
+	}
+}
