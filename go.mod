@@ -14,7 +14,7 @@ require (
 	github.com/hashicorp/terraform-exec v0.26.0
 	github.com/hashicorp/terraform-json v0.29.0
 	github.com/mattn/go-colorable v0.1.14
-	github.com/mattn/go-shellwords v1.0.17
+	github.com/mattn/go-shellwords v1.0.12 // as Terraform, which drops a backslash where later versions do not
 	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/tidwall/gjson v1.21.0
 	github.com/tidwall/sjson v1.2.11

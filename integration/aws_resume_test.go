@@ -126,6 +126,7 @@ func TestKeysForAnotherAWSAccountApplyNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o := newOnAWS(t, c.config)
+			o.aws.DenyTfmend("GetCallerIdentity") // or that would tell the accounts apart
 			switchAccount := func() { o.aws.Before(c.switchAt, o.aws.SwitchAccount) }
 			c.trial(o, switchAccount).Mended().WantCode(1).WantMessage("somewhere else")
 			elsewhere := o.aws.Requests(func(r stack.AWSRequest) bool {

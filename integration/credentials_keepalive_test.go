@@ -141,7 +141,7 @@ func TestKeepAliveServesNoOtherAccount(t *testing.T) {
 	t.Parallel()
 	o := newKeptAlive(t, awsParameter)
 	o.offer(o.aws.NewSession(o.aws.Moto.NewAccount(), "deploy"))
-	o.Tfmend("apply", "-auto-approve").WantCode(0).WantMessage("another account or role")
+	o.Tfmend("apply", "-auto-approve").WantCode(0).WantMessage("another account")
 	wantEqual(t, "who acted", o.actors(stack.Action("PutParameter")), []string{o.aws.Account + "/deploy"})
 }
 
@@ -157,7 +157,7 @@ func TestKeepAliveLeavesAProvidersProfileAlone(t *testing.T) {
 func TestRefreshCommandPrintsProcessJSON(t *testing.T) {
 	t.Parallel()
 	o := newKeptAlive(t, awsParameter)
-	o.Unsetenv("TFMEND_REFRESH_EVERY")
+	o.Setenv("TFMEND_REFRESH_EVERY", "off")
 	o.Terraform("plan", "-out=saved").WantCode(0)
 	o.aws.Expire()
 	o.offer(o.aws.Session())

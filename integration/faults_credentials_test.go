@@ -27,7 +27,7 @@ func TestSilentRetryIsAnnounced(t *testing.T) {
 	apply.Await("Still creating")
 	apply.Signal(syscall.SIGINT)
 	result := apply.Wait().WantCode(1).WantApplies(1)
-	wantEqual(t, "notices", strings.Count(result.Messages(), "the AWS session ran out"), 1)
+	wantEqual(t, "notices", strings.Count(result.Messages(), "the AWS session expired"), 1)
 	wantEqual(t, "the provider kept trying", len(o.aws.Requests(stack.Action("CreateVpc"))) > 2, true)
 	wantEqual(t, "the state is locked", o.aws.Locked(), false)
 	wantEqual(t, "errored.tfstate is left", o.Exists("errored.tfstate"), false)
@@ -173,4 +173,22 @@ func TestRenewingFirstKeepsTheChecksOfAResume(t *testing.T) {
 			"leaving it to Terraform")
 		wantEqual(t, "the value in the cluster", p.k.Value("app"), "new")
 	})
+}
+
+// The AWS CLI refuses exported keys after the end that came with them.
+func TestKeysThatAProvisionerExportsGoOnWorking(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	o := keptAlive{onAWS{p, p.AWS()}, t}
+	o.keepAlive()
+	o.Setenv("TFMEND_REFRESH_EVERY", "10m")
+	o.Setenv("NO_PROXY", "127.0.0.1")
+	o.WriteScript("work", fmt.Sprintf(`eval "$('%[1]s' configure export-credentials --format env)"
+sleep 120
+'%[1]s' sns create-topic --name late`, harness.Path(t, stack.AWSCLI)))
+	o.Write("main.tf", `resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "./work" }
+}`)
+	o.Tfmend("apply", "-auto-approve").WantCode(0).WantApplies(1).WantSilence()
+	wantEqual(t, "writes", o.aws.Landed(), map[string]int{"sns CreateTopic": 1})
 }

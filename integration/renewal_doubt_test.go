@@ -32,6 +32,7 @@ func TestAnApplyIsNotRepeatedInAnotherAccount(t *testing.T) {
 	o.Terraform("apply", "-auto-approve").WantCode(0)
 	before, personal := o.State().Raw, o.writeProfile("default")
 	o.aws.Expire()
+	o.aws.DenyTfmend("GetAccessKeyInfo") // so only the parameter can tell the accounts apart
 	for command, want := range map[string]string{
 		`echo "AWS_ACCESS_KEY_ID=$(false)"; echo "AWS_SECRET_ACCESS_KEY=$(false)"`:                                           "printed no value",
 		`grep '^aws_' "${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}" | awk -F' *= *' '{print toupper($1) "=" $2}'`: "somewhere else",

@@ -30,6 +30,9 @@ terraform {
   }
 }
 `, bucket.URL))
+		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY"} {
+			s.Setenv(name, bucket.URL)
+		}
 		s.Setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
 		s.Setenv("AWS_SECRET_ACCESS_KEY", "example")
 		expire := func() (next string) {

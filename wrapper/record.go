@@ -7,9 +7,10 @@ import (
 	"tfmend/wrapper/internal/recovery"
 )
 
-// record adds a watched command to TFMEND_RECORD. A command that was handed over has no outcome.
+// record adds a command to TFMEND_RECORD, if it was watched or had its credentials renewed.
+// One that was handed over has no outcome.
 func (p parts) record(began time.Time, result recovery.Result) {
-	if p.settings.Record == "" || !p.cmd.Watched() || result.Outcome == "" {
+	if p.settings.Record == "" || result.Outcome == "" || !p.cmd.Watched() && len(p.report.Actions()) == 0 {
 		return
 	}
 	p.report.Record(p.settings.Record, record.Run{

@@ -44,7 +44,7 @@ type values struct {
 	log *zap.Logger
 	// refreshTimeout is 0 for the default.
 	refreshTimeout time.Duration
-	// refreshEvery is 0 if keep-alive is off.
+	// refreshEvery is 0 unless a duration is given.
 	refreshEvery time.Duration
 	retries      int
 	observe      bool

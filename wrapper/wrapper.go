@@ -34,7 +34,7 @@ import (
 // this process and does not return. It must be the first thing that main does
 // with the process, since tfmend starts copies of itself.
 func Run(args []string, settings Settings) int {
-	if proc.ServeGuard() || recovery.ServeRelay() {
+	if proc.ServeGuard() || recovery.ServeRelay() || credentials.ServeKeys() {
 		return 0
 	}
 	cmd := cmdline.Parse(args, os.Getenv)
@@ -60,7 +60,7 @@ func Run(args []string, settings Settings) int {
 			Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer,
 		})
 	case cmd.Name == "mend":
-		err = p.mend(bad)
+		result, err = p.mend(bad)
 	case len(bad) > 0:
 		err = bad[0]
 	default:
@@ -86,18 +86,37 @@ type parts struct {
 }
 
 // mend runs one of tfmend's own commands. Those take nothing from TF_CLI_ARGS, which is meant for Terraform's.
-func (p parts) mend(bad []error) error {
+func (p parts) mend(bad []error) (result recovery.Result, err error) {
 	p.cmd.Flags = nil
 	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
 	defer scratch.Remove()
-	return mend.Run(p.cmd.Rest, mend.Setup{
+	err = mend.Run(p.cmd.Rest, mend.Setup{
 		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(),
 		Scratch: scratch, Skip: p.settings.Skip, BadSettings: bad,
 		Refresher: p.refresher(), Observe: p.values.observe,
 		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
-			return p.connect(find, nil)
+			client := p.connect(find, nil)
+			if p.settings.RefreshCommand != "" && slices.Contains([]string{"state", "undo", "rescue"}, p.cmd.Rest[0]) {
+				p.renewExpiredKeys(client, scratch)
+			}
+			return client
+		},
+		Exec: func(program string, args []string) (err error) {
+			result, err = recovery.Exec(p.job(p.connect(nil, nil), team.Config{}, scratch), program, args)
+			return err
 		},
 	})
+	return result, err
+}
+
+// renewExpiredKeys is for those of tfmend's commands that write the state. With expired keys they fail by themselves.
+func (p parts) renewExpiredKeys(client *tfcli.Client, scratch *state.Scratch) {
+	rules, err := team.Load(p.dir.Root, p.settings.Skip) // the command reports an error
+	if job := p.job(client, rules, scratch); err == nil && job.Keeper.Backend == "s3" {
+		if _, err := recovery.RenewExpiredKeys(job); err != nil {
+			p.report.Warn("%v", err)
+		}
+	}
 }
 
 // terraform runs one of Terraform's commands.
@@ -132,6 +151,13 @@ func (p parts) terraform() (recovery.Result, error) {
 		return p.watch(tf, rules, savedPlan)
 	}
 	p.report.Console.Release(true)
+	if p.settings.RefreshCommand != "" && recovery.MayRenewFor(p.cmd, p.locate) {
+		// A file of rules that cannot be read is reported by the next watched command.
+		if rules, err := team.Load(p.dir.Root, p.settings.Skip); err == nil && !slices.Contains(rules.Skip, "all") {
+			client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, nil)
+			return recovery.RunWithRenewal(p.job(client, rules, &state.Scratch{Depot: p.settings.depot(p.dir)}))
+		}
+	}
 	exit, err := proc.Replace(tf.Path, p.cmd.Args, p.env.With(tf.Env...))
 	if err != nil {
 		err = fmt.Errorf("cannot run %s: %w", tf.Path, err)
@@ -151,12 +177,23 @@ func (p parts) watch(
 		return recovery.Result{}, err
 	}
 	client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, pipes)
-	return recovery.Watch(recovery.Job{
-		Command: p.cmd, SavedPlan: savedPlan, Rules: rules,
+	job := p.job(client, rules, scratch)
+	job.SavedPlan = savedPlan
+	return recovery.Watch(job)
+}
+
+// job returns the command as a job with no saved plan.
+func (p parts) job(client *tfcli.Client, rules team.Config, scratch *state.Scratch) recovery.Job {
+	return recovery.Job{
+		Command: p.cmd, SavedPlan: func() (*planfile.File, error) { return nil, nil }, Rules: rules,
 		Retries: p.values.retries, Observe: p.values.observe, ClusterChange: p.settings.ClusterChange,
 		Terraform: client, Keeper: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
 		Report: p.report, Scratch: scratch,
-	})
+	}
+}
+
+func (p parts) locate() (state.Location, error) {
+	return state.Locate(p.dir.Root, p.dir.Data, state.Workspace(p.dir.Data, p.env.Get("TF_WORKSPACE")), "")
 }
 
 // connect takes over this process's signals, and returns a client that runs Terraform as a child.
@@ -177,7 +214,7 @@ func (p parts) connect(find func(context.Context) (installer.Terraform, error), 
 func (p parts) refresher() credentials.Refresher {
 	r := credentials.Refresher{
 		Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Every: p.values.refreshEvery,
-		Dir: p.dir.Root,
+		Off: p.settings.RefreshEvery == "off", Dir: p.dir.Root,
 	}
 	if _, stderr := p.report.Console.Files(); r.Command != "" &&
 		output.IsTerminal(os.Stdin) && output.IsTerminal(stderr) {

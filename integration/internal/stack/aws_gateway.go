@@ -5,10 +5,12 @@ package stack
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -36,6 +38,9 @@ type AWSGateway struct {
 	route    func(AWSRequest) (account string, expired bool)
 	requests []AWSRequest
 	strays   []string
+	// own holds tfmend's own requests, which no trap sees.
+	own    []AWSRequest
+	denied []string
 }
 
 // An awsTrap acts on the requests it matches. Both functions are called without
@@ -77,6 +82,10 @@ func (g *AWSGateway) serve(w http.ResponseWriter, r *http.Request) {
 		return // the client has hung up
 	}
 	request, accessKeyID := parseAWS(r, body)
+	if strings.Contains(request.Agent, "app/tfmend") {
+		g.serveTfmend(w, r, body)
+		return
+	}
 
 	g.mu.Lock()
 	request.Session = g.sessions[accessKeyID]
@@ -117,6 +126,46 @@ func (g *AWSGateway) serve(w http.ResponseWriter, r *http.Request) {
 	maps.Copy(w.Header(), answer.Header())
 	w.WriteHeader(answer.Code)
 	_, _ = answer.Body.WriteTo(w) // a client that hangs up needs no answer
+}
+
+// serveTfmend answers the two questions that tfmend asks STS. They come at moments
+// that no test controls, so they are kept apart from Terraform's requests.
+func (g *AWSGateway) serveTfmend(w http.ResponseWriter, r *http.Request, body []byte) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	request, accessKeyID := parseAWS(r, body)
+	request.Session = g.sessions[accessKeyID]
+	request.Expired = g.ended[request.Session]
+	g.own = append(g.own, request)
+	switch form, _ := url.ParseQuery(string(body)); { // the SDK wrote it
+	case request.Session == AWSSession{} || request.Session.Token != r.Header.Get("X-Amz-Security-Token"):
+		keysUnknown.refuse(w, r, request.Service)
+	case request.Expired:
+		sessionEnded.refuse(w, r, request.Service)
+	case slices.Contains(g.denied, request.Action):
+		reason{query: refusal{403, "AccessDenied", "Not authorized"}}.refuse(w, r, request.Service)
+	case request.Action == "GetCallerIdentity":
+		identify(w, request.Session)
+	case request.Action == "GetAccessKeyInfo":
+		fmt.Fprintf(w, "<GetAccessKeyInfoResponse><GetAccessKeyInfoResult><Account>%s</Account>"+
+			"</GetAccessKeyInfoResult></GetAccessKeyInfoResponse>", g.sessions[form.Get("AccessKeyId")].Account)
+	default:
+		g.strays = append(g.strays, "tfmend's "+request.Action)
+	}
+}
+
+// DenyTfmend refuses one of STS's actions to tfmend, but not to Terraform.
+func (g *AWSGateway) DenyTfmend(action string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.denied = append(g.denied, action)
+}
+
+// TfmendRequests lists the requests that tfmend itself has made.
+func (g *AWSGateway) TfmendRequests() []AWSRequest {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.own)
 }
 
 func (g *AWSGateway) forward(w http.ResponseWriter, r *http.Request, body []byte, account string) {

@@ -14,16 +14,21 @@ const (
 	awsExpiration = "AWS_CREDENTIAL_EXPIRATION"
 )
 
-// awsKeys is one set of AWS keys. Long-term keys have no token, and expires is zero if it is not known.
+// awsKeys is one set of AWS keys. Long-term keys have no token, and Expires is zero if it is not known.
 type awsKeys struct {
-	id, secret, token string
-	expires           time.Time
+	ID, Secret, Token string
+	Expires           time.Time
+}
+
+// same reports whether two sets are the same keys, whatever they say of their end.
+func (k awsKeys) same(other awsKeys) bool {
+	return k.ID != "" && k.ID == other.ID && k.Secret == other.Secret && k.Token == other.Token
 }
 
 // keysIn returns the keys in an environment, and whether there are any.
 func keysIn(env cmdline.Env) (awsKeys, bool) {
 	keys := awsKeys{env.Get(awsKeyID), env.Get(awsSecret), env.Get(awsToken), AWSExpiry(env)}
-	return keys, keys.id != "" && keys.secret != ""
+	return keys, keys.ID != "" && keys.Secret != ""
 }
 
 // HasAWSKeys reports whether an environment holds a set of AWS keys.

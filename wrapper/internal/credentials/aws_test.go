@@ -1,47 +1,103 @@
 package credentials
 
 import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/google/go-cmp/cmp"
 
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/workdir"
 )
 
-// The signatures are those that botocore 1.43 makes for the same requests.
-func TestSignature(t *testing.T) {
-	for _, c := range []struct{ endpoint, token, want string }{
-		{"https://sts.eu-west-1.amazonaws.com", "session/token+=",
-			"content-type;host;x-amz-date;x-amz-security-token, " +
-				"Signature=cd911e378bd1fa1e8e67192c961cc75bef592a35fc1b5c903d33b8d93a0f74af"},
-		{"http://127.0.0.1:4566/sts", "", "content-type;host;x-amz-date, " +
-			"Signature=f1a6c96fbd2b016218ff0d284655dcf46bf85cc371d35a2fe3fe28a6a1bb4314"},
+// alone keeps the developer's own AWS settings from the SDK, which reads this process's environment.
+func alone(t *testing.T, env ...string) {
+	for _, entry := range cmdline.Env(os.Environ()).Only("AWS_") {
+		name, _, _ := strings.Cut(entry, "=")
+		t.Setenv(name, "")
+		os.Unsetenv(name)
+	}
+	for name, value := range cmdline.Env(env).Map() {
+		t.Setenv(name, value)
+	}
+}
+
+func configFile(t *testing.T, text string) sharedFiles {
+	files := sharedFiles{filepath.Join(t.TempDir(), "config"), filepath.Join(t.TempDir(), "none")}
+	if err := os.WriteFile(files.config, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+func examineText(text string) Configuration {
+	return Examine(workdir.Sources{"": {"main.tf": []byte(text)}}, "")
+}
+
+// hostNoter is an HTTP client that sends nothing.
+type hostNoter struct{ host *string }
+
+func (n hostNoter) Do(r *http.Request) (*http.Response, error) {
+	*n.host = r.URL.Host
+	return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+}
+
+func TestSTSAddress(t *testing.T) {
+	const minio = "terraform {\nbackend \"s3\" { skip_credentials_validation = true }\n}"
+	for _, c := range []struct{ env, profile, config, want string }{
+		{"", "", "", "sts.us-east-1.amazonaws.com"},
+		{"", "region = eu-north-1", "", "sts.eu-north-1.amazonaws.com"},
+		{"AWS_REGION=cn-north-1", "", "", "sts.cn-north-1.amazonaws.com.cn"},
+		{"AWS_REGION=eusc-de-east-1", "", "", "sts.eusc-de-east-1.amazonaws.eu"},
+		{"", "", `provider "aws" { region = "us-gov-west-1" }`, "sts.us-gov-west-1.amazonaws.com"},
+		{"AWS_USE_FIPS_ENDPOINT=true", "", "", "sts-fips.us-east-1.amazonaws.com"},
+		{"", "use_fips_endpoint = true", "", "sts-fips.us-east-1.amazonaws.com"},
+		{"", "", `provider "aws" { use_fips_endpoint = true }`, "sts-fips.us-east-1.amazonaws.com"},
+		{"AWS_ENDPOINT_URL=http://all AWS_ENDPOINT_URL_STS=http://own", "", minio, "own"},
+		{"", "services = a\n[services a]\nsts =\n  endpoint_url = http://own", "", "own"},
+		// These keys are not AWS's, and so it is not shown them.
+		{"", "", minio, ""},
+		{"", "", "provider \"aws\" {\nendpoints { sts = var.localstack }\n}", ""},
 	} {
-		keys, now := awsKeys{id: "ASIAEXAMPLE", secret: "secret", token: c.token},
-			time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)
-		r, err := sts{c.endpoint, "eu-west-1"}.request(t.Context(), keys, now) // it is not sent
-		if err != nil {
-			t.Fatal(err)
+		alone(t, strings.Fields(c.env)...)
+		got := ""
+		service := newTokenService(configFile(t, "[default]\n"+c.profile), examineText(c.config), false)
+		if client, err := service.client(); err == nil {
+			_, _ = client.GetCallerIdentity(t.Context(), nil, func(o *sts.Options) { o.HTTPClient = hostNoter{&got} })
 		}
-		want := "AWS4-HMAC-SHA256 Credential=ASIAEXAMPLE/20300102/eu-west-1/sts/aws4_request, SignedHeaders=" + c.want
-		if got := r.Header.Get("Authorization"); got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
+		if got != c.want {
+			t.Errorf("%+v asks %q", c, got)
 		}
 	}
 }
 
-func TestSTSAddress(t *testing.T) {
-	profile := defaultProfile{values: map[string]string{"region": "eu-north-1"}}
-	for env, want := range map[string]string{
-		"":                      "https://sts.eu-north-1.amazonaws.com",
-		"AWS_REGION=cn-north-1": "https://sts.cn-north-1.amazonaws.com.cn",
-		"AWS_ENDPOINT_URL=all AWS_ENDPOINT_URL_STS=own": "own",
+func TestSignInIsReadFromAProfile(t *testing.T) {
+	files := configFile(t, `[profile role]
+role_arn = arn:aws:iam::111:role/a
+source_profile = keys
+[profile keys]
+aws_access_key_id = id
+aws_secret_access_key = secret
+[profile sso]
+sso_start_url = https://a.example
+sso_region = eu-west-1
+sso_account_id = 222
+sso_role_name = a
+[profile process]
+credential_process = false
+`)
+	for name, want := range map[string]signIn{
+		"role": {account: "111"}, "keys": {keys: awsKeys{ID: "id", Secret: "secret"}}, "sso": {account: "222"},
+		"process": {}, "": {ambient: true},
 	} {
-		if got := stsFor(strings.Fields(env), profile).endpoint; got != want {
-			t.Errorf("%q gives %s, want %s", env, got, want)
+		if got := signInOf(append(files.variables(""), "AWS_PROFILE="+name), ""); got != want {
+			t.Errorf("profile %q gives %+v", name, got)
 		}
 	}
 }
@@ -55,27 +111,74 @@ func TestNewKeysReplaceTheOldAsASet(t *testing.T) {
 }
 
 func TestDefaultProfileKeepsNothingThatSignsIn(t *testing.T) {
-	p := defaultProfile{values: map[string]string{}}
-	p.read(strings.ReplaceAll("\ufeff"+`[ default ] ; mine
+	const text = `[ default ] ; mine
 region = eu-west-1 # home
-  aws_access_key_id = secret
-# output = text
-credential_process = secret
+aws_access_key_id = secret
+aws_secret_access_key = secret
+# output = json
+
+output = text
+services = local
 s3 =
   addressing_style = path
-role_arn = secret
 some_new_sign_in = secret
 
 [profile other]
 region = us-east-1
+output = yaml
 [services local]
 sts =
   endpoint_url = own
-`, "\n", "\r\n"))
-	const want = "[default]\nregion = eu-west-1\ns3 = \n  addressing_style = path\n" +
-		"[services local]\nsts =\n  endpoint_url = own\n"
-	if diff := cmp.Diff(want, string(p.config())); diff != "" {
-		t.Error(diff)
+`
+	const want = "[default]\nregion = eu-west-1\noutput = text\ns3 =\n  addressing_style = path\n" +
+		"services = own\n[services own]\nsts =\n  endpoint_url = own\n"
+	for _, lineEnd := range []string{"\n", "\r\n"} {
+		got, err := configFile(t, strings.ReplaceAll(text, "\n", lineEnd)).settingsOnly()
+		if diff := cmp.Diff(want, strings.ReplaceAll(string(got), "\r", "")); diff != "" || err != nil {
+			t.Error(diff, err)
+		}
+	}
+}
+
+func TestWhyNoKeepAlive(t *testing.T) {
+	alone(t)
+	env := append(configFile(t, "").variables(""), awsKeyID+"=a", awsSecret+"=a", awsToken+"=a")
+	const on, program = "<nil>", "runs a program"
+	for text, want := range map[string]string{
+		``: on,
+		"resource \"a\" \"a\" {\nprovisioner \"local-exec\" {}\n}":           program,
+		"# provisioner \"local-exec\" {}":                                    on,
+		`variable "a" { description = "for local-exec" }`:                    on,
+		`data "external" "a" {}`:                                             program,
+		"check \"a\" {\ndata \"external\" \"a\" {}\n}":                       program,
+		`resource "aws_lb" "external" {}`:                                    on,
+		"provider \"kubernetes\" {\nexec { command = \"aws\" }\n}":           on,
+		`provider "helm" { kubernetes = { exec = { command = "aws" } } }`:    on,
+		"provider \"kubernetes\" {\nexec { command = \"./token.sh\" }\n}":    program,
+		`provider "helm" { kubernetes = { exec = { command = var.tool } } }`: program,
+		`provider "kubernetes" { config_path = "~/.kube/config" }`:           program,
+		`provider "kubectl" { host = "a" }`:                                  program,
+		`provider "kubectl" { load_config_file = false }`:                    on,
+		`provider "kubernetes" { token = file("token") }`:                    "file()",
+		`provider "aws" { profile = "a" }`:                                   "asks for a profile",
+	} {
+		c := examineText("resource \"aws_vpc\" \"a\" {}\n" + text)
+		if got := fmt.Sprint(Refresher{Command: "a"}.WhyNoKeepAlive(env, c)); !strings.Contains(got, want) {
+			t.Errorf("%s gives %s, want %s", text, got, want)
+		}
+	}
+	inJSON := examineText(`{"resource": {"aws_vpc": {"a": {"provisioner": [{"local-exec": {}}]}}}}`)
+	for want, err := range map[string]error{
+		program:            Refresher{Command: "a"}.WhyNoKeepAlive(env, inJSON),
+		on:                 Refresher{Command: "a", Every: time.Minute}.WhyNoKeepAlive(env, inJSON),
+		"is off":           Refresher{Command: "a", Off: true}.WhyNoKeepAlive(env, inJSON),
+		"is not set":       Refresher{}.WhyNoKeepAlive(env, inJSON),
+		"not temporary":    Refresher{Command: "a"}.WhyNoKeepAlive(env[:len(env)-1], inJSON),
+		"does not use AWS": Refresher{Command: "a"}.WhyNoKeepAlive(env, examineText(`provider "helm" {}`)),
+	} {
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
 	}
 }
 
@@ -94,25 +197,26 @@ func TestProfileUser(t *testing.T) {
 		`resource "aws_instance" "a" { iam_instance_profile = "a" }`:                     false,
 		`variable "a" { description = "Used in place of AWS_PROFILE, if set" }`:          false,
 	} {
-		if got := ProfileUser(workdir.Sources{"a": {"main.tf": []byte(text)}},
-			""); (got == "main.tf of module a") != asks {
+		if got := Examine(workdir.Sources{"a": {"main.tf": []byte(text)}},
+			"").profile; (got == "main.tf of module a") != asks {
 			t.Errorf("%s gives %q", text, got)
 		}
 	}
 	for backend, want := range map[string]string{`{"profile": "a"}`: "the backend", `{"profile": null}`: ""} {
-		if got := ProfileUser(nil, backend); got != want {
+		if got := Examine(nil, backend).profile; got != want {
 			t.Errorf("%s gives %q", backend, got)
 		}
 	}
 }
 
 func TestNextRefresh(t *testing.T) {
-	for left, want := range map[time.Duration]time.Duration{
-		time.Hour: 10 * time.Minute, 8 * time.Minute: 4 * time.Minute, time.Second: 30 * time.Second,
-		-1: 10 * time.Minute,
+	const m = time.Minute
+	for _, c := range []struct{ every, left, want time.Duration }{
+		{10 * m, 60 * m, 10 * m}, {10 * m, 8 * m, 4 * m}, {10 * m, time.Second, 2 * time.Second}, {10 * m, -1, 10 * m},
+		{0, 60 * m, 30 * m}, {0, -1, 5 * m},
 	} {
-		if got := nextRefresh(10*time.Minute, left); got != want {
-			t.Errorf("keys with %s left wait %s, want %s", left, got, want)
+		if got := nextRefresh(c.every, firstRefresh, c.left); got != c.want {
+			t.Errorf("%+v gives %s", c, got)
 		}
 	}
 }

@@ -1,5 +1,16 @@
-// Package credentials runs the refresh command, keeps credentials fresh during a
-// run, reads when a token runs out, and knows a credential by its name.
+// Package credentials gets new credentials, and keeps AWS keys alive under a running Terraform.
+//
+// New credentials come from TFMEND_REFRESH_COMMAND, which a [Refresher] runs. A [Session] looks after
+// one command's credentials. After an expiry, [Session.Renew] gives the environment for the next run
+// of Terraform, unless the new AWS keys are for another account.
+//
+// A running process cannot be given a new environment. So keep-alive takes AWS keys out of Terraform's
+// environment, and serves them on loopback as a container's credential endpoint does. The provider
+// asks that server before each request, and so takes up new keys while the old ones still work. A script
+// that reads the keys or a profile would notice the move, so keep-alive is on by default only where
+// the [Configuration] has none: see [Refresher.WhyNoKeepAlive].
+//
+// The package also reads when a token runs out, and knows a credential by its name.
 package credentials
 
 import (
@@ -28,8 +39,9 @@ type Refresher struct {
 	Command string
 	// Timeout is 0 for the default.
 	Timeout time.Duration
-	// Every is TFMEND_REFRESH_EVERY. It is 0 if keep-alive is off.
+	// Every and Off are TFMEND_REFRESH_EVERY. If neither is set, keep-alive is on where that is safe.
 	Every time.Duration
+	Off   bool
 	Dir   string
 	// Terminal is the user's stderr if a person is there to answer a prompt, and otherwise nil.
 	Terminal *os.File
@@ -61,7 +73,7 @@ func (r Refresher) run(interrupt context.Context, env cmdline.Env) (string, erro
 	defer cancel()
 
 	cmd, stdout := proc.Shell(ctx, r.Command, r.Terminal != nil), &proc.Capped{Limit: maxRefreshOutput}
-	cmd.Dir, cmd.Env, cmd.Stdout = r.Dir, env.With(cmd.Env...), stdout
+	cmd.Dir, cmd.Env, cmd.Stdout = r.Dir, withOwnFiles(env).With(cmd.Env...), stdout
 	// Its stderr may hold a prompt, or a secret. A person gets it; a log does not.
 	if r.Terminal != nil {
 		cmd.Stdin, cmd.Stderr = os.Stdin, r.Terminal
@@ -78,4 +90,50 @@ func (r Refresher) run(interrupt context.Context, env cmdline.Env) (string, erro
 		return "", fmt.Errorf("printed more than the limit of %d MiB", maxRefreshOutput>>20)
 	}
 	return stdout.Kept.String(), nil
+}
+
+// WhyNoKeepAlive returns nil if an apply of a configuration would keep its AWS keys alive, and otherwise
+// the reason. It runs nothing, and asks nothing of AWS.
+func (r Refresher) WhyNoKeepAlive(env cmdline.Env, c Configuration) error {
+	const turnOn = "; TFMEND_REFRESH_EVERY=10m turns it on anyway"
+	if _, used := outerServer(env); used {
+		return nil
+	}
+	switch err := whyNotServed(env, c); {
+	case r.Command == "":
+		return errors.New("TFMEND_REFRESH_COMMAND is not set")
+	case r.Off:
+		return errors.New("TFMEND_REFRESH_EVERY is off")
+	case err != nil || r.Every > 0:
+		return err
+	case !c.AWS:
+		return errors.New("the configuration does not use AWS")
+	case env.Get(awsToken) == "":
+		return errors.New("the AWS keys are not temporary")
+	case c.program != "":
+		return fmt.Errorf("%s runs a program, which may read the keys or a profile%s", c.program, turnOn)
+	case env.Get("KUBE_CONFIG_PATH")+env.Get("KUBE_CONFIG_PATHS") != "":
+		return errors.New("KUBE_CONFIG_PATH is set, and a kubeconfig may run a program that reads a profile" + turnOn)
+	}
+	if readers := c.TokenFileReaders(); len(readers) > 0 {
+		return fmt.Errorf("%s reads a credential with file(), which a refresh may rewrite%s", readers[0], turnOn)
+	}
+	_, err := newTokenService(sharedFilesIn(env, r.Dir), c, false).client()
+	return err
+}
+
+func whyNotServed(env cmdline.Env, c Configuration) error {
+	const risk = "and serving keys could change who Terraform acts as"
+	for _, name := range otherSources {
+		if env.Get(name) != "" {
+			return fmt.Errorf("%s is set, %s", name, risk)
+		}
+	}
+	if !HasAWSKeys(env) {
+		return errors.New("the run did not begin with keys in its environment, " + risk)
+	}
+	if c.profile != "" {
+		return fmt.Errorf("%s asks for a profile, %s", c.profile, risk)
+	}
+	return nil
 }

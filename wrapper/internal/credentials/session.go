@@ -2,163 +2,135 @@ package credentials
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"errors"
 	"sync"
-	"time"
 
 	"tfmend/wrapper/internal/cmdline"
 )
 
-// Session looks after the credentials of one watched command. It renews them when
-// it is asked to, keeps them fresh if Every is set, and notices when AWS keys run out.
+// Session holds the credentials of one command, and renews them when it is asked to.
+// Its methods may be called from any goroutine.
 type Session struct {
-	Refresher
-	// Warn tells the user. It is called from other goroutines too.
-	Warn func(format string, args ...any)
-	// File writes a private file that lasts until the command ends, and returns its path.
-	File func(name string, data []byte) (string, error)
-	// ProfileUser is [ProfileUser] for the command's configuration.
-	ProfileUser func() (string, error)
-	// FilesOnly is set if keep-alive is to run the command, but serve no keys.
-	FilesOnly bool
+	refresher Refresher
+	config    Configuration
+	// changed tells a [KeepAlive] that there are new keys.
+	changed chan struct{}
 
-	// turn is held for a whole refresh, and guards the fields down to mu.
-	turn sync.Mutex
-	// own is the refresh command's environment. It never points at the server,
-	// which would hand the command back its own last keys.
-	own cmdline.Env
-	// identity is who the run's keys belong to, once sts has been asked.
-	identity string
-	sts      sts
-	server   *keyServer
-	// shared holds the variables that point Terraform at shared files without credentials.
-	shared []string
-	warned []string
-	stop   func()
-
+	// mu is held for a whole refresh, and guards the fields below.
 	mu sync.Mutex
+	// env is the refresh command's environment. It never points at this session's server,
+	// which would hand the command back its own last keys.
+	env cmdline.Env
 	// keys are those that Terraform has, from its environment or from the server.
-	keys      awsKeys
-	alarm     *time.Timer
-	announced bool
+	keys    awsKeys
+	account account
+	// unconfirmed is set once Terraform has been given credentials that may be for another account.
+	unconfirmed bool
+	// server is nil unless a [KeepAlive] serves the keys.
+	server *keyServer
 }
 
-// Start begins the session, and returns the environment for Terraform. Call [Session.Stop] at the end.
-func (s *Session) Start(ctx context.Context, env cmdline.Env) cmdline.Env {
-	s.own = env
-	keys, _ := keysIn(env)
-	s.use(keys)
-	if s.Every > 0 {
-		s.startKeepAlive(ctx)
+// NewSession returns the session of a command that begins with env. It runs nothing, and asks nothing of AWS.
+func NewSession(r Refresher, c Configuration, env cmdline.Env) *Session {
+	c.AWS = c.AWS || r.Every > 0 && HasAWSKeys(env)
+	s := &Session{refresher: r, config: c, changed: make(chan struct{}, 1), env: env}
+	s.keys, _ = keysIn(env)
+	s.account.sts = newTokenService(sharedFilesIn(env, r.Dir), c, r.Every > 0)
+	if c.AWS {
+		s.account.first = signInOf(env, r.Dir)
 	}
-	return s.cover(env)
-}
-
-// Stop ends the refreshes and the server.
-func (s *Session) Stop() {
-	if s.stop != nil {
-		s.stop()
-	}
-	if s.server != nil {
-		s.server.close()
-	}
-	s.use(awsKeys{})
+	return s
 }
 
 // Renew runs the refresh command now. It returns what the command printed, and env
 // for the next run of Terraform. After an error that is env unchanged.
 func (s *Session) Renew(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error) {
-	return s.renew(ctx, s.Refresher, env)
+	return s.renew(ctx, env, false)
 }
 
 // RenewUnseen is [Session.Renew] for use while Terraform runs: the command gets no terminal.
-// It may be called from any goroutine.
 func (s *Session) RenewUnseen(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error) {
-	unseen := s.Refresher
-	unseen.Terminal = nil
-	return s.renew(ctx, unseen, env)
+	return s.renew(ctx, env, true)
 }
 
 // AWSAccountConfirmed reports whether the AWS credentials that Terraform has now are
 // known to be for the account in which the run began.
 func (s *Session) AWSAccountConfirmed() bool {
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	return s.identity != ""
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Nothing is known of the credentials that a configuration chooses for itself.
+	return s.config.AWS && !s.unconfirmed && s.config.profile+s.config.ownKeys == ""
 }
 
-func (s *Session) renew(ctx context.Context, r Refresher, env cmdline.Env) (printed, next cmdline.Env, err error) {
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	if printed, err = r.Refresh(ctx, s.own); err != nil {
+// AWSKeysExpired asks STS whether the temporary AWS keys that the run began with have expired.
+func (s *Session) AWSKeysExpired(ctx context.Context) bool {
+	return s.account.first.keys.Token != "" && s.account.beganExpired(ctx)
+}
+
+func (s *Session) renew(ctx context.Context, env cmdline.Env, running bool) (printed, next cmdline.Env, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if printed, err = s.refresh(ctx, running); err != nil {
 		return nil, env, err
 	}
-	if keys, found := keysIn(printed); found {
-		if err := s.adopt(ctx, keys); err != nil {
-			return nil, env, err
-		}
+	if outer, used := outerServer(s.env); used && HasAWSKeys(printed) {
+		// Keys in the environment would outrank that server, and nobody would keep them alive.
+		printed, err = withoutKeys(printed), outer.askToCheck(ctx)
+	} else if s.config.AWS {
+		err = s.adopt(ctx, signInOf(merge(s.env, printed), s.refresher.Dir), running)
 	}
-	s.own = merge(s.own, printed)
-	// If the run began with dead keys, STS could not say whose they were, so none are served yet. The new keys can be.
-	if s.Every > 0 && s.server == nil && HasAWSKeys(printed) {
-		s.startServing(ctx)
+	if err != nil {
+		return nil, env, err
 	}
-	return printed, s.cover(merge(env, printed)), nil
+	s.env = merge(s.env, printed)
+	return printed, s.server.cover(merge(env, printed)), nil
 }
 
-// adopt makes keys the session's, unless the run's identity is known and they cannot be shown to have it.
-func (s *Session) adopt(ctx context.Context, keys awsKeys) error {
-	old := s.current()
-	if s.identity != "" && (keys.id != old.id || keys.secret != old.secret || keys.token != old.token) {
-		identity, err := s.sts.identify(ctx, keys)
-		if err != nil {
-			return fmt.Errorf("cannot tell whose AWS keys TFMEND_REFRESH_COMMAND printed: %w", err)
-		}
-		if identity != s.identity {
-			return fmt.Errorf("TFMEND_REFRESH_COMMAND printed AWS keys for another account or role: "+
-				"they are %s, and the run began as %s", identity, s.identity)
-		}
+// refresh runs the command. running is set while Terraform has the terminal.
+func (s *Session) refresh(ctx context.Context, running bool) (cmdline.Env, error) {
+	r := s.refresher
+	if running {
+		r.Terminal = nil
 	}
-	s.use(keys)
+	return r.Refresh(ctx, s.env)
+}
+
+// adopt makes renewed credentials the session's, unless they are for another account.
+//
+// A running Terraform that is served keys takes them up with no further check, so those must be shown to have the
+// run's account and role. A new run of Terraform may also be given credentials whose account cannot be
+// confirmed: the retry then refreshes an existing resource.
+func (s *Session) adopt(ctx context.Context, next signIn, running bool) error {
+	if !next.keys.same(s.keys) {
+		who, confirmed, err := s.account.compare(ctx, next, s.server != nil && (running || s.refresher.Every > 0))
+		switch {
+		case err != nil:
+			return err
+		case running && s.server == nil:
+			return nil // the running Terraform is not given them
+		case running && !confirmed:
+			return errors.New("cannot confirm that the AWS keys which TFMEND_REFRESH_COMMAND printed are for this " +
+				"run's account: STS did not accept the old keys, and sts:GetAccessKeyInfo failed")
+		}
+		s.account.latest, s.unconfirmed = who, s.unconfirmed || !confirmed
+	}
+	s.keys = next.keys
+	s.publish()
+	signal(s.changed)
 	return nil
 }
 
-func (s *Session) current() awsKeys {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.keys
-}
-
-// use notes the keys that Terraform has, and sets the alarm for their end. Keys that
-// are dead already need none, because the provider then fails as it starts.
-func (s *Session) use(keys awsKeys) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.alarm != nil && !keys.expires.Equal(s.keys.expires) {
-		s.alarm.Stop()
-		s.alarm = nil
-	}
-	if s.keys = keys; s.alarm == nil && time.Now().Before(keys.expires) {
-		s.alarm = time.AfterFunc(time.Until(keys.expires), func() { s.ranOut(keys.expires) })
+// publish gives the server the session's keys, and lets the clients that wait for them go on.
+func (s *Session) publish() {
+	if s.server != nil {
+		s.server.send(update{Keys: s.keys})
 	}
 }
 
-func (s *Session) ranOut(at time.Time) {
-	s.mu.Lock()
-	first := !s.announced
-	s.announced = true
-	s.mu.Unlock()
-	if first {
-		s.Warn("the AWS session ran out at %s (%s); the AWS provider may now retry in silence for an hour. "+
-			"One interrupt (Ctrl-C) is safe; a second may lose state", at.UTC().Format(time.RFC3339), awsExpiration)
-	}
-}
-
-// warnOnce keeps a failure that recurs at each interval from filling the output.
-func (s *Session) warnOnce(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(s.warned, text) {
-		s.warned = append(s.warned, text)
-		s.Warn("%s", text)
+// signal never waits: one signal that has not been taken yet stands for any number.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }

@@ -11,17 +11,26 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/proc"
 )
+
+func TestMain(m *testing.M) {
+	if !ServeKeys() {
+		os.Exit(m.Run())
+	}
+}
 
 // rig is a session with a token service of its own, whose key ids read "account.role.session".
 type rig struct {
-	*Session
+	*KeepAlive
+	*Refresher
 	t        *testing.T
-	env      cmdline.Env
+	given    cmdline.Env
 	warnings chan string
 }
 
@@ -33,25 +42,47 @@ func newRig(t *testing.T, every time.Duration) rig {
 				http.StatusForbidden)
 			return
 		}
+		if r.FormValue("Action") == "GetAccessKeyInfo" {
+			if account, known := strings.CutPrefix(r.FormValue("AccessKeyId"), "dead-in-"); known {
+				fmt.Fprintf(w, "<R><GetAccessKeyInfoResult><Account>%s</Account></GetAccessKeyInfoResult></R>", account)
+			} else {
+				http.Error(w, "<E><Error><Code>AccessDenied</Code></Error></E>", http.StatusForbidden)
+			}
+			return
+		}
 		fmt.Fprintf(w, "<R><GetCallerIdentityResult><Arn>arn:aws:sts::%s:assumed-role/%s/%s</Arn>"+
-			"</GetCallerIdentityResult></R>", id[1], id[2], id[3])
+			"<Account>%[1]s</Account></GetCallerIdentityResult></R>", id[1], id[2], id[3])
 	}))
 	t.Cleanup(service.Close)
+	alone(t, "AWS_ENDPOINT_URL="+service.URL)
 	dir := t.TempDir()
-	r := rig{t: t, warnings: make(chan string, 100), env: cmdline.Env{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "AWS_ENDPOINT_URL=" + service.URL,
+	r := rig{t: t, warnings: make(chan string, 100), given: cmdline.Env{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
 		awsKeyID + "=1.deploy.first", awsSecret + "=hunter2", awsToken + "=hunter2",
 	}}
-	r.Session = &Session{
-		Refresher:   Refresher{Command: "env >env; echo >>runs; cat printed", Every: every, Dir: dir},
-		Warn:        func(format string, args ...any) { r.warnings <- fmt.Sprintf(format, args...) },
-		ProfileUser: func() (string, error) { return "", nil },
+	r.Refresher = &Refresher{Command: "env >env; echo >>runs; cat printed", Every: every, Dir: dir}
+	r.KeepAlive = &KeepAlive{
+		Warn:       func(format string, args ...any) { r.warnings <- fmt.Sprintf(format, args...) },
+		Supervisor: &proc.Supervisor{}, Announce: func(string, ...any) {}, Log: func(string) {}, Renewed: func() {},
 		File: func(name string, data []byte) (string, error) {
 			return filepath.Join(dir, name), os.WriteFile(filepath.Join(dir, name), data, 0o600)
 		},
 	}
-	t.Cleanup(r.Stop)
 	return r
+}
+
+// start returns Terraform's environment. The run ends with the test, or with stop.
+func (r rig) start(env cmdline.Env) (_ cmdline.Env, stop func()) {
+	r.Session = NewSession(*r.Refresher, Configuration{AWS: true}, env)
+	env, stop = r.Start(r.t.Context())
+	stop = sync.OnceFunc(stop)
+	r.t.Cleanup(stop)
+	return env, stop
+}
+
+func (r rig) started(env cmdline.Env) cmdline.Env {
+	env, _ = r.start(env)
+	return env
 }
 
 // offer makes the refresh command print keys.
@@ -119,14 +150,14 @@ func (r rig) wantServed(env cmdline.Env, want string) {
 func TestServerNeedsItsTokenAndEndsWithTheRun(t *testing.T) {
 	r := newRig(t, time.Hour)
 	r.offer("1.deploy.second", "TF_VAR_token=new")
-	env := r.Start(t.Context(), r.env)
+	env, stop := r.start(r.given)
 	r.wantServed(env, "1.deploy.second")
 	r.wantServed(env.With("AWS_CONTAINER_AUTHORIZATION_TOKEN="), "401 Unauthorized")
 	r.wantServed(env.With("AWS_CONTAINER_AUTHORIZATION_TOKEN=other"), "401 Unauthorized")
 	if text := strings.Join(env, " "); strings.Contains(text, "hunter2") || strings.Contains(text, "TF_VAR_") {
 		t.Errorf("Terraform's environment is %s", text)
 	}
-	r.Stop()
+	stop()
 	r.wantServed(env, "no server")
 	r.wantWarnings()
 }
@@ -134,9 +165,9 @@ func TestServerNeedsItsTokenAndEndsWithTheRun(t *testing.T) {
 func TestOnlyTheRunsIdentityIsServed(t *testing.T) {
 	r := newRig(t, time.Millisecond)
 	r.offer("1.deploy.second")
-	env := r.Start(t.Context(), r.env)
+	env, stop := r.start(r.given)
 	for id, warning := range map[string]string{
-		"2.deploy.third": "another account or role", "1.admin.third": "another account or role", "dead": "ExpiredToken",
+		"2.deploy.third": "another account", "1.admin.third": "another role", "dead": "ExpiredToken",
 	} {
 		r.offer(id)
 		r.awaitRefresh()
@@ -149,7 +180,7 @@ func TestOnlyTheRunsIdentityIsServed(t *testing.T) {
 	r.offer("1.deploy.fourth")
 	r.awaitRefresh()
 	r.wantServed(env, "1.deploy.fourth")
-	r.Stop()
+	stop()
 	if own, err := os.ReadFile(filepath.Join(r.Dir, "env")); err != nil ||
 		strings.Contains(string(own), "AWS_CONTAINER") {
 		t.Errorf("the refresh command was pointed at the server (%v)", err)
@@ -159,31 +190,94 @@ func TestOnlyTheRunsIdentityIsServed(t *testing.T) {
 func TestNothingIsServedIfTheIdentityCouldChange(t *testing.T) {
 	for setting, warning := range map[string]string{
 		"AWS_PROFILE=a": "AWS_PROFILE is set", "AWS_WEB_IDENTITY_TOKEN_FILE=a": "AWS_WEB_IDENTITY_TOKEN_FILE is set",
-		awsKeyID + "=": "did not begin with keys", awsKeyID + "=dead": "ExpiredToken",
+		awsKeyID + "=": "did not begin with keys", awsKeyID + "=dead": "cannot confirm",
 	} {
 		r := newRig(t, time.Hour)
+		r.Mode = Always
 		r.offer("1.deploy.second")
-		given := r.env.With(setting)
-		if env := r.Start(t.Context(), given); strings.Join(env, " ") != strings.Join(given, " ") {
+		given := r.given.With(setting)
+		if env := r.started(given); strings.Join(env, " ") != strings.Join(given, " ") {
 			t.Errorf("with %s the environment became %q", setting, env)
 		}
 		r.wantWarnings(warning)
 	}
 }
 
-func TestServingStartsAfterDeadKeysAreRenewed(t *testing.T) {
+func TestKeysOfAnUnknownAccountAreServedOnlyToARetry(t *testing.T) {
 	r := newRig(t, time.Hour)
 	r.offer("1.deploy.second")
-	_, env, err := r.Renew(t.Context(), r.Start(t.Context(), r.env.With(awsKeyID+"=dead")))
+	env := r.started(r.given.With(awsKeyID + "=dead"))
+	r.wantServed(env, "dead")
+	r.wantWarnings("cannot confirm")
+	_, env, err := r.Renew(t.Context(), env)
 	if err != nil || HasAWSKeys(env) {
 		t.Fatalf("the environment is %q (%v)", env, err)
 	}
 	r.wantServed(env, "1.deploy.second")
 }
 
+func TestRenewalConfirmsTheAccount(t *testing.T) {
+	for _, c := range []struct{ first, next, want string }{
+		{"1.deploy.first", "1.deploy.second", "confirmed"},
+		{"1.deploy.first", "1.other.second", "confirmed"}, // as Vault makes a new user for each lease
+		{"1.deploy.first", "2.deploy.second", "another account"},
+		{"1.deploy.first", "dead", "not known"},
+		{"dead-in-1", "1.deploy.second", "confirmed"},
+		{"dead-in-1", "2.deploy.second", "another account"},
+		{"dead", "2.deploy.second", "not known"},
+	} {
+		for _, inFile := range []bool{false, true} {
+			r := newRig(t, 0)
+			r.offer(c.next)
+			env := r.given.With(awsKeyID + "=" + c.first)
+			if inFile {
+				write := func(id string) string {
+					return `printf '[default]\naws_access_key_id=` + id + `\naws_secret_access_key=a\n' >keys`
+				}
+				env = withoutKeys(env).With(awsCredentialsFile + "=keys")
+				_, _ = Refresher{Command: write(c.first), Dir: r.Dir}.Refresh(t.Context(), env)
+				r.Command = write(c.next)
+			}
+			env = r.started(env)
+			_, _, err := r.Renew(t.Context(), env)
+			got := map[bool]string{true: "confirmed", false: "not known"}[r.AWSAccountConfirmed()]
+			if err != nil {
+				got = err.Error()
+			}
+			if !strings.Contains(got, c.want) {
+				t.Errorf("%+v, in a file %t: %s", c, inFile, got)
+			}
+		}
+	}
+}
+
+func TestByDefaultOnlyDeadKeysAreRenewedAtTheStart(t *testing.T) {
+	for first, want := range map[string]string{
+		"1.deploy.first": "1.deploy.first", "dead-in-1": "1.deploy.second", "dead-in-2": "dead-in-2", "dead": "dead",
+	} {
+		r := newRig(t, 0)
+		r.Mode = WhereSafe
+		r.offer("1.deploy.second")
+		r.wantServed(r.started(r.given.With(awsKeyID+"="+first)), want)
+		r.wantWarnings()
+	}
+}
+
+func TestByDefaultACommandWithNoKeysRunsOnce(t *testing.T) {
+	r := newRig(t, 0)
+	r.Mode, r.Command = WhereSafe, "echo >>runs"
+	r.started(r.given.With(awsExpiration + "=" + time.Now().Add(5*time.Second).Format(time.RFC3339)))
+	if text := <-r.warnings; !strings.Contains(text, "expired") || !strings.Contains(text, "prints no AWS keys") {
+		t.Errorf("the warning is %q", text)
+	}
+	if runs, _ := os.ReadFile(filepath.Join(r.Dir, "runs")); len(runs) != 1 {
+		t.Errorf("the command ran %d times", len(runs))
+	}
+}
+
 func TestFailedRefreshIsOneWarning(t *testing.T) {
 	r := newRig(t, time.Millisecond)
-	env := r.Start(t.Context(), r.env) // there is nothing to print yet
+	env := r.started(r.given) // there is nothing to print yet
 	r.awaitRefresh()
 	r.wantWarnings("TFMEND_REFRESH_COMMAND failed")
 	r.wantServed(env, "1.deploy.first")
@@ -195,7 +289,7 @@ func TestFailedRefreshIsOneWarning(t *testing.T) {
 func TestEndOfTheAWSSessionIsAnnouncedOnce(t *testing.T) {
 	r := newRig(t, 0)
 	in := func(d time.Duration) string { return awsExpiration + "=" + time.Now().Add(d).Format(time.RFC3339Nano) }
-	env := r.Start(t.Context(), r.env.With(in(100*time.Millisecond)))
+	env := r.started(r.given.With(in(100 * time.Millisecond)))
 	select {
 	case text := <-r.warnings:
 		r.warnings <- text
@@ -206,7 +300,7 @@ func TestEndOfTheAWSSessionIsAnnouncedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	time.Sleep(200 * time.Millisecond)
-	r.wantWarnings("the AWS session ran out")
+	r.wantWarnings("the AWS session expired")
 }
 
 func TestCheck(t *testing.T) {

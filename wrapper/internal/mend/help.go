@@ -50,6 +50,13 @@ backs that state up, pushes the file, and releases the run's lock. It refuses
 if the lock, or the backend's last write, is not provably that run's.`,
 		},
 		{
+			name: "exec", operand: commandLine,
+			run:     func(s Setup, args arguments) error { return s.Exec(args.operands[0], args.operands[1:]) },
+			summary: "Run a program with its AWS keys kept alive",
+			detail: `Serves the keys of TFMEND_REFRESH_COMMAND to the program and to all that it
+starts, for as long as it runs. The exit code is the program's.`,
+		},
+		{
 			name: "which", flags: json, run: runWhich,
 			summary: "Show the Terraform that this directory uses",
 			detail: `Prints its path, and on standard error why it was chosen. It downloads nothing,

@@ -37,6 +37,8 @@ type Setup struct {
 	Observe   bool
 	// Connect takes over this process's signals, and returns a client for the Terraform that find returns.
 	Connect func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client
+	// Exec runs a program with its AWS keys kept alive. The program's exit code becomes tfmend's.
+	Exec func(program string, args []string) error
 }
 
 // A command is one of tfmend's own commands, `terraform mend NAME`.
@@ -52,6 +54,9 @@ type command struct {
 	tolerant bool
 }
 
+// commandLine is the operand of a command that takes another program's command line.
+const commandLine = "-- COMMAND..."
+
 // arguments is what follows a command's name.
 type arguments struct {
 	// operand is the last of the operands.
@@ -65,7 +70,13 @@ type arguments struct {
 
 // Run runs the command that the words after `terraform mend` name.
 func Run(words []string, s Setup) error {
-	words = slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == "-no-color" })
+	// What follows "--" is not tfmend's.
+	own := len(words)
+	if at := slices.Index(words, "--"); at >= 0 {
+		own = at
+	}
+	words = append(
+		slices.DeleteFunc(slices.Clone(words[:own]), func(word string) bool { return word == "-no-color" }), words[own:]...)
 	if len(words) == 0 || slices.Contains([]string{"help", "-h", "-help", "--help"}, words[0]) {
 		return s.Report.Print(overview()...)
 	}
@@ -108,6 +119,12 @@ func (c command) flagSet(args *arguments) *flag.FlagSet {
 // parse takes flags on either side of the operand.
 func (c command) parse(words []string) (args arguments, err error) {
 	set := c.flagSet(&args)
+	if c.operand == commandLine {
+		if err = set.Parse(words); err == nil && (set.NArg() == 0 || words[0] != "--") {
+			err = errors.New("give the program after --")
+		}
+		return arguments{operands: set.Args()}, err
+	}
 	for err = set.Parse(words); err == nil && set.NArg() > 0; err = set.Parse(set.Args()[1:]) {
 		// An unset shell variable must not turn `state "$FILE"` into the current state.
 		if c.operand == "" || args.operand != "" && !strings.HasSuffix(c.operand, "...") || set.Arg(0) == "" {

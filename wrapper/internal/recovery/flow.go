@@ -78,8 +78,8 @@ type flow struct {
 // itself has failed the command.
 func Watch(job Job) (Result, error) {
 	tf, say := job.Terraform, job.Report
-	session := startSession(job)
-	defer session.Stop()
+	session, stop := startSession(job)
+	defer stop()
 	f := flow{job: job, builder: inputs.Coder{Dir: tf.Dir, Env: tf.Env}}
 	f.mend = mender{job.Keeper, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
 	f.check = &checker{

@@ -1,36 +1,64 @@
 package recovery
 
 import (
-	"fmt"
-
+	"tfmend/rules"
 	"tfmend/wrapper/internal/credentials"
-	"tfmend/wrapper/internal/trace"
+	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/workdir"
 )
 
-// startSession starts to look after the job's credentials, and gives Terraform the
-// environment for that. The caller stops the session.
-func startSession(job Job) *credentials.Session {
-	refresher, tf := job.Refresher, job.Terraform
+// keepAlive stands in the record where a rule's name would.
+const keepAlive = "keep-alive"
+
+// startSession starts to look after the job's credentials, and gives Terraform the environment for that.
+func startSession(job Job) (_ *credentials.Session, stop func()) {
+	mode, config := credentials.OnRequest, examine(job)
 	switch {
-	case refresher.Every == 0:
-	case refresher.Command == "":
-		job.Report.Warn("TFMEND_REFRESH_EVERY does nothing without TFMEND_REFRESH_COMMAND")
-		refresher.Every = 0
-	case job.Observe:
-		job.Report.Announce("would run TFMEND_REFRESH_COMMAND now and every %s", refresher.Every)
-		refresher.Every = 0
-	case job.Command.Applies():
-		warnOfTokenFiles(job)
-	}
-	session := &credentials.Session{
-		Refresher: refresher, Warn: job.Report.Warn, File: job.Scratch.File,
-		ProfileUser: func() (string, error) { return profileUser(job) },
+	case job.Command.Name == "init":
 		// The backend's settings are known only once init has run, and they may name a profile.
-		FilesOnly: job.Command.Name == "init",
+		mode = credentials.FilesOnly
+	case job.Command.Applies() && job.Rules.On(rules.CredentialExpiry):
+		mode = credentials.WhereSafe
 	}
-	tf.Env = session.Start(tf.Supervisor.Context(), tf.Env)
-	return session
+	switch r := &job.Refresher; {
+	case r.Every == 0:
+	case r.Command == "":
+		job.Report.Warn("TFMEND_REFRESH_EVERY does nothing without TFMEND_REFRESH_COMMAND")
+		r.Every = 0
+	case job.Observe:
+		job.Report.Announce("would run TFMEND_REFRESH_COMMAND now and every %s", r.Every)
+	case job.Command.Applies():
+		for _, provider := range config.TokenFileReaders() {
+			job.Report.Warn("keep-alive: %s reads a credential with file(), which it does only once; if "+
+				"TFMEND_REFRESH_COMMAND rewrites that file, the apply may fail with an inconsistent result", provider)
+		}
+	}
+	return startKeepAlive(job, mode, config)
+}
+
+func startKeepAlive(job Job, mode credentials.Mode, c credentials.Configuration) (_ *credentials.Session, stop func()) {
+	tf, say := job.Terraform, job.Report
+	alive := &credentials.KeepAlive{
+		Session: credentials.NewSession(job.Refresher, c, tf.Env),
+		Mode:    mode, Observe: job.Observe, Supervisor: tf.Supervisor, File: job.Scratch.File,
+		Announce: say.Announce, Warn: say.Warn, Log: func(text string) { say.Log.Info(text) },
+		Renewed:  func() { say.Emit(report.Event{Rule: keepAlive, Action: "renewed"}) },
+		Observed: func(text string) { say.Emit(report.Event{Rule: keepAlive, Action: observed, Text: text}) },
+	}
+	tf.Env, stop = alive.Start(tf.Supervisor.Context())
+	return alive.Session, stop
+}
+
+// examine reads nothing unless there is a refresh command.
+func examine(job Job) credentials.Configuration {
+	if job.Refresher.Command == "" {
+		return credentials.Configuration{}
+	}
+	sources, backend, err := configuration(job)
+	if err != nil {
+		return credentials.Unreadable()
+	}
+	return credentials.Examine(sources, backend)
 }
 
 // configuration returns the text of the configuration that the job runs, and its backend's settings as JSON.
@@ -40,33 +68,9 @@ func configuration(job Job) (sources workdir.Sources, backend string, err error)
 		sources, err = job.Terraform.Dir.Sources()
 		return sources, job.Keeper.Config, err
 	}
-	place, err := plan.Backend()
+	location, err := plan.Backend()
 	if err == nil {
 		sources, err = plan.Sources()
 	}
-	return sources, place.Config, err
-}
-
-func profileUser(job Job) (string, error) {
-	sources, backend, err := configuration(job)
-	if err != nil {
-		return "", fmt.Errorf("cannot read the configuration: %w", err)
-	}
-	return credentials.ProfileUser(sources, backend), nil
-}
-
-// warnOfTokenFiles is for a credential that is read with file(). Terraform reads it
-// only as a provider starts, and may refuse an apply in which it differs from the plan's.
-func warnOfTokenFiles(job Job) {
-	sources, _, _ := configuration(job) // Terraform reports a configuration that cannot be read
-	config, err := trace.Load(sources)
-	if err != nil {
-		return
-	}
-	for _, p := range config.Providers() {
-		if len(config.ProviderReads(credentials.Named, p).Files) > 0 {
-			job.Report.Warn("keep-alive: %s reads a credential with file(), which it does only once; "+
-				"if TFMEND_REFRESH_COMMAND rewrites that file, the apply may fail with an inconsistent result", p)
-		}
-	}
+	return sources, location.Config, err
 }

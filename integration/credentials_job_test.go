@@ -1,0 +1,178 @@
+//go:build unix
+
+package integration
+
+import (
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"syscall"
+	"testing"
+
+	"tfmend/integration/internal/harness"
+	"tfmend/integration/internal/stack"
+)
+
+func TestCommandsAfterARecoveredApplyWork(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, awsParameter+`output "name" { value = aws_ssm_parameter.app.name }`).withS3State()
+	o.aws.ExpireAt(stack.Action("PutParameter"))
+	o.Tfmend("apply", "-auto-approve").WantCode(0).WantApplies(2)
+	o.Terraform("output").WantCode(1).WantOutput("ExpiredToken")
+
+	const again = "credentials expired; running TFMEND_REFRESH_COMMAND, and then"
+	wantEqual(t, "the output", o.Tfmend("output", "-raw", "name").WantCode(0).WantMessage(again).Stdout, "app")
+	wantEqual(t, "the list", o.Tfmend("state", "list").WantCode(0).WantMessage(again).Stdout, "aws_ssm_parameter.app\n")
+	o.Tfmend("workspace", "list").WantCode(0).WantMessage(again).WantOutput("* default")
+	for _, name := range []string{"taint", "untaint"} {
+		run := o.Tfmend(name, "aws_ssm_parameter.app").WantCode(0).WantMessage("TFMEND_REFRESH_COMMAND first")
+		wantEqual(t, "runs of "+name, run.Calls.Count(name), 1)
+		tainted := strings.Contains(o.Tfmend("state", "pull").WantCode(0).Stdout, `"tainted"`)
+		wantEqual(t, "tainted after "+name, tainted, name == "taint")
+	}
+	o.Tfmend("mend", "state").WantCode(0).WantMessage("TFMEND_REFRESH_COMMAND first")
+	wantEqual(t, "untaint in the record", strings.Count(o.Read("../record"), `"command":"untaint"`), 1)
+
+	before := o.refreshes()
+	o.Setenv("TFMEND_OBSERVE", "1")
+	o.Tfmend("output").WantCode(1).WantMessage("would run TFMEND_REFRESH_COMMAND")
+	o.Tfmend("taint", "aws_ssm_parameter.app").WantCode(1).WantMessage("would run TFMEND_REFRESH_COMMAND")
+	o.Unsetenv("TFMEND_OBSERVE")
+
+	// With live keys nothing is added, to a success or to a failure.
+	o.aws.SignIn()
+	for _, args := range [][]string{{"output", "-json"}, {"output", "none"}, {"untaint", "aws_vpc.none"}} {
+		plain := o.Terraform(args...)
+		ours := o.Tfmend(args...).WantCode(plain.Code)
+		wantEqual(t, "the output", []string{ours.Stdout, ours.Stderr}, []string{plain.Stdout, plain.Stderr})
+	}
+	wantEqual(t, "runs of the command", o.refreshes(), before)
+
+	o.aws.SwitchAccount()
+	run := o.Tfmend("state", "rm", "aws_ssm_parameter.app").WantCode(1).WantMessage("not running state rm", "another account")
+	wantEqual(t, "calls", run.Calls, nil)
+}
+
+// Without its call to STS, the backend meets the refusal later, and the state commands print it bare.
+func TestBareRefusalOfAStateCommandIsRetried(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	o := onAWS{p, p.AWS()}
+	o.Setenv("TFMEND_REFRESH_COMMAND", o.aws.RefreshCommand())
+	o.Write("main.tf", `resource "terraform_data" "a" {}`)
+	o.S3State(o.aws)
+	o.Write("backend.tf", strings.Replace(o.Read("backend.tf"), "max_retries",
+		"skip_credentials_validation = true\nskip_requesting_account_id = true\nmax_retries", 1))
+	o.Init()
+	o.Terraform("apply", "-auto-approve").WantCode(0)
+	o.aws.Expire()
+	o.Terraform("state", "list").WantCode(1)
+	for _, args := range [][]string{{"state", "list"}, {"state", "show", "terraform_data.a"}, {"state", "pull"}, {"show"}} {
+		o.Tfmend(args...).WantCode(0).WantMessage("again").WantOutput("terraform_data")
+	}
+	o.Tfmend("workspace", "list").WantCode(0).WantMessage("again")
+}
+
+func TestExecKeepsTerragruntAlive(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, "")
+	o.S3State(o.aws)
+	units := []string{"a", "b", "c"}
+	for i, unit := range units {
+		dir, config := "live/"+unit+"/", `inputs = { before = "" }`
+		if i > 0 {
+			config = fmt.Sprintf("dependency \"d\" { config_path = \"../%s\" }\ninputs = { before = dependency.d.outputs.path }",
+				units[i-1])
+		}
+		o.Write(dir+"terragrunt.hcl", config)
+		o.Write(dir+"backend.tf", strings.Replace(o.Read("backend.tf"), `"app"`, `"`+unit+`"`, 1))
+		o.Write(dir+"main.tf", fmt.Sprintf(`variable "before" {}
+resource "aws_ssm_parameter" "app" {
+  name  = %[1]q
+  type  = "String"
+  value = "${var.before}/%[1]s"
+}
+output "path" { value = nonsensitive(aws_ssm_parameter.app.value) }`, unit))
+		for _, name := range []string{"aws.tf", "versions.tf", ".terraform.lock.hcl"} {
+			o.Write(dir+name, o.Read(name))
+		}
+	}
+	o.Setenv("TFMEND_REFRESH_COMMAND", o.aws.RefreshCommand())
+	o.Setenv("TF_CLI_ARGS_init", "-lockfile=readonly")
+	o.Setenv("TG_TELEMETRY_TRACE_EXPORTER", "none")
+	o.Setenv("TG_TELEMETRY_METRIC_EXPORTER", "none")
+	o.Setenv("TG_NON_INTERACTIVE", "true")
+	o.Setenv("TG_TF_PATH", harness.Tfmend(t))
+	terragrunt := []string{harness.Path(t, stack.Terragrunt), "--working-dir=live", "run", "--all", "--no-color"}
+
+	o.aws.ExpireAt(stack.Action("PutParameter"))
+	run := o.Tfmend(append(append([]string{"mend", "exec", "--"}, terragrunt...), "apply")...)
+	run.WantCode(0).WantOutput(`path = "/a/b/c"`)
+	wantEqual(t, "writes", o.aws.Landed(), map[string]int{"ssm PutParameter": 3})
+	// The first unit had the server renew its keys, so no later command met the dead ones.
+	wantEqual(t, "renewals", strings.Count(run.Stderr, "Terraform has the new keys"), 1)
+	wantEqual(t, "commands that were run again", strings.Count(run.Stderr, "TFMEND_REFRESH_COMMAND, and then"), 0)
+
+	// Without mend exec, each command renews the dead keys for itself.
+	run = o.Run(o.Command(terragrunt[0], append(terragrunt[1:], "destroy")...)).WantCode(0)
+	wantEqual(t, "writes", o.aws.Landed(), map[string]int{"ssm PutParameter": 3, "ssm DeleteParameter": 3})
+}
+
+func TestExecIsItsProgram(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t, stack.Terraform)
+	o := onAWS{p, p.AWS()}
+	o.Unsetenv("TFMEND_REFRESH_EVERY")
+	o.Tfmend("mend", "exec", "--", "true").WantCode(1).WantMessage("TFMEND_REFRESH_COMMAND, which is not set")
+	o.Setenv("TFMEND_REFRESH_COMMAND", o.aws.RefreshCommand())
+	o.Tfmend("mend", "exec", "true").WantCode(1).WantMessage("after --")
+	o.Tfmend("mend", "exec", "--", "./none").WantCode(127).WantMessage("cannot run ./none")
+	script := func(text string, args ...string) []string {
+		return append([]string{"mend", "exec", "--", "sh", "-c", text, "sh"}, args...)
+	}
+
+	run := o.Tfmend(script(`echo "$@" "[$AWS_ACCESS_KEY_ID]"; echo err >&2; exit 7`, "-no-color", "--version", "-h")...)
+	wantEqual(t, "the output", []string{run.WantCode(7).Stdout, run.Stderr}, []string{"-no-color --version -h []\n", "err\n"})
+
+	terminal := o.StartOnTerminal(o.TfmendCommand(script(
+		`exec 3>&1; [ "$(tty)" = "$(tty <&3)" ] && echo ready; read -r a; echo "got $a"`)...), 80)
+	terminal.Await("ready")
+	terminal.Type("it\n")
+	terminal.Wait().WantCode(0).WantOutput("got it")
+
+	const counts = `trap 'echo signal; n=1' INT TERM; echo ready; until [ "$n" ]; do sleep 0.05; done; sleep 0.5; exit 9`
+	for _, send := range []func(*harness.Process){
+		func(p *harness.Process) { p.Signal(syscall.SIGTERM) }, func(p *harness.Process) { p.SignalGroup(syscall.SIGINT) },
+	} {
+		process := o.Start(o.TfmendCommand(script(counts)...))
+		process.Await("ready")
+		send(process)
+		wantEqual(t, "signals", strings.Count(process.Wait().WantCode(9).Stdout, "signal"), 1)
+	}
+
+	// After a kill the program is asked to stop, and has its keys until it does.
+	process := o.Start(o.TfmendCommand(script(`trap 'n=1' INT; echo ready; until [ "$n" ]; do sleep 0.05; done; sleep 0.5
+curl -fsS --noproxy '*' -H "Authorization: $AWS_CONTAINER_AUTHORIZATION_TOKEN" "$AWS_CONTAINER_CREDENTIALS_FULL_URI" >keys`)...))
+	process.Await("ready")
+	process.Kill(false)
+	process.Wait()
+	awaitTrue(t, "the server has ended", func() bool { return len(keyServersOf(t, p)) == 0 })
+	wantEqual(t, "the program got its keys", strings.Contains(o.Read("keys"), o.aws.Session().AccessKeyID), true)
+}
+
+func TestSTSIsAskedWithTheUsersCABundle(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, awsParameter)
+	gateway, _ := url.Parse(o.aws.URL) // it is a test server's
+	front := httptest.NewTLSServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(gateway) }})
+	defer front.Close()
+	o.Write("../ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
+	o.Setenv("AWS_CA_BUNDLE", o.Path("../ca.pem"))
+	o.Setenv("AWS_ENDPOINT_URL_STS", front.URL)
+	o.aws.Expire()
+	o.Tfmend("apply", "-auto-approve").WantCode(0).WantApplies(1).WantMessage("Terraform has the new keys")
+	wantEqual(t, "writes", o.aws.Landed(), map[string]int{"ssm PutParameter": 1})
+}
