@@ -5,7 +5,6 @@ package integration
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -99,12 +98,17 @@ func TestOutageAtEveryRequest(t *testing.T) {
 				o := beforeASecondStep(t, backend)
 				wait := away.briefly(o.Backend)
 				run := o.Tfmend("apply", "-auto-approve")
-				if !wait() {
+				t.Log(run.Messages())
+				switch {
+				case !wait():
 					outcomes.add("the request was not made")
-				} else {
+				// GitLab keeps only the time of a lock, which proves nothing for a run that never got to work.
+				case backend == "gitlab" && !o.Exists("second.runs") && strings.Contains(run.Messages(), "not provably"):
+					outcomes.add("exit 1 before any change, with the lock explained and kept")
+					o.releaseNamedLock(run)
+				default:
 					outcomes.add(rescueSummary(run))
 				}
-				t.Log(run)
 				if !o.Exists("second.runs") {
 					run.WantCode(1)
 					o.wantRescued("terraform_data.first")
@@ -117,25 +121,20 @@ func TestOutageAtEveryRequest(t *testing.T) {
 	}
 }
 
-// The other run asks for the lock before this one starts work, so its lock has the same user, machine and
-// operation, and a time that fits. It is held still until the request that is cut, and takes over if that frees the lock.
+// The waiting run is held still, and takes over only if the request that is cut has freed the lock.
 func TestOutageRacesAWaitingRun(t *testing.T) {
 	for _, backend := range []string{"http", "gitlab", "s3", "kubernetes", "azurerm"} {
 		t.Run(backend, func(t *testing.T) {
-			atThePrompt := func(o onBackend) *harness.Process {
-				apply := o.Start(o.TfmendCommand("apply"))
-				apply.Await(approvalPrompt)
-				return apply
-			}
 			healthy, outcomes := beforeASecondStep(t, backend), newTally(t)
-			apply := atThePrompt(healthy)
+			var apply *harness.Process
+			load := healthy.countRequests(func() {
+				apply = healthy.Start(healthy.TfmendCommand("apply"))
+				apply.Await(approvalPrompt)
+			})
 			requests := healthy.countRequests(func() { apply.Type("yes\n"); apply.Wait().WantCode(0) })
 			eachOutage(t, requests, func(t *testing.T, n int, away outage) {
 				o := beforeASecondStep(t, backend)
-				other := o.colleague()
-				apply := atThePrompt(o)
-				waiting := other.Start(other.TerraformCommand(append(slices.Clone(theirs), "-lock-timeout=10m")...))
-				waiting.Await("Acquiring state lock")
+				apply, waiting := o.queueBehind(load)
 				waiting.Signal(syscall.SIGSTOP)
 
 				takesOver, reached, proceed := n == requests && away.lands, make(chan struct{}), make(chan struct{})
@@ -152,7 +151,7 @@ func TestOutageRacesAWaitingRun(t *testing.T) {
 				}
 				run := apply.Wait()
 				wait()
-				t.Log(run)
+				t.Log(run.Messages())
 
 				if takesOver {
 					wantEqual(t, "tfmend released a lock", strings.Contains(run.Messages(), "released"), false)
@@ -165,6 +164,7 @@ func TestOutageRacesAWaitingRun(t *testing.T) {
 				}
 				// While the other run is alive the lock may be its own, so the rescue may have to follow its end.
 				waiting.Kill(true)
+				waiting.Wait()
 				later := o.Tfmend("mend", "rescue", "-auto-approve").WantCode(0)
 				o.wantRescued("terraform_data.first", "terraform_data.second")
 				outcomes.add(rescueSummary(run) + "; mend rescue: " + rescueSummary(later))

@@ -7,9 +7,11 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"tfmend/integration/internal/harness"
 	"tfmend/integration/internal/stack"
 )
 
@@ -149,6 +151,50 @@ func TestRescueWaitsForTheBackend(t *testing.T) {
 	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(0).WantMessage("pushed errored.tfstate", "released")
 	o.wantRescued("terraform_data.step")
 	wantEqual(t, "the next plan", o.Pending(), nil)
+}
+
+// queueBehind starts an apply through tfmend and, while that loads the state with its nth request, another that waits
+// for the lock. So the two locks have the same user, machine and operation, and either's time fits the first run.
+// It returns once the first asks for approval.
+func (o onBackend) queueBehind(n int) (apply, waiting *harness.Process) {
+	other := o.colleague()
+	var seen atomic.Int64
+	loading, queued := make(chan struct{}), make(chan struct{})
+	o.Backend.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		if seen.Add(1) == int64(n) {
+			close(loading)
+			<-queued
+		}
+		serve(w, r)
+	})
+	apply = o.Start(o.TfmendCommand("apply"))
+	<-loading
+	waiting = other.Start(other.TerraformCommand(append(theirs[:2:2], "-lock-timeout=10m")...))
+	waiting.Await("Acquiring state lock")
+	close(queued)
+	apply.Await(approvalPrompt)
+	return apply, waiting
+}
+
+// The waiting run takes over when an unlock lands that gets no answer.
+func TestLockOfARunThatTookOverIsKept(t *testing.T) {
+	t.Parallel()
+	o := newOnBackend(t, stack.Terraform, onHTTP, countedStep("step", "1"))
+	o.Setenv("TF_HTTP_RETRY_MAX", "0")
+	apply, waiting := o.queueBehind(3) // tfmend's pull and the lock come first
+	tookOver := make(chan struct{})
+	begun, end := outage{at: method("UNLOCK"), lands: true, meanwhile: func() { <-tookOver }}.start(o.Backend)
+	apply.Type("yes\n")
+	waiting.Await(approvalPrompt)
+	close(tookOver)
+	<-begun
+	end()
+
+	apply.Wait().WantCode(1).WantMessage("is another Terraform of this user")
+	waiting.Kill(true)
+	waiting.Wait()
+	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(1).WantMessage("may have taken over, and ended since")
+	o.wantStuck()
 }
 
 // GitLab takes a write only with the lock's id, so no other run can get in before the unlock.

@@ -159,9 +159,12 @@ func (c *access) rescue(a Attempt, record *rescue.Record) (rescue.Unfinished, er
 		released = released || done.Released != ""
 		return err
 	})
+	if err == nil && a.Leftover.Locked && !a.Leftover.Unreported && !released {
+		c.report.Announce("this run's state lock is free already (%s)", rules.StateNotSaved)
+	}
 	// A push proves that nobody has written since, and so does a lock that was held throughout.
 	if err == nil && a.Progress.Began() && !a.Leftover.Unsaved && !released {
-		err = errors.New("this run had lost the state lock, so someone else may have written since")
+		err = errors.New("another run may have written the state since the lock ended; run the command again")
 	}
 	return record.Unfinished, err
 }

@@ -91,7 +91,7 @@ func (a Attempt) backendExpired() bool {
 // One that never loaded the state has changed nothing, so its errors decide.
 func (a Attempt) checkBackendFailure() error {
 	if a.Leftover.Any() && !a.Leftover.Unreported && !a.backendExpired() {
-		return errors.New("nothing shows that it was expired credentials that cut the run off from its backend")
+		return errors.New("the backend failed, and nothing shows that its credentials had expired")
 	}
 	return nil
 }

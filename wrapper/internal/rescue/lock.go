@@ -2,6 +2,7 @@ package rescue
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"tfmend/rules"
@@ -44,22 +45,39 @@ func (r *Record) Matches(lock rules.Lock) bool {
 //
 // Only one run holds the lock at a time. So if this one never let go, a lock that matches is its own. If it may have,
 // a run of the same user on this machine can have taken over. That run's lock matches too, because a lock bears the
-// time of the first request for it, however long the wait was. So no such run may be alive.
+// time of the first request for it, however long the wait was. So no such run may be alive. And one that was alive
+// as this one ended may have died with the lock since, so the lock must be older than it.
 func (r *Record) checkLock(lock rules.Lock) error {
+	const unproven = "the state lock is not provably this run's: "
 	switch {
 	case !r.Locked || !r.Matches(lock):
-		return refuse("the state lock is not provably this run's: %s", lock.Describe(time.Now()))
-	case r.LockID == "" && r.rival != nil:
-		return refuse("the state lock is not provably this run's: %w", r.rival)
+		return refuse(unproven+"%s", lock.Describe(time.Now()))
+	case r.LockID != "":
+		return nil
+	case r.otherAlive != nil:
+		return refuse(unproven+"%w", r.otherAlive)
+	case !r.OthersSince.IsZero() && !lock.Created.Before(r.OthersSince):
+		return refuse(unproven+"another Terraform of this user may have taken over, and ended since; %s",
+			lock.Describe(time.Now()))
 	}
 	return nil
 }
 
-// withRival completes a record. The processes are listed once, before anything is asked of the backend: a run that
+// noteOthers completes a record. The processes are listed once, before anything is asked of the backend: a run that
 // holds the lock when it is asked for was alive by then, even if it has lost the backend too and ended since.
-func (x *Rescuer) withRival(r *Record) *Record {
-	if r.Locked && r.HeldAt.IsZero() && r.LockID == "" {
-		r.rival = x.findRival()
+func (x *Rescuer) noteOthers(r *Record) *Record {
+	if !r.Locked || !r.HeldAt.IsZero() || r.LockID != "" {
+		return r
+	}
+	others, err := x.otherTerraforms()
+	if err != nil {
+		r.otherAlive = fmt.Errorf("cannot list this user's processes, one of which may hold it: %w", err)
+	}
+	for _, p := range others {
+		r.otherAlive = fmt.Errorf("process %d is another Terraform of this user, and may have taken it since", p.pid)
+		if since := cmp.Or(p.started, r.Started); r.OthersSince.IsZero() || since.Before(r.OthersSince) {
+			r.OthersSince = since
+		}
 	}
 	return r
 }

@@ -24,7 +24,7 @@ func TestWhoseLockItIs(t *testing.T) {
 	for name, c := range map[string]struct {
 		run   Holder
 		lock  rules.Lock
-		rival error
+		other error
 		want  bool
 	}{
 		"the run's":                     {sure, lock(me, apply, during), nil, true},
@@ -46,7 +46,7 @@ func TestWhoseLockItIs(t *testing.T) {
 		"in doubt, in an older record":  {Holder{}, lock(me, apply, during), nil, false},
 	} {
 		c.run.Started = from
-		r := Record{Unfinished: Unfinished{Locked: true}, Holder: c.run, Who: me, rival: c.rival}
+		r := Record{Unfinished: Unfinished{Locked: true}, Holder: c.run, Who: me, otherAlive: c.other}
 		if err := r.checkLock(c.lock); (err == nil) != c.want {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -55,13 +55,13 @@ func TestWhoseLockItIs(t *testing.T) {
 
 func TestThisProcessIsListed(t *testing.T) {
 	if !slices.ContainsFunc(plantest.Must(listProcesses()), func(p process) bool {
-		return p.pid == os.Getpid() && p.parent == os.Getppid() && p.name != ""
+		return p.pid == os.Getpid() && p.parent == os.Getppid() && p.name != "" && p.started.Before(time.Now())
 	}) {
 		t.Error("it is not")
 	}
 }
 
-func TestOnlyARunOnAnotherStateIsNoRival(t *testing.T) {
+func TestOnlyARunOnAnotherStateCannotHoldTheLock(t *testing.T) {
 	ours := state.Location{Backend: "s3", Config: `{"bucket": "b", "key": "app", "region": "one"}`}
 	for _, c := range []struct {
 		args    []string

@@ -3,11 +3,11 @@ package rescue
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/planfile"
@@ -20,6 +20,8 @@ type process struct {
 	pid, parent int
 	// name is that of its program.
 	name string
+	// started is zero if the system does not tell.
+	started time.Time
 }
 
 // invocation is how a process was started. Only Linux tells.
@@ -31,36 +33,30 @@ type invocation struct {
 
 var errEnded = errors.New("the process has ended")
 
-// findRival fails if another Terraform of this user is alive and may work on this state. It can forbid a release,
-// and proves nothing: it does not see into other containers.
-func (x *Rescuer) findRival() error {
+// otherTerraforms returns the Terraforms of this user that are alive and may work on this state. They can forbid a
+// release, but their absence proves nothing: other containers are out of sight.
+func (x *Rescuer) otherTerraforms() ([]process, error) {
 	all, err := listProcesses()
 	self := os.Getpid()
 	if err == nil && !slices.ContainsFunc(all, func(p process) bool { return p.pid == self }) {
 		err = errors.New("tfmend itself is missing")
 	}
-	if err != nil {
-		return fmt.Errorf("cannot list this user's processes, one of which may hold it: %w", err)
-	}
 	binary, _ := x.tf.Binary() // without one, the usual names are left
-	for _, p := range all {
+	return slices.DeleteFunc(all, func(p process) bool {
 		// tfmend's own helpers, and a shim that started it, may go by Terraform's name.
 		related := p.pid == self || p.parent == self || p.pid == os.Getppid()
 		if related || !isTerraform(p.name, filepath.Base(binary.Path)) {
-			continue
+			return true
 		}
 		how, err := describeProcess(p.pid)
-		if !errors.Is(err, errEnded) && (err != nil || how.mayLock(x.store.Location)) {
-			return fmt.Errorf("process %d is another Terraform of this user, and may have taken it since", p.pid)
-		}
-	}
-	return nil
+		return errors.Is(err, errEnded) || err == nil && !how.mayLock(x.store.Location)
+	}), err
 }
 
+// isTerraform leaves out providers, whose names a system may cut short, and editors' language servers.
 func isTerraform(name, ours string) bool {
-	lower := strings.ToLower(name)
-	// A system may cut a long name short.
-	return !strings.HasPrefix(lower, "terraform-prov") &&
+	lower := strings.TrimSuffix(strings.ToLower(name), ".exe")
+	return !strings.HasPrefix(lower, "terraform-prov") && !strings.HasSuffix(lower, "-ls") &&
 		(name == ours || strings.Contains(lower, "terraform") || strings.Contains(lower, "tofu"))
 }
 

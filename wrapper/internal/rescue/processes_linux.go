@@ -9,11 +9,19 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"tfmend/wrapper/internal/cmdline"
 )
 
 func listProcesses() (all []process, err error) {
+	now, uptime := time.Now(), unix.Timespec{}
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime); err != nil {
+		return nil, err
+	}
+	booted := now.Add(-time.Duration(uptime.Nano()))
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, notProcess := strconv.Atoi(entry.Name())
@@ -21,12 +29,15 @@ func listProcesses() (all []process, err error) {
 		if notProcess != nil || ended != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 			continue
 		}
-		// The line is "PID (NAME) STATE PARENT …", and the name may hold anything.
+		// The line is "PID (NAME) STATE PARENT …", and the name may hold anything. The 20th field after it is the
+		// start, in hundredths of a second since the boot.
 		stat := strings.Join(readProc(pid, "stat"), "")
 		fields, args := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]), readProc(pid, "cmdline")
-		if len(fields) > 1 && len(args) > 0 {
-			parent, _ := strconv.Atoi(fields[1]) // 0 is nobody's pid
-			all = append(all, process{pid, parent, filepath.Base(args[0])})
+		if len(fields) >= 20 && len(args) > 0 {
+			parent, _ := strconv.Atoi(fields[1])             // 0 is nobody's pid
+			ticks, _ := strconv.ParseInt(fields[19], 10, 64) // the boot is before any lock
+			started := booted.Add(time.Duration(ticks) * 10 * time.Millisecond)
+			all = append(all, process{pid, parent, filepath.Base(args[0]), started})
 		}
 	}
 	return all, err

@@ -16,7 +16,8 @@ func listProcesses() (all []process, err error) {
 	defer windows.Close(snapshot) //nolint:errcheck // it was only read
 	p := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
 	for err = windows.Process32First(snapshot, &p); err == nil; err = windows.Process32Next(snapshot, &p) {
-		all = append(all, process{int(p.ProcessID), int(p.ParentProcessID), windows.UTF16ToString(p.ExeFile[:])})
+		name := windows.UTF16ToString(p.ExeFile[:])
+		all = append(all, process{pid: int(p.ProcessID), parent: int(p.ParentProcessID), name: name})
 	}
 	if errors.Is(err, windows.ERROR_NO_MORE_FILES) {
 		return all, nil

@@ -52,6 +52,8 @@ type Record struct {
 	Who string `json:"who"`
 	// LockID is set once a rescue has proved a lock to be the run's. No other lock is taken for it after that.
 	LockID string `json:"lock_id"`
+	// OthersSince is the earliest start of the other Terraforms that were alive as the run ended, if they matter.
+	OthersSince time.Time `json:"others_since,omitzero"`
 	// File is the fingerprint of the errored.tfstate that the run wrote, or "".
 	File string `json:"file"`
 	// Lineage is that of the state that the run started from, or "".
@@ -74,8 +76,8 @@ type Record struct {
 	path string
 	// recalled is set if a later command has read the record, and so the user has had time to deal with the file.
 	recalled bool
-	// rival is why another Terraform on this machine may hold the lock, or nil. See [Record.checkLock].
-	rival error
+	// otherAlive is why another Terraform on this machine may hold the lock, or nil. See [Record.checkLock].
+	otherAlive error
 }
 
 // newRecord describes a run. data is the errored.tfstate that it wrote, or nil.
@@ -111,9 +113,9 @@ func (x *Rescuer) Remember(run Run) (*Record, error) {
 	if run.Unsaved && !run.Unwritten {
 		data, _, unread = readErrored(x.tf.Dir)
 	}
-	r := newRecord(run, data)
+	r := x.noteOthers(newRecord(run, data))
 	r.path, unkept = x.store.Depot.KeepRecord(x.owner(), r.encode())
-	return x.withRival(r), cmp.Or(unread, unkept)
+	return r, cmp.Or(unread, unkept)
 }
 
 // Recall returns the record of the run that left this directory's errored.tfstate or, if there is no such file,
@@ -134,12 +136,12 @@ func (x *Rescuer) Recall() (*Record, error) {
 	slices.SortFunc(records, func(a, b *Record) int { return b.Started.Compare(a.Started) })
 	for _, r := range records {
 		if data == nil && r.Locked || data != nil && r.wrote(data, written) {
-			return x.withRival(r), nil
+			return x.noteOthers(r), nil
 		}
 	}
 	// The file is an older run's, and a later one may have lost only its lock.
 	if i := slices.IndexFunc(records, func(r *Record) bool { return r.Locked && !r.Unsaved }); i >= 0 {
-		return x.withRival(records[i]), nil
+		return x.noteOthers(records[i]), nil
 	}
 	return nil, nil
 }
