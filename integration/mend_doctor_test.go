@@ -23,6 +23,7 @@ type printedCheckup struct {
 	TeamFile              string `json:"team_file"`
 	State                 string
 	Credentials           []printedExpiry
+	Protection            []printedProtection
 	Damage                []rules.Edit
 	Skip, Notes, Problems []string
 }

@@ -26,6 +26,8 @@ type checkup struct {
 	State     string      `json:"state"`
 	// Credentials are those in the environment that say when they run out.
 	Credentials []expiry `json:"credentials"`
+	// Protection has the backend first, and then each provider.
+	Protection []protection `json:"protection"`
 	// Damage is what `mend state` would mend.
 	Damage []rules.Edit `json:"damage"`
 	// Notes are worth knowing. Problems make some command fail.
@@ -51,11 +53,13 @@ func runDoctor(s Setup, args arguments) error {
 	// An empty list is [] in JSON, where a nil one would be null.
 	c := &checkup{
 		Tfmend: s.build(), Settings: settingsIn(s.Env),
-		Path: []pathEntry{}, Skip: []string{}, Damage: []rules.Edit{}, Notes: []string{}, Problems: []string{},
+		Path: []pathEntry{}, Skip: []string{}, Protection: []protection{}, Damage: []rules.Edit{},
+		Notes: []string{}, Problems: []string{},
 	}
 	for _, err := range s.BadSettings {
 		c.problem("%v", err)
 	}
+	c.Problems = append(c.Problems, team.Misspelt(s.Env)...)
 	if _, err := installer.New(installer.Config{Mirror: s.Installer.Mirror}); err != nil {
 		// The error quotes the value, in which any part may be the secret.
 		c.problem("TFMEND_MIRROR must be an http or https URL with no query, and with any credentials percent-encoded")
@@ -65,7 +69,7 @@ func runDoctor(s Setup, args arguments) error {
 	set := c.examineRules(s)
 	tf := c.examineTerraform(s)
 	c.Notes = append(c.Notes, rules.ProviderFaults(s.Dir.Providers())...)
-	c.examineState(s, set, tf)
+	c.examineBackend(s, set, tf)
 
 	if err := s.print(args, c, c.lines()...); err != nil {
 		return err
@@ -114,7 +118,7 @@ func (c *checkup) examineTerraform(s Setup) (tf installer.Terraform) {
 	return tf
 }
 
-func (c *checkup) examineState(s Setup, set rules.Set, tf installer.Terraform) {
+func (c *checkup) examineBackend(s Setup, set rules.Set, tf installer.Terraform) {
 	if s.Dir.ErroredState() != nil {
 		c.problem("%s is left from a run that could not save its state; run `%s` before you apply",
 			workdir.ErroredFile, s.Dir.CommandLine("mend", "rescue"))
@@ -129,6 +133,19 @@ func (c *checkup) examineState(s Setup, set rules.Set, tf installer.Terraform) {
 		c.problem("cannot tell where the state is: %v", err)
 		return
 	}
+	// Until init has recorded the configuration's backend, the state that tfmend would find is the wrong one.
+	if declared := declaredBackend(s.Dir); declared.name != "" && declared.name != keeper.Backend {
+		c.State = "the " + declared.name + " backend, which is not initialised"
+		c.problem("the configuration has the %s backend, but this directory is not initialised for it; run `%s`",
+			declared.name, s.Dir.CommandLine("init"))
+		c.examineProtection(s, declared, "")
+		return
+	}
+	c.examineProtection(s, recordedBackend(keeper.Backend, keeper.Config), keeper.Config)
+	c.examineState(s, set, keeper)
+}
+
+func (c *checkup) examineState(s Setup, set rules.Set, keeper *repair.Keeper) {
 	c.State = keeper.String()
 	if keeper.Hosted() {
 		c.note("the state was not checked: runs that execute remotely are explained, but not mended")

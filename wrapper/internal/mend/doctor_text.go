@@ -68,7 +68,7 @@ func (c *checkup) lines() []string {
 	if tf := c.Terraform; tf != nil {
 		section("Terraform", tf.Path+" ("+cmp.Or(tf.Version, "version unknown")+")", tf.Why)
 	}
-	var path, settings, expiries, state []string
+	var path, settings, expiries, protections, state []string
 	for i, entry := range c.Path {
 		what := cmp.Or(entry.Version, "a version manager or script")
 		if entry.Tfmend {
@@ -94,6 +94,11 @@ func (c *checkup) lines() []string {
 	}
 	section("Credentials", expiries...)
 
+	for _, p := range c.Protection {
+		protections = append(protections, p.String())
+	}
+	section("If a credential expires during an apply", protections...)
+
 	if c.State != "" {
 		state = append(state, c.State)
 	}
@@ -103,7 +108,9 @@ func (c *checkup) lines() []string {
 	section("State", state...)
 	section("Notes", c.Notes...)
 	section("Problems", c.Problems...)
-	if len(c.Problems) == 0 {
+	if uncovered := c.uncovered(); len(uncovered) > 0 {
+		lines = append(lines, "", "Not covered against an expiry: "+strings.Join(uncovered, ", ")+".")
+	} else if len(c.Problems) == 0 {
 		lines = append(lines, "", "No problems found.")
 	}
 	return lines
