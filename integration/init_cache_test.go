@@ -130,21 +130,25 @@ func TestInitWithoutAPluginCacheTakesNoTurn(t *testing.T) {
 	c.Tfmend(c.module("a"), "init").WantCode(0).WantSilence()
 }
 
-// A plan that starts while an init has half written the provider finds the wrong checksum.
-func TestPlanWaitsForTheInitThatRewritesItsProvider(t *testing.T) {
+// A command that starts while an init has half written the provider finds the wrong checksum.
+func TestRunWaitsForTheInitThatRewritesItsProvider(t *testing.T) {
 	t.Parallel()
 	c := newSharedCache(t)
 	c.Terraform(c.module("a"), "init").WantCode(0)
-	stuck, whole := c.stuckInit(), c.Path("whole")
-	wantEqual(t, "moving the provider", os.Rename(c.provider, whole), nil)
-	c.WriteScript(c.provider, "")
-	c.Terraform("-chdir=a", "plan").WantCode(1).WantOutput("does not match any of the checksums")
+	c.Write("a/resource.tf", `resource "terraform_data" "a" {}`)
+	for _, args := range [][]string{{"-chdir=a", "plan", "-out=saved"}, {"-chdir=a", "apply", "saved"}} {
+		stuck, whole := c.stuckInit(), c.Path("whole")
+		wantEqual(t, "moving the provider", os.Rename(c.provider, whole), nil)
+		c.WriteScript(c.provider, "")
+		c.Terraform(args...).WantCode(1).WantOutput("does not match any of the checksums")
 
-	plan := c.Start(c.TfmendCommand("-chdir=a", "plan"))
-	plan.Await("waiting for an init to finish with the plugin cache")
-	wantEqual(t, "finishing the provider", os.Rename(whole, c.provider), nil)
-	stuck.Kill(true)
-	plan.Wait().WantCode(0).WantMessage("(plugin-cache); running plan again")
+		run := c.Start(c.TfmendCommand(args...))
+		run.Await("waiting for an init to finish with the plugin cache")
+		wantEqual(t, "finishing the provider", os.Rename(whole, c.provider), nil)
+		stuck.Kill(true)
+		run.Wait().WantCode(0).WantMessage("(plugin-cache); running " + args[1] + " again")
+	}
+	c.Terraform("-chdir=a", "state", "list").WantOutput("terraform_data.a")
 
 	// A provider that stays wrong is still refused.
 	c.WriteScript(c.provider, "")
