@@ -33,6 +33,7 @@ func TestAzureAndGoogleCodes(t *testing.T) {
 				"unexpected status 401 with error: InvalidAuthenticationTokenTenant: The access token is from the wrong issuer",
 				"unexpected status 401 with error: InvalidAuthenticationTokenAudience: Wrong audience",
 				`StatusCode=401 Code="Unauthorized" Message="AKV10032: Invalid issuer."`,
+				`Status=400 Code="Request_BadRequest" Message="The credential start date is invalid."`,
 				oauth + `"Invalid grant: account not found"}`,
 				oauth + `"Invalid email or User ID"}`,
 				oauth + `"The audience in ID Token [a] does not match the expected audience."}`,

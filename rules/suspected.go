@@ -99,5 +99,7 @@ var (
 	notTheCallers = says(
 		otherTokens, missingPermission,
 		`\b(invalid|unauthorized)[ _]client($|[^ ])`, `\b(invalid|incorrect|wrong) (client secret|username|password)`,
+		// A credential that the configuration manages was given a bad date.
+		`\b(start|end|expiry|expiration) (date|time) is (invalid|not valid)`,
 	)
 )
