@@ -89,6 +89,8 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 		return Stop, errors.New("the last attempt finished no change, so another would only fail again")
 	case a.Blind:
 		return Stop, errors.New("-concise hides how far the apply got")
+	case a.Asks(rules.Rerun) && !a.Progress.Began():
+		return Repeat, nil
 	case a.Saved || a.Plan != nil || a.Progress.Began():
 		return Resume, nil
 	default:
