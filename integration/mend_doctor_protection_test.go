@@ -72,6 +72,9 @@ func TestDoctorSaysHowAWSKeysAreCovered(t *testing.T) {
 	want("temporary AWS keys", "| not-covered |", "| set TFMEND_REFRESH_COMMAND |")
 	p.Setenv("TFMEND_REFRESH_COMMAND", "touch ran")
 	want("| prevented | tfmend keeps the keys alive |  |")
+	p.Setenv("TFMEND_REFRESH_EVERY", "off")
+	want("| retried | keep-alive is off | unset TFMEND_REFRESH_EVERY |")
+	p.Unsetenv("TFMEND_REFRESH_EVERY")
 
 	p.Write("script.tf", "resource \"terraform_data\" \"a\" {\n  provisioner \"local-exec\" {\n    command = \"true\"\n  }\n}\n")
 	want("| retried |", "script.tf runs a program", "| TFMEND_REFRESH_EVERY=10m")
@@ -83,6 +86,12 @@ func TestDoctorSaysHowAWSKeysAreCovered(t *testing.T) {
 	want("| not-covered |", "unset TFMEND_OBSERVE")
 	p.Unsetenv("AWS_SESSION_TOKEN")
 	want("AWS_ACCESS_KEY_ID | does-not-expire |")
+	// This is how keys come in a container, and under `mend exec`.
+	p.Unsetenv("AWS_ACCESS_KEY_ID")
+	p.Unsetenv("AWS_SECRET_ACCESS_KEY")
+	p.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1:1/hunter2")
+	p.Setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN", "hunter2")
+	want("AWS_CONTAINER_CREDENTIALS_FULL_URI | prevented |")
 	wantEqual(t, "the refresh command ran", p.Exists("ran"), false)
 }
 

@@ -2,6 +2,7 @@ package mend
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"tfmend/internal/addr"
@@ -92,7 +93,7 @@ func (d defences) cover(source credentialSource, provider addr.Provider) protect
 	hasCommand := d.Refresher.Command != ""
 	switch {
 	case d.hosted:
-		return protection{OnExpiry: notCovered, Why: "tfmend does not mend runs on this backend"}
+		return protection{OnExpiry: notCovered, Why: "tfmend does not retry runs on this backend"}
 	case source.renewal == notNeeded:
 		return protection{OnExpiry: neverExpires}
 	case source.renewal == byItself:
@@ -109,9 +110,12 @@ func (d defences) cover(source credentialSource, provider addr.Provider) protect
 	}
 
 	p := protection{OnExpiry: retried}
+	wantsKeepAlive := d.rules.On(rules.CredentialExpiry) || d.Refresher.Every > 0 && !slices.Contains(d.rules.Skip, "all")
 	switch {
-	case source.awsSession && d.noKeepAlive == nil && d.rules.On(rules.CredentialExpiry):
+	case source.awsSession && d.noKeepAlive == nil && wantsKeepAlive:
 		return protection{OnExpiry: prevented, Why: "tfmend keeps the keys alive"}
+	case source.awsSession && d.Refresher.Off:
+		p.Why, p.Improve = "keep-alive is off", "unset TFMEND_REFRESH_EVERY"
 	case source.awsSession && d.noKeepAlive != nil:
 		p.Why, p.Improve, _ = strings.Cut("no keep-alive: "+d.noKeepAlive.Error(), "; ")
 	case source.renewal == unknownRenewal && !hasCommand:

@@ -54,6 +54,8 @@ var (
 	exchangedName = lazy.Regexp(`(?i)client_secret|oidc_request_token|container_credentials`)
 	// These name a file of the client's own, which may hold any kind of login.
 	loginFileName = lazy.Regexp(`(?i)(^|_)(profile|config_paths?|credentials|files?|file_path)$`)
+	// These only come with another variable, which is the one to judge.
+	companionName = lazy.Regexp(`_EXPIRATION$`, `^AWS_CONTAINER_AUTHORIZATION_`)
 )
 
 // variablePrefixes has the providers and backends whose variables do not begin with their own name.
@@ -64,7 +66,7 @@ var variablePrefixes = map[string]string{
 
 // isSignIn reports whether an argument or a variable bears on how its client signs in.
 func isSignIn(path ...string) bool {
-	return len(path) > 0 && !strings.HasSuffix(path[0], "_EXPIRATION") &&
+	return len(path) > 0 && !companionName().MatchString(path[0]) &&
 		(credentials.Named(path...) || slices.Contains(path, "exec") || loginFileName().MatchString(path[len(path)-1]))
 }
 
