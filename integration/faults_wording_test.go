@@ -5,6 +5,7 @@ package integration
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"tfmend/integration/internal/harness"
@@ -59,4 +60,18 @@ resource "aws_s3_bucket" "a" {
 	put := func(r stack.AWSRequest) bool { return strings.HasPrefix(r.Action, "PUT") }
 	o.savedTrial(func() { o.aws.ExpireAfter(put) }).Mended().
 		WantOutput("create: empty result").WantMessage("aws_s3_bucket.a: credentials that worked earlier were refused")
+}
+
+func TestBucketThatSeemsEmptyWhenItIsReadBack(t *testing.T) {
+	t.Parallel()
+	// The first HEAD after the bucket is made ends the provider's wait, and the second reads it back.
+	put := func(r stack.AWSRequest) bool { return strings.HasPrefix(r.Action, "PUT") }
+	head := func(r stack.AWSRequest) bool { return strings.HasPrefix(r.Action, "HEAD") }
+	setUp := func() harness.Trial {
+		o := newOnAWS(t, `resource "aws_s3_bucket" "a" { bucket = "a-${local.account}" }`)
+		return o.savedTrial(func() { o.aws.After(put, sync.OnceFunc(func() { o.aws.ExpireAfter(head) })) })
+	}
+	setUp().Stuck().WantOutput("reading S3 Bucket", "empty result")
+	harness.Oracle(setUp).WantOutput("reading S3 Bucket", "empty result").
+		WantMessage("aws_s3_bucket.a: credentials that worked earlier were refused")
 }
