@@ -16,7 +16,7 @@ import (
 // same name with "-bin", and sets a variable to say so. Its wrapper also passes
 // on no input, so a state push through it would hang.
 func (b *binary) wrapped() string {
-	if b.Kind == genuine || b.Kind == self {
+	if b.Kind == native || b.Kind == self {
 		return ""
 	}
 	name := filepath.Base(b.target)

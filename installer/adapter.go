@@ -61,7 +61,7 @@ func isMissing(resp *http.Response) bool {
 	return resp.StatusCode == http.StatusNotFound || resp.StatusCode == http.StatusForbidden
 }
 
-// archive falls back on the usual place. hc-install appends the path in the index
+// archive falls back on the usual URL. hc-install appends the path in the index
 // to the mirror's URL, which is wrong where the index has the mirror's own URLs.
 func (a *adapter) archive(req *http.Request, resp *http.Response, usual string) (*http.Response, error) {
 	if isMissing(resp) && req.URL.String() != usual {

@@ -17,10 +17,10 @@ import (
 type kind string
 
 const (
-	genuine kind = "terraform" // a native program with no sign of being anything else
-	self    kind = "tfmend"    // tfmend, or something that calls it
-	shim    kind = "shim"      // a version manager: the directory decides what it runs
-	other   kind = "other"     // a script or program that might run anything
+	native kind = "terraform" // a compiled program with no sign of being anything else
+	self   kind = "tfmend"    // tfmend, or something that calls it
+	shim   kind = "shim"      // a version manager: the directory decides what it runs
+	other  kind = "other"     // a script or program that might run anything
 )
 
 // A binary is what is known of one executable. The exported fields are cached
@@ -88,7 +88,7 @@ func isThisExecutable(info os.FileInfo) bool {
 	return err == nil && os.SameFile(own, info)
 }
 
-// classify judges an executable by its content and its place.
+// classify judges an executable by its content and its path.
 func classify(path, target string) kind {
 	// Packagers' builds of Terraform often have no readable build information.
 	build, err := buildinfo.ReadFile(path)
@@ -97,7 +97,7 @@ func classify(path, target string) kind {
 	case build.Path == mainPackage:
 		return self
 	case build.Main.Path == "github.com/hashicorp/terraform", build.Main.Path == "github.com/opentofu/opentofu":
-		return genuine
+		return native
 	case strings.HasPrefix(build.Main.Path, "github.com/tofuutils/tenv"):
 		return shim
 	}
@@ -113,7 +113,7 @@ func classify(path, target string) kind {
 	case isScript, err == nil:
 		return other
 	}
-	return genuine
+	return native
 }
 
 // readScript returns the start of the file at path, if it is a script.
@@ -146,7 +146,7 @@ func mentionsManager(text []byte) bool {
 
 // isSelf reports whether running b would run tfmend.
 func (b *binary) isSelf() bool {
-	return b.Kind == self || b.Kind != genuine && cameThrough(b.path)
+	return b.Kind == self || b.Kind != native && cameThrough(b.path)
 }
 
 // terraform describes b to the caller. v may be nil.
@@ -155,8 +155,8 @@ func (b *binary) terraform(v *version.Version, why string) Terraform {
 	if v != nil {
 		tf.Version = v.String()
 	}
-	if b.Kind != genuine {
-		tf.Env = []string{trailThrough(b.path)}
+	if b.Kind != native {
+		tf.Env = []string{noteCall(b.path)}
 	}
 	return tf
 }

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/hc-install/product"
@@ -127,14 +126,10 @@ func binarySize(archive string) (int64, error) {
 	return info.Size(), nil
 }
 
-var tempDirMutex sync.Mutex
-
 // withTempDir makes dir the process's temporary directory while f runs.
 // hc-install has no setting for where the archive goes, and in the system's
 // directory it would outlive a kill, or fail on a read-only root.
 func withTempDir(dir string, f func()) {
-	tempDirMutex.Lock()
-	defer tempDirMutex.Unlock()
 	// These calls fail only for a malformed name or value.
 	if old, set := os.LookupEnv(tempDirVariable); set {
 		defer func() { _ = os.Setenv(tempDirVariable, old) }()

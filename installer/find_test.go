@@ -56,7 +56,7 @@ func TestFindChooses(t *testing.T) {
 		{name: "tfenv", files: files{pin: "1.7.0", "home/.tfenv/versions/1.7.0/terraform": fake("1.7.0")}, want: "1.7.0", why: "tfenv"},
 		{name: "tenv", files: files{pin: "1.7.0", "home/.tenv/Terraform/1.7.0/terraform": fake("1.7.0")}, want: "1.7.0", why: "tenv"},
 		{name: "asdf", files: files{pin: "1.7.0", "home/.asdf/installs/terraform/1.7.0/bin/terraform": fake("1.7.0")}, want: "1.7.0", why: "asdf"},
-		{name: "no -json", files: files{pin: "0.12.31", "bin1/terraform": "#!/bin/sh\n[ $# = 1 ] && echo Terraform v0.12.31"}, want: "0.12.31"},
+		{name: "-json is ignored", files: files{pin: "0.12.31", "bin1/terraform": "#!/bin/sh\necho Terraform wrapper; echo Terraform v0.12.31"}, want: "0.12.31"},
 		{name: "no pin, PATH", files: files{"bin2/terraform": fake("1.2.0"), "tfmend/versions/1.6.0/terraform": fake("1.6.0")}, want: "1.2.0"},
 		{name: "no pin, silent script", files: files{"bin1/terraform": "#!/bin/sh\n"}, want: "", why: "on PATH"},
 		{name: "no pin, installed", files: files{"tfmend/versions/1.6.0/terraform": fake("1.6.0"), "tfmend/versions/1.12.0/terraform": fake("1.12.0")}, want: "1.12.0"},

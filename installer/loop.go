@@ -1,68 +1,57 @@
 package installer
 
 import (
-	"debug/buildinfo"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 )
 
-// Three guards keep tfmend from running itself. Copies and links are known by
-// their build information. A script on PATH is probed, and a tfmend behind it
-// owns up. Whatever escapes both, such as a script in TFMEND_TERRAFORM, carries
-// a trail that the next tfmend recognises.
+// tfmend is itself called terraform, so it must not take itself for the real one. A copy or a link is known
+// by its build information, but a script has to be run. So tfmend asks for a version in a way that no one
+// else does, and a tfmend behind the script says what it is.
 //
-// One flag or counter would be simpler. But a flag would stop a provisioner from
-// calling terraform, and a counter can only end a loop with an error, where the
-// first two guards go on to the real Terraform that is later on PATH.
+// A script that is not asked, such as one in TFMEND_TERRAFORM, may still lead back. So tfmend notes in the
+// environment each command that it hands to a script, and a tfmend that finds its own command there passes
+// over that script. A plain counter would let the loop run several times, each with a retry of its own.
 const (
 	mainPackage = "tfmend"
 
-	probeVariable = "TFMEND_INTERNAL_PROBE"
-	probeAnswer   = "this is tfmend, not Terraform"
+	// probeFlag means -json to Terraform. Unlike a variable, an argument survives sudo and "env -i".
+	probeFlag   = "-json=T"
+	probeAnswer = "this is tfmend, not Terraform"
 
-	trailVariable = "TFMEND_INTERNAL_TRAIL"
-	// maxTrail ends a loop whose script alters the arguments on each turn. It
+	callersVariable = "TFMEND_INTERNAL_TRAIL"
+	// maxCallers ends a loop whose script alters the arguments on each turn. It
 	// is deeper than anyone nests Terraform inside provisioners.
-	maxTrail = 8
+	maxCallers = 8
 )
 
 // AnswerProbe reports whether this process was started by another tfmend that
-// is examining a script. If so it has answered, and main must exit at once.
+// is asking a script for its version. If so it has answered, and main must exit at once.
 func AnswerProbe() bool {
-	if !slices.Contains(os.Args[1:], "version") || os.Getenv(probeVariable) == "" && !stdinIsTfmend() {
+	if !slices.Contains(os.Args, "version") || !slices.Contains(os.Args, probeFlag) {
 		return false
 	}
-	// If the answer cannot be written, the prober has gone.
+	// If the answer cannot be written, the other tfmend has gone.
 	_, _ = fmt.Fprintln(os.Stdout, probeAnswer)
 	return true
 }
 
-// stdinIsTfmend recognises a probe whose environment was cleared on the way, as
-// by "env -i" or sudo: the prober also passes its own executable as stdin.
-func stdinIsTfmend() bool {
-	if info, err := os.Stdin.Stat(); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	build, err := buildinfo.Read(os.Stdin)
-	return err == nil && build.Path == mainPackage
-}
-
-// footprint identifies this very command being handed to path. A provisioner's
+// callID identifies this very command being handed to path. A provisioner's
 // terraform has other arguments or another directory; a loop has the same.
-func footprint(path string) string {
+func callID(path string) string {
 	dir, _ := os.Getwd()
 	return digest(strings.Join(append([]string{path, dir}, os.Args[1:]...), "\x00"))
 }
 
-// trailThrough returns the variable to set when running path.
-func trailThrough(path string) string {
-	return trailVariable + "=" + strings.TrimSpace(os.Getenv(trailVariable)+" "+footprint(path))
+// noteCall returns the variable to set when running path.
+func noteCall(path string) string {
+	return callersVariable + "=" + strings.TrimSpace(os.Getenv(callersVariable)+" "+callID(path))
 }
 
 // cameThrough reports whether this process is the result of running path.
 func cameThrough(path string) bool {
-	trail := strings.Fields(os.Getenv(trailVariable))
-	return len(trail) >= maxTrail || len(trail) > 0 && slices.Contains(trail, footprint(path))
+	calls := strings.Fields(os.Getenv(callersVariable))
+	return len(calls) >= maxCallers || len(calls) > 0 && slices.Contains(calls, callID(path))
 }

@@ -46,7 +46,7 @@ func newMachine(t *testing.T, releases ...string) *machine {
 		}
 	}
 	t.Setenv("MISE_SYSTEM_CONFIG_DIR", m.path("etc"))
-	t.Setenv(trailVariable, "")
+	t.Setenv(callersVariable, "")
 	return m
 }
 

@@ -49,14 +49,6 @@ func uninterrupted(call func() (int, error)) (int, error) {
 	}
 }
 
-// exists follows links. Each start asks about dozens of files that are not
-// there, and this does so without making an error value for each.
-func exists(path string) bool {
-	var info syscall.Stat_t
-	_, err := uninterrupted(func() (int, error) { return 0, syscall.Stat(path, &info) })
-	return err == nil
-}
-
 // openToSync opens read-only, because a binary that is open for writing cannot
 // be run ("text file busy").
 func openToSync(path string) (*os.File, error) {

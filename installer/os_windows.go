@@ -19,11 +19,6 @@ func readConfig(_ []byte, path string) []byte {
 	return content
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 // openToSync opens for writing, without which Windows refuses to flush.
 func openToSync(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY, 0)

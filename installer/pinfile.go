@@ -40,6 +40,11 @@ func (f file) load(path string) (*pin, error) {
 	return f.read(text, path)
 }
 
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 func readText(path string) (string, error) {
 	limit := int64(maxPinFileSize)
 	if ext := filepath.Ext(path); ext == ".toml" || ext == ".lock" {

@@ -2,8 +2,8 @@ package installer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,9 +14,11 @@ import (
 
 	"github.com/hashicorp/go-version"
 	"go.uber.org/zap"
+
+	"tfmend/internal/lazy"
 )
 
-// probeTimeout allows for a virus scanner's first look at a 130 MB binary.
+// probeTimeout allows for a virus scanner's first scan of a 130 MB binary.
 const probeTimeout = 30 * time.Second
 
 var (
@@ -50,37 +52,35 @@ func (in *Installer) probe(ctx context.Context, b *binary) *version.Version {
 	return v
 }
 
-// askVersion runs the program at path. terraform-exec's Version is not used:
-// it offers no way to pass the loop guard's stdin or to read the guard's answer.
+// versionLine matches both forms of the answer, after any banner that a script prints first.
+// Terraform before 0.13 ignores -json.
+var versionLine = lazy.Regexp(`(?m)(?:"terraform_version":\s*"|^Terraform )([^"\s]+)`)
+
+// askVersion runs the program at path. terraform-exec's Version is not used, as it cannot pass probeFlag.
 func askVersion(ctx context.Context, path string) (*version.Version, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("it gave no version within %s", probeTimeout))
 	defer cancel()
-	// Terraform before 0.13 has no -json.
-	for _, args := range [][]string{{"version", "-json"}, {"version"}} {
-		out, err := runProbe(ctx, path, args)
-		if bytes.Contains(out, []byte(probeAnswer)) {
-			return nil, errIsSelf
-		}
-		if v := versionIn(out); v != nil {
+	out, err := runProbe(ctx, path)
+	if bytes.Contains(out, []byte(probeAnswer)) {
+		return nil, errIsSelf
+	}
+	for _, found := range versionLine().FindAllSubmatch(out, -1) {
+		if v := parseVersion(string(found[1])); v != nil {
 			return v, nil
 		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || !exit.Exited()) {
-			return nil, err
-		}
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || !exit.Exited()) {
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	return nil, errNoVersion
 }
 
-func runProbe(ctx context.Context, path string, args []string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, path, args...)
+func runProbe(ctx context.Context, path string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, path, "version", "-json", probeFlag)
 	cmd.Env = append(
 		slices.DeleteFunc(os.Environ(), func(pair string) bool {
 			return strings.HasPrefix(pair, "TF_CLI_ARGS") || strings.HasPrefix(pair, "TF_LOG")
 		}),
-		probeVariable+"=1",
 		"CHECKPOINT_DISABLE=1",
 		// A wrapper must not record the answer among a GitHub job's outputs.
 		"GITHUB_OUTPUT="+os.DevNull,
@@ -91,13 +91,6 @@ func runProbe(ctx context.Context, path string, args []string) ([]byte, error) {
 		"MISE_EXEC_AUTO_INSTALL=false",
 		"AQUA_DISABLE_LAZY_INSTALL=true",
 	)
-	// See stdinIsTfmend.
-	if own, err := os.Executable(); err == nil {
-		if file, err := os.Open(own); err == nil {
-			defer func() { _ = file.Close() }()
-			cmd.Stdin = file
-		}
-	}
 	var out head
 	cmd.Stdout = &out
 	// A script's children can hold the pipe open after it has ended.
@@ -113,25 +106,4 @@ func (h *head) Write(p []byte) (int, error) {
 	const limit = 64 << 10
 	*h = append(*h, p[:min(len(p), limit-len(*h))]...)
 	return len(p), nil
-}
-
-// versionIn reads either form of "terraform version", after any banner that a
-// script prints first.
-func versionIn(out []byte) *version.Version {
-	if start := bytes.IndexByte(out, '{'); start >= 0 {
-		var report struct {
-			Version string `json:"terraform_version"`
-		}
-		if json.NewDecoder(bytes.NewReader(out[start:])).Decode(&report) == nil && report.Version != "" {
-			return parseVersion(report.Version)
-		}
-	}
-	for line := range strings.Lines(string(out)) {
-		if words := strings.Fields(line); len(words) >= 2 && words[0] == "Terraform" {
-			if v := parseVersion(words[1]); v != nil {
-				return v
-			}
-		}
-	}
-	return nil
 }

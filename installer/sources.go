@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A source is one place that can choose a version.
+// A source is one variable or file that can choose a version.
 type source struct {
 	// read returns nil if the source says nothing about Terraform.
 	read func() (*pin, error)
@@ -94,7 +94,7 @@ func (in *Installer) pinFor(dir string) (*pin, error) {
 			break
 		}
 		// People who change managers leave the old one's files behind. So this
-		// choice stands only if no manager on PATH has made another.
+		// choice counts only if no manager on PATH has made another.
 		chosen = cmp.Or(chosen, allowed)
 	}
 	explained := *cmp.Or(chosen, &pin{origin: "no version is pinned"})
@@ -131,7 +131,7 @@ func (s *search) nearest(files ...file) func() (*pin, error) {
 	}
 }
 
-// inHome reads a file whose place follows from the user's home directory.
+// inHome reads a file whose path follows from the user's home directory.
 func (s *search) inHome(f file) func() (*pin, error) {
 	return func() (*pin, error) {
 		for _, path := range f.paths(s.home) {

@@ -23,7 +23,7 @@ type store struct {
 	prefix string
 }
 
-// managersStores lists the places to look after PATH and TFMEND_HOME, in order.
+// managersStores lists the directories to search after PATH and TFMEND_HOME, in order.
 // The shims on PATH reveal a tfenv that is installed somewhere unusual.
 func managersStores(shims []*binary) []store {
 	home, _ := os.UserHomeDir()

@@ -78,7 +78,7 @@ func (s *Site) Env() []string {
 func Fake(version string) []byte {
 	return fmt.Appendf(nil, `#!/bin/sh
 case "$*" in
-"version -json") echo '{"terraform_version": "%[1]s"}' ;;
+"version -json"*) echo '{"terraform_version": "%[1]s"}' ;;
 version) echo 'Terraform v%[1]s' ;;
 *) echo "fake %[1]s $*" ;;
 esac
