@@ -28,7 +28,7 @@ type checkup struct {
 	Credentials []expiry `json:"credentials"`
 	// Protection has the backend first, and then each provider.
 	Protection []protection `json:"protection"`
-	// Damage is what `mend state` would mend.
+	// Damage is what `mend state` would repair.
 	Damage []rules.Edit `json:"damage"`
 	// Notes are worth knowing. Problems make some command fail.
 	Notes    []string `json:"notes"`
@@ -148,7 +148,7 @@ func (c *checkup) examineBackend(s Setup, set rules.Set, tf installer.Terraform)
 func (c *checkup) examineState(s Setup, set rules.Set, keeper *repair.Keeper) {
 	c.State = keeper.String()
 	if keeper.Hosted() {
-		c.note("the state was not checked: runs that execute remotely are explained, but not mended")
+		c.note("the state was not checked: tfmend only explains the errors of runs that execute remotely")
 		return
 	}
 
@@ -175,7 +175,7 @@ func (c *checkup) examineState(s Setup, set rules.Set, keeper *repair.Keeper) {
 	default:
 		edits, _ := keeper.FindDamage(snap, set, nil)
 		if c.Damage = append(c.Damage, edits...); len(c.Damage) > 0 {
-			c.problem("the state is damaged; `%s` mends it", s.Dir.CommandLine("mend", "state"))
+			c.problem("the state is damaged; `%s` repairs it", s.Dir.CommandLine("mend", "state"))
 		}
 	}
 }
