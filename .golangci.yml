@@ -77,9 +77,9 @@ linters:
           deny:
             - { pkg: tfmend/wrapper/internal/report, desc: it returns what it did }
         verifier:
-          files: ["**/recovery/verify/**", "!$test"]
+          files: ["**/resume/verify/**", "!$test"]
           deny:
-            - { pkg: tfmend/wrapper/internal/recovery/remainder, desc: it must not share their mistakes }
+            - { pkg: tfmend/wrapper/internal/resume, desc: it must not share their mistakes }
             - { pkg: tfmend/wrapper/internal/planfile, desc: it must not share their mistakes }
     forbidigo:
       analyze-types: true

@@ -35,12 +35,11 @@ resource "aws_launch_template" "app" {
 // Each update of a launch template adds a version, so one sent twice shows.
 func TestAWSUpdateThatLandedIsNotSentAgain(t *testing.T) {
 	t.Parallel()
-	var o onAWS
-	harness.Oracle(func() harness.Trial {
-		o = newOnAWS(t, launchTemplate)
-		o.Terraform("apply", "-auto-approve").WantCode(0)
-		return o.savedTrial(o.after("CreateLaunchTemplateVersion"), "-var=size=t3.large")
-	})
+	o := newOnAWS(t, launchTemplate)
+	o.Terraform("apply", "-auto-approve").WantCode(0)
+	o.Setenv("TF_VAR_size", "t3.large")
+	run := stops(o.savedTrial(o.after("CreateLaunchTemplateVersion")), "aws_launch_template.app", "no longer as it was")
+	scenario{Project: o.Project, t: t}.follow(run.Result, "Check the object")
 	wantEqual(t, "versions added", o.aws.Landed()["ec2 CreateLaunchTemplateVersion"], 1)
 }
 
@@ -59,7 +58,7 @@ resource "aws_s3_object" "it" {
 }
 `
 
-// A refresh does not read an object's content, so the look alone cannot tell whether it was sent.
+// A refresh does not read an object's content, but its version shows whether it was sent.
 func TestUploadIsSentOnceWhetherOrNotItLanded(t *testing.T) {
 	t.Parallel()
 	upload := func(r stack.AWSRequest) bool { return r.Write }
@@ -69,8 +68,8 @@ func TestUploadIsSentOnceWhetherOrNotItLanded(t *testing.T) {
 		return o.savedTrial(func() { expire(o.aws.AWSGateway, upload) }, "-var=n=2")
 	}
 	want := setUp(nil).Unbroken()
-	setUp((*stack.AWSGateway).ExpireAfter).Stuck()
-	setUp((*stack.AWSGateway).ExpireAfter).Mended().WantSame(want).WantApplies(2)
+	landed := stops(setUp((*stack.AWSGateway).ExpireAfter), "aws_s3_object.it", "no longer as it was")
+	wantEqual(t, "uploads", len(landed.Landed()), 1)
 	setUp((*stack.AWSGateway).ExpireAt).Mended().WantSame(want).WantApplies(2)
 }
 
@@ -206,20 +205,15 @@ output "group" {
 `
 
 // The provider hides that the last reads of a VPC were refused, and calls its create complete.
-func TestHalfReadVPCIsReadAgain(t *testing.T) {
+func TestHalfReadVPCStopsTheRetry(t *testing.T) {
 	t.Parallel()
-	setUp := func(saved bool) harness.Trial {
+	setUp := func() harness.Trial {
 		o := newOnAWS(t, vpcWithDefaults)
-		expire := func() { o.aws.ExpireAt(stack.Action("DescribeNetworkAcls")) }
-		if saved {
-			return o.savedTrial(expire)
-		}
-		return o.trial(expire, "-auto-approve")
+		return o.savedTrial(func() { o.aws.ExpireAt(stack.Action("DescribeNetworkAcls")) })
 	}
-	want := setUp(false).Unbroken()
-	for _, saved := range []bool{true, false} {
-		setUp(saved).Mended().WantSame(want).WantMessage("1 of 3 approved changes are done")
-	}
+	run := stops(setUp(), "aws_vpc.main", "without reading all of its object")
+	scenario{Project: run.Trial.Project, t: t}.follow(run.Result, "To go on")
+	run.WantSame(setUp().Unbroken(), "exit code")
 }
 
 // The provider stores these only once it has read them back. The table of types lists the first, and not the second.
@@ -240,7 +234,7 @@ func TestUnrecordedAWSCreateIsNotSentAgain(t *testing.T) {
 		wantEqual(t, "made by plain Terraform", plain.aws.Landed()[c.request], 2)
 
 		o, trial := setUp()
-		trial.Mended().WantCode(1).WantMessage(c.resource+".app", "did not record it")
+		trial.Mended().WantCode(1).WantMessage(c.resource+".app", "terraform import")
 		wantEqual(t, "made", o.aws.Landed()[c.request], 1)
 	})
 }

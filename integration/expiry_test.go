@@ -129,6 +129,7 @@ variable "limits" {
 		planner.mend("plan", "-out=saved", "-var=value=new", "-replace=kubernetes_config_map.replaced",
 			"-target=kubernetes_config_map.updated", "-target=kubernetes_config_map.replaced").WantCode(0)
 		applier.Write("saved", planner.Read("saved"))
+		applier.Setenv("TFMEND_SKIP", "token-relay")
 
 		k.Expire()
 		applier.mend("apply", "saved").WantCode(0).WantApplies(2)
@@ -185,10 +186,11 @@ variable "value" { default = "old" }
 resource "terraform_data" "trigger" { input = var.value }
 resource "kubernetes_config_map" "follower" {
   metadata {
-    generate_name = "follower-"
-    namespace     = local.namespace
+    name      = "follower-${var.value}"
+    namespace = local.namespace
   }
   lifecycle {
+    ignore_changes        = [metadata[0].name]
     create_before_destroy = true
     replace_triggered_by  = [terraform_data.trigger]
   }

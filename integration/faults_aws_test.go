@@ -101,20 +101,40 @@ func TestAWSSessionEndsAtEveryRequest(t *testing.T) {
 // unsetFlag is null in a kept parameter and false in a whole one. The provider reads the two alike.
 const unsetFlag = "aws_ssm_parameter.subnet.attributes.has_value_wo"
 
+// untilItEnds gives a trial a trap that is removed once its command has ended.
+func (o onAWS) untilItEnds(trial harness.Trial, set func() (disarm func())) harness.Trial {
+	var disarm func()
+	launch := trial.Launch
+	trial.Expire = func() { disarm = set() }
+	trial.Launch = func(program string) harness.Result {
+		defer o.aws.SignIn()
+		defer disarm()
+		return launch(program)
+	}
+	return trial
+}
+
 // endSessionAt runs tfmend with one expiry, checks the result, and says how it ended.
 func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome) string {
-	o, trial := sweptTrial(t, saved)
-	match := stack.NthAWS(point.nth, func(r stack.AWSRequest) bool { return o.aws.Describe(r) == point.asked })
-	var disarm func()
-	trial.Expire = func() {
+	setUp := func() (onAWS, harness.Trial) {
+		o, trial := sweptTrial(t, saved)
+		match := stack.NthAWS(point.nth, func(r stack.AWSRequest) bool { return o.aws.Describe(r) == point.asked })
 		if point.after {
-			disarm = o.aws.ExpireAfter(match)
-		} else {
-			disarm = o.aws.ExpireAt(match)
+			return o, o.untilItEnds(trial, func() func() { return o.aws.ExpireAfter(match) })
 		}
+		return o, o.untilItEnds(trial, func() func() { return o.aws.ExpireAt(match) })
 	}
-	run := trial.Mended()
-	disarm()
+	o, trial := setUp()
+	run := trial.MendedNoWorse(want, func() harness.Outcome {
+		plain, trial := setUp()
+		return trial.Twice(func() {
+			// A user has to save the state and free the lock before a second apply can start.
+			if plain.Exists("errored.tfstate") {
+				plain.Terraform("state", "push", "-lock=false", "errored.tfstate").WantCode(0)
+			}
+			plain.Terraform("apply", "-auto-approve", "-lock=false", sweptSize)
+		})
+	})
 	if run.Calls.Applies() > 2 {
 		t.Errorf("want one retry at most\n%s", run)
 	}
@@ -122,7 +142,8 @@ func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome
 	switch {
 	case run.Code != 0:
 		reason := o.finishByHand(t, run.WantCode(1))
-		run.WantSame(want, unsetFlag, "exit code")
+		// The second apply replaces whatever else was left tainted.
+		run.WantSame(want, unsetFlag, "exit code", "landed ")
 		return "exit 1: " + reason
 	case strings.Contains(run.Messages(), "replacing it"):
 		run.WantSame(want, unsetFlag, "SecurityGroup").WantMessage("aws_security_group.app")
@@ -138,10 +159,14 @@ func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome
 
 // finishByHand does what tfmend's messages say, and applies with plain Terraform.
 func (o onAWS) finishByHand(t *testing.T, failed harness.Result) (reason string) {
-	if !strings.Contains(failed.Messages(), "leaves the lock alone") {
+	switch said := failed.Messages(); {
+	case strings.Contains(said, "without reading all of its object"):
+		reason = "the VPC was reported complete with empty ids"
+	case strings.Contains(said, "no longer as it was"):
+		reason = "an update of several writes had landed"
+	default:
 		t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
-	scenario{Project: o.Project, t: t}.releaseNamedLock(failed)
 	o.Terraform("apply", "-auto-approve", sweptSize).WantCode(0)
-	return "nothing proves that the lock left behind is this run's"
+	return reason
 }

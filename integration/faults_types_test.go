@@ -253,7 +253,7 @@ func wantTableAgrees(t *testing.T, measurements []*measurement) {
 			t.Errorf("%s: its first request makes an object that is not stored: %t; the table disagrees", m.name, lost)
 		}
 		for _, e := range m.cut {
-			if keeps := listed.Keeps(e.created); e.tainted && keeps != (why == "") {
+			if keeps := listed.Keep && !strings.Contains(m.body, "_wo"); e.tainted && keeps != (why == "") {
 				t.Errorf("%s, after request %d: the table keeps it: %t", m.name, e.allowed, keeps)
 			}
 			if lacks := m.lacking(e); listed.HalfRead(e.created) != (len(lacks) > 0) && e.completed() {

@@ -72,12 +72,9 @@ resource "aws_lambda_function" "it" {
 }`
 }
 
-// firstCut is the request of a Lambda function's update, counted from its first write, after which only
-// the read-back is left. Cut off earlier, that update is sent again whole, as docs/resuming.md says.
-var firstCut = map[string]int{"aws_lambda_function's code": 4}
-
 func TestAWSUpdatesLandOnce(t *testing.T) {
 	isWrite := func(r stack.AWSRequest) bool { return r.Write }
+	outcomes := newTally(t)
 	for name, config := range awsUpdates {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -86,18 +83,30 @@ func TestAWSUpdatesLandOnce(t *testing.T) {
 			want := trial.Unbroken()
 			requests := healthy.aws.Requests(stack.AnyAWS)[earlier:]
 			requests = requests[slices.IndexFunc(requests, isWrite):]
-			for n := max(firstCut[name], 1); n < len(requests); n++ {
+			for n := 1; n < len(requests); n++ {
 				for how, saved := range map[string]bool{"saved": true, "auto-approve": false} {
 					t.Run(fmt.Sprint("after request ", n, " ", how), func(t *testing.T) {
 						t.Parallel()
-						o, trial := updateTrial(t, config, saved)
-						wrote := false
-						fromFirstWrite := func(r stack.AWSRequest) bool {
-							wrote = wrote || r.Write
-							return wrote
+						setUp := func() (onAWS, harness.Trial) {
+							o, trial := updateTrial(t, config, saved)
+							wrote := false
+							fromFirstWrite := func(r stack.AWSRequest) bool {
+								wrote = wrote || r.Write
+								return wrote
+							}
+							trial.Expire = func() { o.aws.ExpireAfter(stack.NthAWS(n, fromFirstWrite)) }
+							return o, trial
 						}
-						trial.Expire = func() { o.aws.ExpireAfter(stack.NthAWS(n, fromFirstWrite)) }
-						trial.Mended().WantSame(want).WantApplies(2)
+						_, trial := setUp()
+						run := trial.MendedNoWorse(want, func() harness.Outcome {
+							plain, trial := setUp()
+							return trial.Twice(func() { plain.Terraform("apply", "-auto-approve", "-var=n=2") })
+						})
+						if outcomes.add(fmt.Sprint("exit ", run.Code, ": ", name)); run.Code == 0 {
+							run.WantSame(want)
+						} else {
+							run.WantApplies(1).WantMessage("not retrying", ".it")
+						}
 					})
 				}
 			}
@@ -127,25 +136,10 @@ resource "aws_instance" "it" {
 
 // The provider stops an instance, changes its type and starts it again. No plan shows that it is still stopped,
 // and the update of another attribute does not start it.
-func TestWriteThatNoPlanShowsFailsTheRun(t *testing.T) {
+func TestWriteThatNoPlanShowsStopsTheRetry(t *testing.T) {
 	inParallel(t, map[string]bool{"saved": true, "auto-approve": false}, func(t *testing.T, saved bool) {
 		o, trial := updateTrial(t, resizedInstance, saved)
 		trial.Expire = func() { o.aws.ExpireAt(stack.Action("StartInstances")) }
-		trial.Mended().WantCode(1).WantApplies(2).WantMessage("aws_instance.it", "StartInstances", "by hand")
-		wantEqual(t, "the instance", string(o.State().Instances["aws_instance.it"].Attributes["instance_state"]), `"stopped"`)
+		stops(trial, "aws_instance.it", "a step that no plan shows may be missing")
 	})
-}
-
-// Without a saved plan, the state from before the apply lacks a version that someone else has published.
-func TestOwedPublishIsMadeDespiteDrift(t *testing.T) {
-	t.Parallel()
-	const publish = "lambda POST /2015-03-31/functions/it/versions"
-	o, trial := updateTrial(t, publishedFunction(`filename = "v1.zip"`, `timeout = var.n`), false)
-	old := o.Read("terraform.tfstate")
-	o.Terraform("apply", "-auto-approve", "-var=n=7").WantCode(0)
-	o.Write("terraform.tfstate", old)
-	earlier := o.aws.Landed()[publish]
-	trial.Expire = func() { o.aws.ExpireAfter(func(r stack.AWSRequest) bool { return r.Write }) }
-	trial.Mended().WantCode(0).WantApplies(2)
-	wantEqual(t, "versions published", o.aws.Landed()[publish]-earlier, 1)
 }

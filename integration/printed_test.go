@@ -55,3 +55,21 @@ resource "terraform_data" "NAME" {
 }
 `, "NAME", name)
 }
+
+// offeredCommand returns the command that a stop offers for the purpose that starts so.
+func (s scenario) offeredCommand(stop harness.Result, purpose string) string {
+	s.t.Helper()
+	m := regexp.MustCompile(`(?m)^tfmend: +` + purpose + `[^:\n]*: +(.*)$`).FindStringSubmatch(stop.Messages())
+	if m == nil {
+		s.t.Fatalf("want a command after %q\n%s", purpose, stop)
+	}
+	return m[1]
+}
+
+// follow runs the commands that a stop offers for these purposes, and approves their plans.
+func (s scenario) follow(stop harness.Result, purposes ...string) {
+	s.t.Helper()
+	for _, purpose := range purposes {
+		s.runAsPrinted("echo yes | " + s.offeredCommand(stop, purpose)).WantCode(0)
+	}
+}

@@ -95,30 +95,30 @@ moved {
 	})
 }
 
-func TestDestroyProvisionerThatRunsAgainIsAnnounced(t *testing.T) {
+func TestDestroyProvisionerIsNotRunASecondTime(t *testing.T) {
 	t.Parallel()
-	run := recovers(func() harness.Trial {
-		p := newPlay(t, usual, stack.Kubernetes)
-		p.Write("main.tf", configMap("a", `"same"`, `provisioner "local-exec" {
+	p := newPlay(t, usual, stack.Kubernetes)
+	p.Write("main.tf", configMap("a", `"same"`, `provisioner "local-exec" {
     when    = destroy
     command = "echo >>farewell.runs"
   }`))
-		p.deploy()
-		trial := p.applying(justBefore(http.MethodDelete, "configmaps/a"))
-		trial.Args = []string{"destroy", "-auto-approve"}
-		return trial
-	}, "ran farewell")
-	run.WantMessage("kubernetes_config_map.a", "a second time")
-	wantEqual(t, "runs of the provisioner", playOf(t, run).runs("farewell"), 2)
+	p.deploy()
+	trial := p.applying(justBefore(http.MethodDelete, "configmaps/a"))
+	trial.Args = []string{"destroy", "-auto-approve"}
+	run := stops(trial, "kubernetes_config_map.a", "a second time")
+	wantEqual(t, "runs of the provisioner", p.runs("farewell"), 1)
+
+	p.follow(run.Result, "To run it again")
+	wantEqual(t, "ConfigMaps", p.k.Names("configmaps"), nil)
 }
 
-// The local cannot be evaluated until the instance exists, so a look cannot reach
-// what depends on it: the only witness, and an object whose delete is in flight.
-func TestLookDoesWithoutWhatItCannotReach(t *testing.T) {
+// The local cannot be evaluated until the instance exists, so a refresh cannot reach
+// what depends on it: the only existing object, and an object whose delete is in flight.
+func TestRefreshDoesWithoutWhatItCannotReach(t *testing.T) {
 	inParallel(t, bothApprovals, func(t *testing.T, approve approval) {
 		harness.Oracle(func() harness.Trial {
 			p := newPlay(t, usual, stack.Kubernetes)
-			p.Write("main.tf", valueVariable+configMap("witness", "local.id", "")+
+			p.Write("main.tf", valueVariable+configMap("existing", "local.id", "")+
 				renamedConfigMap("a", "local.id", "")+`
 locals { id = var.value == "old" ? "none" : terraform_data.unmade[0].id }
 resource "terraform_data" "first" { triggers_replace = var.value }
@@ -128,6 +128,6 @@ resource "terraform_data" "unmade" {
 }`)
 			p.deploy()
 			return p.applying(justBefore(http.MethodDelete, "configmaps/a-old"), approve(p.scenario, toNew)...)
-		}).WantMessage("no object that could show")
+		}).WantApplies(2)
 	})
 }

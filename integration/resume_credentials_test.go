@@ -173,8 +173,8 @@ func TestCredentialsForAnotherClusterApplyNothing(t *testing.T) {
 	})
 }
 
-// The look cannot get to the first three witnesses, so it takes a fourth to tell the clusters apart.
-func TestUnreachableWitnessesGiveWayToAnother(t *testing.T) {
+// The refresh cannot get to the first three objects, so it takes a fourth to tell the clusters apart.
+func TestUnreachableObjectsGiveWayToAnother(t *testing.T) {
 	t.Parallel()
 	p, other := withTwoClusters(t)
 	handMade(other, "z", "same")
@@ -241,7 +241,7 @@ func TestValueMadeAnewInEachRunIsNotSplit(t *testing.T) {
 		p.k.Create("serviceaccounts", stack.Object{Metadata: stack.Metadata{Name: "robot"}})
 		p.Write("main.tf", c.config)
 		p.savePlan()
-		stops(p.applying(justBefore(http.MethodPost, c.kind+"/second"), "saved"), "two values")
+		stops(p.applying(justBefore(http.MethodPost, c.kind+"/second"), "saved"), "another value")
 		wantEqual(t, "the objects", p.k.Names(c.kind), []string{"first"})
 	})
 }

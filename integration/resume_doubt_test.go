@@ -38,14 +38,20 @@ resource "terraform_data" "last" {
   config   = { path = "up.json" }
   defaults = { p = var.db_password, at = terraform_data.busy.id }
 }`},
-		"a file":    {input: `file("${path.module}/up.json")`, want: "up.json has changed"},
-		"an output": {more: `output "nonce" { value = local.nonce }`, want: "two values"},
+		"a file":                       {input: `file("${path.module}/up.json")`, want: "up.json has changed"},
+		"a file that a template reads": {input: `templatefile("outer.tftpl", {})`, want: "reads a file"},
+		"a template that calls uuid()": {input: "local.rendered", want: "local.rendered", more: `
+locals { rendered = templatefile("nonce.tftpl", {}) }
+resource "terraform_data" "early" { input = local.rendered }`},
+		"an output": {more: `output "nonce" { value = local.nonce }`, want: "another value"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newBusyProject(t, 0, busyRule)
 			s.Write("main.tf", fmt.Sprintf(config, cmp.Or(c.input, "1"))+c.more)
 			s.Write("m/main.tf", "")
+			s.Write("outer.tftpl", `${file("up.json")}`)
+			s.Write("nonce.tftpl", "${uuid()}")
 			s.Write("up.json", fmt.Sprintf(upstream, `["a", "b"]`))
 			s.Write("next.json", fmt.Sprintf(upstream, `["a"]`))
 			s.Setenv("TFMEND_REFRESH_COMMAND", "echo TF_VAR_db_password=renewed")
@@ -99,6 +105,6 @@ func TestUpdateThatAnOlderStateHidesIsNotCalledDone(t *testing.T) {
 exec '`+harness.Path(t, stack.Terraform)+`' "$@"`))
 
 	k.ExpireAt(helmUpgrade)
-	s.mend("apply", "-auto-approve").WantCode(1).WantMessage("helm_release.app", "no plan shows it")
+	s.mend("apply", "-auto-approve").WantCode(1).WantMessage("helm_release.app", "no longer as it was")
 	wantEqual(t, "the value in the cluster", k.HelmValue(), "theirs")
 }

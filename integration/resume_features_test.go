@@ -236,6 +236,14 @@ func atTheDeferredRead(k *harness.Cluster) {
 	})
 }
 
+// config has the plan's time only under a saved plan. Without one, that stops the retry.
+func (c gateCut) config() string {
+	if c.saved {
+		return aroundTheGate
+	}
+	return strings.ReplaceAll(aroundTheGate, "plantimestamp()", `"constant"`)
+}
+
 // deployed has the first version of the configuration applied.
 func (c gateCut) deployed(t *testing.T) play {
 	p := newPlay(t, c.variant, stack.Kubernetes)
@@ -246,7 +254,7 @@ func (c gateCut) deployed(t *testing.T) play {
 	p.Write("early.txt", "early")
 	p.Write("tag.txt", "v0")
 	p.Write("main.tf", leavingTheGate+
-		strings.Replace(aroundTheGate, "LEAVING", "terraform_data.goes_early, terraform_data.goes_late", 1))
+		strings.Replace(c.config(), "LEAVING", "terraform_data.goes_early, terraform_data.goes_late", 1))
 	p.Terraform("get").WantCode(0)
 	p.deploy()
 	return p
@@ -256,7 +264,7 @@ func (c gateCut) setUp(t *testing.T) harness.Trial {
 	p := c.deployed(t)
 	handMade(p.k, "imported", "old")
 	p.Write("tag.txt", "v1")
-	p.Write("main.tf", strings.Replace(aroundTheGate, "LEAVING", "", 1)+arrivingAtTheGate+
+	p.Write("main.tf", strings.Replace(c.config(), "LEAVING", "", 1)+arrivingAtTheGate+
 		p.importBlock("imported")+configMap("imported", "kubernetes_config_map.gate.data.value", ""))
 	if c.terraform != stack.OldestTerraform {
 		p.Write("forget.tf", forgetBlock)
@@ -279,9 +287,6 @@ func (c gateCut) setUp(t *testing.T) harness.Trial {
 func (c gateCut) bookkeeping() []string {
 	// If the update of the imported object had landed, it keeps the records of its import.
 	except := []string{"imported.private"}
-	if !c.saved {
-		except = append(except, "imported.dependencies")
-	}
 	// This version leaves out the indirect dependencies that run through a no-op.
 	if c.terraform == stack.OldestTerraform {
 		except = append(except, ".dependencies")

@@ -44,3 +44,20 @@ output "step" { value = terraform_data.step.id }`)
 		}
 	}
 }
+
+func TestSecondOracleNamesEachHarm(t *testing.T) {
+	outcome := func(facts ...string) (o harness.Outcome) {
+		for _, fact := range append(facts, "holds configmaps/a = an object") {
+			name, value, _ := strings.Cut(fact, " = ")
+			o.Facts = append(o.Facts, harness.Fact{Name: name, Value: value})
+		}
+		return o
+	}
+	const hotFix, old = "holds configmaps/a.data.other = hot-fix", "holds configmaps/a.data.value = old"
+	start, twice := outcome(hotFix, old), outcome(hotFix, "holds configmaps/a.data.value = new", "ran step = 1 times")
+	wantEqual(t, "the harms of a run that did nothing", start.Harms(start, twice), nil)
+	worse := outcome("landed DELETE pods/a = 1 times", "ran step = 2 times", "state a.data = "+harness.WriteOnlyMark+"x")
+	wantEqual(t, "the harms", worse.Harms(start, twice), []string{
+		"too often: landed DELETE pods/a = 1 times", "too often: ran step = 2 times", "leaked: state a.data", "reverted: " + hotFix,
+	})
+}

@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 
@@ -31,7 +32,6 @@ const claimSpec = `spec {
   }`
 
 const podSpec = `spec {
-    restart_policy = "Never"
     container {
       name  = "main"
       image = "none"
@@ -43,8 +43,9 @@ var (
 	unboundClaim = kubernetesObject("kubernetes_persistent_volume_claim_v1", claimSpec+"\nwait_until_bound = false")
 	plainSecret  = kubernetesObject("kubernetes_secret_v1", `data = { value = "secret" }`)
 	plainPod     = kubernetesObject("kubernetes_pod_v1", podSpec)
+	runOnceSpec  = strings.Replace(podSpec, "{", "{\nrestart_policy = \"Never\"", 1)
 	unawaitedJob = kubernetesObject("kubernetes_job_v1",
-		"wait_for_completion = false\nspec {\ntemplate {\nmetadata {}\n"+podSpec+"\n}\n}")
+		"wait_for_completion = false\nspec {\ntemplate {\nmetadata {}\n"+runOnceSpec+"\n}\n}")
 )
 
 // afterCreating holds back the answers to some creates until all have landed, and then ends the token.
@@ -90,7 +91,7 @@ func TestClaimIsKeptOnceItIsBound(t *testing.T) {
 		p := newPlay(t, usual, stack.Kubernetes)
 		p.Write("main.tf", awaitedClaim+
 			configMap("user", "kubernetes_persistent_volume_claim_v1.a.spec[0].volume_name", ""))
-		// The first read is refused, and the provider reads twice for each look.
+		// The first read is refused, and the provider reads twice for each refresh.
 		p.bindClaimAt(4)
 		return p.applying(afterCreating("persistentvolumeclaims/a"), "-auto-approve")
 	})
@@ -114,17 +115,19 @@ func TestTaintedPodIsReplaced(t *testing.T) {
 func TestTaintedCreateThatMayHoldDataIsLeft(t *testing.T) {
 	type create struct{ config, object, address string }
 	inParallel(t, map[string]create{
-		"job": {unawaitedJob, "jobs/a", "kubernetes_job_v1.a"},
+		"job":                {unawaitedJob, "jobs/a", "kubernetes_job_v1.a"},
+		"pod that runs once": {kubernetesObject("kubernetes_pod_v1", runOnceSpec), "pods/a", "kubernetes_pod_v1.a"},
+		"prevent_destroy": {kubernetesObject("kubernetes_pod_v1", podSpec+"\nlifecycle { prevent_destroy = true }"),
+			"pods/a", "kubernetes_pod_v1.a"},
 		"provisioner": {configMap("a", `"same"`, `provisioner "local-exec" { command = "true" }`),
 			"configmaps/a", "kubernetes_config_map.a"},
 	}, func(t *testing.T, c create) {
 		p := newPlay(t, usual, stack.Kubernetes)
 		p.Write("main.tf", c.config)
-		untaint := "terraform untaint " + c.address
-		run := stops(p.applying(afterCreating(c.object), "-auto-approve"), "left tainted and may hold data", untaint)
+		run := stops(p.applying(afterCreating(c.object), "-auto-approve"), "may hold data", c.address)
 		wantLanded(t, run, "POST "+c.object)
 
-		p.runAsPrinted(untaint).WantCode(0)
+		p.follow(run.Result, "To keep it")
 		wantEqual(t, "the next plan", p.Pending(), nil)
 	})
 }

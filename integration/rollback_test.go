@@ -20,7 +20,9 @@ func TestRollBackAfterHelmWasUsedByHand(t *testing.T) {
 		s.Run(s.Command(harness.Path(t, stack.HelmCLI), "--kubeconfig", k.Kubeconfig(), "-n", k.Namespace, "rollback", "app", "1")).WantCode(0)
 
 		k.ExpireAt(helmUpgrade)
-		s.mend("apply", "-auto-approve", "-var=value=new").WantCode(0).WantApplies(2)
+		// Without a saved plan, that revision cannot be told from one of this apply's.
+		stop := s.mend("apply", "-auto-approve", "-var=value=new").WantCode(1).WantApplies(1)
+		s.follow(stop, "Check the object")
 		wantEqual(t, "the value in the cluster", k.HelmValue(), "new")
 	})
 }

@@ -10,16 +10,22 @@ import (
 // PutBack returns to s the objects of before that it lacks, if their provider takes
 // a refused token for "not found". In a run with dead credentials, neither a
 // refresh that misses such an object nor a delete that ends well proves it gone.
-// forgotten reports whether the run was approved to drop an address from the state.
-func (s *State) PutBack(before *State, forgotten func(address string) bool) []Edit {
+// approved and p are the run's changes, as far as they are known, and its progress.
+func (s *State) PutBack(before *State, approved []Change, p *Progress) []Edit {
+	forgotten, imported := map[string]bool{}, map[string]bool{}
+	for _, c := range approved {
+		forgotten[c.Address] = forgotten[c.Address] || c.Action == Forget
+		imported[c.Address] = imported[c.Address] || c.Import
+	}
 	var edits []Edit
 	for _, old := range before.Objects() {
-		// The object may have moved, so it is looked for by its id. But a match that was already at
-		// its own address before the run is another object, of the same name on another cluster.
+		// A release of the same name may be on another cluster. It is the old one only if a move has
+		// brought it to its address: if it was not there before, and was neither created nor imported.
 		isOld := func(o *Object) bool {
-			return old.namesSameObject(o) && (o.address == old.address || !old.namesSameObject(before.Find(o.address)))
+			return old.namesSameObject(o) && (o.address == old.address ||
+				!old.namesSameObject(before.Find(o.address)) && !p.Steps(o.address).Creating && !imported[o.address])
 		}
-		if !TypeOf(old.typ).GoneOn401 || forgotten(old.address) || slices.ContainsFunc(s.objects, isOld) {
+		if !TypeOf(old.typ).GoneOn401 || forgotten[old.address] || slices.ContainsFunc(s.objects, isOld) {
 			continue
 		}
 		back := *old
@@ -32,6 +38,13 @@ func (s *State) PutBack(before *State, forgotten func(address string) bool) []Ed
 		edits = append(edits, Edit{CredentialExpiry, old.address})
 	}
 	return edits
+}
+
+// MayHideRefusal reports whether a refresh that does not find an object of this type may only have been
+// refused. versions has those in the lock file, by source address.
+func MayHideRefusal(resourceType string, versions map[string]string) bool {
+	_, helm2 := providerFault{provider: "hashicorp/helm", from: "2.0.0", below: "3.0.0"}.in(versions)
+	return TypeOf(resourceType).GoneOn401 && !helm2
 }
 
 // TaintAgain taints objects that a resume kept, and that turned out not to be whole.

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"errors"
+	"maps"
 	"slices"
 )
 
@@ -12,6 +13,7 @@ type Progress struct {
 	summary bool // the plan's closing count was seen, and agreed
 	steps   map[string]Steps
 	reads   []string
+	doubt   error // why its output cannot be trusted, if it cannot
 }
 
 // Steps is how far an apply got at one address. Each step that ended has also begun.
@@ -73,8 +75,31 @@ func (p *Progress) Summarize(add, change, destroy int) {
 	for _, c := range p.plan.Changes {
 		n[c.Action]++
 	}
-	p.summary = add == n[Create]+n[Replace] && change == n[Update] && destroy == n[Delete]+n[Replace]
+	forgotten := n[Delete] + n[Replace] - destroy
+	p.summary = add == n[Create]+n[Replace] && change == n[Update] && 0 <= forgotten && forgotten <= n[Replace]
+	if p.summary && forgotten > 0 {
+		p.doubt = ErrReplacesWithoutDestroying
+	}
 }
+
+// ErrReplacesWithoutDestroying is the reason for not following a replacement under destroy = false.
+var ErrReplacesWithoutDestroying = errors.New("the plan replaces a resource without destroying it (destroy = false)")
+
+// InsideError records that an error held a line of a plan or of progress, as when a provisioner runs Terraform.
+func (p *Progress) InsideError() {
+	p.doubt = errors.New("an error quotes lines that read as Terraform's own progress")
+}
+
+// Check fails if what the apply printed does not tell what it did.
+func (p *Progress) Check() error {
+	if p.Opaque() {
+		return errors.New("the plan invokes actions or makes changes that tfmend cannot follow")
+	}
+	return p.doubt
+}
+
+// Addresses returns those at which a create, update or delete began, sorted.
+func (p *Progress) Addresses() []string { return slices.Sorted(maps.Keys(p.steps)) }
 
 // Plan returns the announced plan. It has no values.
 func (p *Progress) Plan() (*Plan, error) {

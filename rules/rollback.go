@@ -117,12 +117,6 @@ func (o *Object) metadata(name string) string {
 	return o.get("attributes.metadata.0."+name).String() + o.get("attributes.metadata."+name).String()
 }
 
-// DriftedFrom reports whether a refresh has found a release to differ from old in a way that a plan would correct.
-func (o *Object) DriftedFrom(old *Object) bool {
-	differs := func(name string) bool { return !sameJSON(o.Attribute(name).Raw, old.Attribute(name).Raw) }
-	return o.hasOtherInputs(old) || slices.ContainsFunc([]string{"status", "manifest", "resources"}, differs)
-}
-
 // hasOtherInputs reports whether a release differs from old in any attribute but those that a refresh rewrites.
 func (o *Object) hasOtherInputs(old *Object) bool {
 	computed := []string{"metadata", "status", "manifest", "resources"}

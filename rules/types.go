@@ -16,9 +16,6 @@ type Type struct {
 	// from an unbroken create, once it is untainted and planned again. A type gets
 	// this only after a test has cut its create off at every request.
 	Keep bool
-	// Unless reports, from a tainted object's attributes as JSON, that this one is
-	// an exception to Keep. It is nil if the type has no exceptions.
-	Unless func(attributes string) bool
 	// Ready reports, from the object's attributes as JSON, whether what its create
 	// was waiting for has happened. It is nil if the create waits for nothing.
 	Ready func(attributes string) bool
@@ -28,11 +25,13 @@ type Type struct {
 	// MadeBy is set if the provider stores nothing of a create that fails after its
 	// first request, though that has made the object. It is that request's name.
 	MadeBy string
-	// Update is what a refresh alone does not show of an update that was cut off.
-	Update UpdateTraits
+	// OneWrite is set if an update is one request with no wait after it, and a refresh reads all of it back.
+	OneWrite bool
 	// HoldsNoData is set if the object holds no data and does nothing by being
 	// made, so that a half-made one may be replaced without approval.
 	HoldsNoData bool
+	// RunsOnce reports, from the object's attributes as JSON, that this one is a job, and so an exception. It may be nil.
+	RunsOnce func(attributes string) bool
 	// StoresFailedUpdate is set if the provider stores a failed update as done, and
 	// its refresh does not read the inputs back. The change is then lost for good.
 	StoresFailedUpdate bool
@@ -42,9 +41,9 @@ type Type struct {
 	Place []string
 }
 
-// Keeps reports whether a tainted object with these attributes is safe to keep.
-func (t Type) Keeps(attributes string) bool {
-	return t.Keep && (t.Unless == nil || !t.Unless(attributes))
+// Replaces reports whether a tainted object with these attributes may be replaced without approval.
+func (t Type) Replaces(attributes string) bool {
+	return t.HoldsNoData && (t.RunsOnce == nil || !t.RunsOnce(attributes))
 }
 
 // HalfRead reports whether an object with these attributes lacks one that its create should have read.

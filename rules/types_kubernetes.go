@@ -13,15 +13,15 @@ func kubernetesTypes() map[string]Type {
 	return map[string]Type{
 		"kubernetes_cluster_role":            keep,
 		"kubernetes_cluster_role_binding":    keep,
-		"kubernetes_config_map":              keep,
+		"kubernetes_config_map":              {Keep: true, OneWrite: true},
 		"kubernetes_cron_job":                {Keep: true, HoldsNoData: true},
 		"kubernetes_ingress":                 {Keep: true, Ready: ingressIsReady},
 		"kubernetes_namespace":               keep,
 		"kubernetes_network_policy":          keep,
 		"kubernetes_persistent_volume_claim": {Keep: true, Ready: claimIsReady},
 		"kubernetes_role":                    keep,
-		"kubernetes_role_binding":            keep,
-		"kubernetes_secret":                  {Keep: true, Ready: secretIsReady},
+		"kubernetes_role_binding":            {Keep: true, OneWrite: true},
+		"kubernetes_secret":                  {Keep: true, Ready: secretIsReady, OneWrite: true},
 		"kubernetes_service":                 {Keep: true, Ready: serviceIsReady},
 		"kubernetes_service_account":         keep,
 		"kubernetes_storage_class":           keep,
@@ -29,9 +29,13 @@ func kubernetesTypes() map[string]Type {
 		"kubernetes_daemon_set":             replace,
 		"kubernetes_daemonset":              replace,
 		"kubernetes_deployment":             replace,
-		"kubernetes_pod":                    replace,
+		"kubernetes_pod":                    {HoldsNoData: true, RunsOnce: podRunsOnce},
 		"kubernetes_replication_controller": replace,
 	}
+}
+
+func podRunsOnce(attributes string) bool {
+	return gjson.Get(attributes, "spec.0.restart_policy").Str != "Always"
 }
 
 // claimIsReady tells that a claim is bound by its volume's name, which it gets only then.

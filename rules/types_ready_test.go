@@ -33,15 +33,3 @@ func TestReadyWaitsForWhatTheCreateWould(t *testing.T) {
 		}
 	}
 }
-
-func TestParameterWithAWriteOnlyValueIsNotKept(t *testing.T) {
-	for attributes, want := range map[string]bool{
-		`{"value":"a"}`:                         true,
-		`{"value":"a","value_wo_version":null}`: true,
-		`{"value":null,"value_wo_version":1}`:   false,
-	} {
-		if got := TypeOf("aws_ssm_parameter").Keeps(attributes); got != want {
-			t.Errorf("%s: kept is %t, want %t", attributes, got, want)
-		}
-	}
-}

@@ -38,6 +38,7 @@ var parts = []part{
 	{"relay", relay},
 	{"relay-large", relayLarge},
 	{"resume", resume},
+	{"resume-wide", resumeWide},
 	{"resume-large", resumeLarge},
 }
 

@@ -36,6 +36,9 @@ func resume() { resumeOn(14e6, ballastSetting, 3) }
 // time grows faster than their number, which would hide tfmend's.
 func resumeLarge() { resumeOn(140e6, strings.Repeat(ballastSetting, 22), 1) }
 
+// resumeWide has 15 resources of 1 MB each.
+func resumeWide() { resumeOn(15e6, strings.Repeat("x", 5000), 1) }
+
 // resumeOn applies one saved plan twice in each round: unbroken by plain
 // Terraform, and by tfmend with an expiry.
 func resumeOn(size int, setting string, rounds int) {

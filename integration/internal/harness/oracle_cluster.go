@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -37,6 +38,14 @@ func (c *Cluster) Holdings() map[string]string {
 				delete(object, "data")
 				labels, _ := metadata["labels"].(map[string]any)
 				maps.DeleteFunc(labels, func(key string, _ any) bool { return strings.HasSuffix(key, "At") })
+			}
+			if data, _ := object["data"].(map[string]any); kind == "secrets" {
+				// Masks need the plain text.
+				for key, encoded := range data {
+					plain, err := base64.StdEncoding.DecodeString(encoded.(string))
+					check(c.t, err)
+					data[key] = string(plain)
+				}
 			}
 			text, err := json.Marshal(object)
 			check(c.t, err)

@@ -22,16 +22,7 @@ func (r Run) Outcome() Outcome {
 			all = append(all, Fact{name, fmt.Sprint(n, " times")})
 		}
 	}
-	for _, server := range r.Trial.Servers {
-		for name, text := range server.Holdings() {
-			var object map[string]any
-			if json.Unmarshal([]byte(text), &object) == nil {
-				text = "an object"
-				all.add("holds "+name, object)
-			}
-			all = append(all, Fact{"holds " + name, text})
-		}
-	}
+	all.addHoldings(r.Trial.Servers)
 	check(r.t, all.addState(r.Trial.stateText()))
 	return Outcome{r.Code, all.masked(r.Trial.mask)}
 }
@@ -69,6 +60,19 @@ func (t Trial) mask(text string) string {
 }
 
 type facts []Fact
+
+func (f *facts) addHoldings(servers []Server) {
+	for _, server := range servers {
+		for name, text := range server.Holdings() {
+			var object map[string]any
+			if json.Unmarshal([]byte(text), &object) == nil {
+				text = "an object"
+				f.add("holds "+name, object)
+			}
+			*f = append(*f, Fact{"holds " + name, text})
+		}
+	}
+}
 
 // add takes a JSON value apart. It drops nulls and what is empty, since
 // providers write one after a create and the other after a read.

@@ -27,7 +27,7 @@ func (l *logReader) line(line []byte) {
 	if l.idle() && !mayMatter(line) {
 		return
 	}
-	line = repaired(l.scanner.uncoloured(line))
+	line = l.scanner.uncoloured(line)
 	unit := ""
 	for {
 		if isLog(line) && !hasPrefix(line, "{") {
@@ -69,7 +69,7 @@ func (l *logReader) idle() bool {
 }
 
 // mayMatter is a quick test that keeps most lines of a long log from the regular
-// expressions. A box is never ASCII, however it was decoded.
+// expressions. A box is not ASCII.
 func mayMatter(line []byte) bool {
 	return bytes.Contains(line, []byte("rror")) || bytes.Contains(line, []byte("Warning")) ||
 		bytes.Contains(line, []byte("Failed")) ||

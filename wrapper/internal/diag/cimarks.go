@@ -8,10 +8,10 @@ import (
 
 var (
 	// What CI systems and wrappers put before each line. They stack.
-	linePrefix = lazy.Regexp(`^\x{FEFF}?(?:` +
+	linePrefix = lazy.Regexp(`^(?:` +
 		// GitHub Actions (after a job and step in `gh run view --log`), Azure Pipelines, Coder, GitLab and
 		// containers with their stream.
-		`(?:[^\t]*\t[^\t]*\t\x{FEFF}?)?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[.,\d]*(?:Z| UTC| ?[-+]\d\d:?\d\d)?` +
+		`(?:[^\t]*\t[^\t]*\t)?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[.,\d]*(?:Z| UTC| ?[-+]\d\d:?\d\d)?` +
 		`(?: [0-9a-f]{2}[OE](?:[ +]|$)|(?: std(?:out|err) F| \|)?(?: |\t|$))` +
 		// GitHub's web page, ts(1), Cloud Build, TeamCity, and PowerShell before the first line of stderr.
 		`|\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT(?: |$)|[A-Z]\w\w [ \d]\d [\d:]{8}(?: |$)` +
@@ -51,18 +51,3 @@ func boxOnly(line []byte) []byte {
 }
 
 var isQuoting = matcher(`-exec\):| = |\[(TRACE|DEBUG|INFO|WARN|ERROR)\]|\{"`)
-
-// repaired undoes what Windows agents make of the box by reading UTF-8 as code page 1252 or 437,
-// and what a web page makes of spaces.
-func repaired(line []byte) []byte {
-	for _, pair := range [...][2]string{
-		{"â•·", boxStart}, {"â”‚", gutter}, {"â•µ", boxEnd}, {"â”œ", "├"},
-		{"Γò╖", boxStart}, {"Γöé", gutter}, {"Γò╡", boxEnd}, {"Γö£", "├"},
-		{"\u00a0", " "},
-	} {
-		if bytes.Contains(line, []byte(pair[0])) {
-			line = bytes.ReplaceAll(line, []byte(pair[0]), []byte(pair[1]))
-		}
-	}
-	return line
-}

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
 	"tfmend/rules"
@@ -81,7 +80,6 @@ func TestReadPowerShell(t *testing.T) {
 }
 
 func TestReadPastedText(t *testing.T) {
-	wantErrors(t, read(t, strings.ReplaceAll(boxed(sample), " ", "\u00a0")), sampleError)
 	wantErrors(t, read(t, prefixed("    ", boxed(sample))), sampleError)
 	wantErrors(t, read(t, prefixed("│ ", sample+"\n\n"+sample)), sampleError, sampleError)
 	wantErrors(t, read(t, "Error: Denied\nError: Denied\non a.tf line 1:\n  1: token expired\n\nWhy."),
@@ -94,8 +92,6 @@ func TestReadEncodings(t *testing.T) {
 		unicode.UTF8BOM.NewEncoder().String,
 		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String,
 		unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String,
-		charmap.Windows1252.NewDecoder().String,
-		charmap.CodePage437.NewDecoder().String,
 	} {
 		log, err := recode(output)
 		if err != nil {

@@ -53,6 +53,9 @@ func (s *Scanner) Wants(text []byte) bool {
 	return s.open != nil
 }
 
+// Failed reports whether an error has begun.
+func (s *Scanner) Failed() bool { return len(s.errors) > 0 || s.open != nil && !s.open.warning }
+
 // Errors ends any open diagnostic and returns the errors so far.
 func (s *Scanner) Errors() []rules.Diagnostic {
 	s.end()

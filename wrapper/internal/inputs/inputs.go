@@ -56,6 +56,9 @@ func Freeze(tf *tfcli.Client, cmd cmdline.Command, savedPlan func() (*planfile.F
 	return f
 }
 
+// Env returns the environment that the command started with.
+func (f Frozen) Env() cmdline.Env { return f.tf.Env }
+
 // Check fails if anything but credentials has changed since the command started.
 func (f Frozen) Check() error {
 	if f.varFiles == nil {

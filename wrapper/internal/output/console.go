@@ -16,6 +16,7 @@ import (
 type Console struct {
 	stdout, stderr *sink
 	stream         *stream // nil unless stdout is a JSON stream
+	carried        Counts
 }
 
 // New returns a console on these files. json is set if stdout is Terraform's stream of JSON lines.

@@ -22,20 +22,16 @@ type event struct {
 		Action    string    `json:"action"`
 		Importing *struct{} `json:"importing"`
 	} `json:"change"`
-	Changes counts `json:"changes"`
+	Changes struct {
+		Counts
+		Operation string `json:"operation"`
+	} `json:"changes"`
 
 	err *rules.Diagnostic
 }
 
 type resource struct {
 	Address string `json:"addr"`
-}
-
-type counts struct {
-	Add       int    `json:"add"`
-	Change    int    `json:"change"`
-	Remove    int    `json:"remove"`
-	Operation string `json:"operation"`
 }
 
 // maxJSONErrors bounds memory, and is far above any run that could be retried.

@@ -4,9 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
-	"regexp"
 	"sync"
 	"time"
 
@@ -30,7 +28,7 @@ type stream struct {
 	failed   bool // an error is out, so none is worth holding
 
 	said, saying map[string]bool // the plan's lines in earlier runs, and in this one
-	carried      counts          // what earlier runs finished
+	carried      Counts          // what earlier runs finished
 }
 
 // maxHeld bounds memory. Past it, errors are passed on as they are.
@@ -67,8 +65,8 @@ func (s *stream) pass(line []byte, e *event, hold func(rules.Diagnostic) bool) {
 			return
 		}
 		s.saying[e.Message] = true
-	case e.Type == "change_summary" && s.carried != counts{}:
-		line = s.withCarried(line, e)
+	case e.Type == "change_summary" && s.carried != Counts{}:
+		line = s.carried.addToEvent(line, e)
 	}
 	s.passRest(line)
 	if !s.opened && !s.midLine {
@@ -141,28 +139,6 @@ func asWarning(line []byte) []byte {
 		`\@level`:             "warn",
 		`\@message`:           "Warning: " + gjson.GetBytes(line, "diagnostic.summary").Str,
 		"diagnostic.severity": "warning",
-	})
-}
-
-// Carry adds what an earlier apply finished to the closing count of every later one.
-func (c *Console) Carry(added, changed, destroyed int) {
-	if c.stream != nil {
-		c.stream.carried.Add += added
-		c.stream.carried.Change += changed
-		c.stream.carried.Remove += destroyed
-	}
-}
-
-func (s *stream) withCarried(line []byte, e *event) []byte {
-	add := e.Changes.Add + s.carried.Add
-	change := e.Changes.Change + s.carried.Change
-	remove := e.Changes.Remove + s.carried.Remove
-	message := e.Message
-	for word, n := range map[string]int{"added": add, "changed": change, "destroyed": remove} {
-		message = regexp.MustCompile(`\d+ `+word).ReplaceAllString(message, fmt.Sprint(n, " ", word))
-	}
-	return edited(line, map[string]any{
-		`\@message`: message, "changes.add": add, "changes.change": change, "changes.remove": remove,
 	})
 }
 

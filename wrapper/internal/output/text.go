@@ -81,7 +81,9 @@ func (t *Transcript) readHeading(heading string) {
 	default:
 		return
 	}
-	if len(address) > 0 {
+	if t.quoting {
+		t.Progress.InsideError()
+	} else if len(address) > 0 {
 		t.sawWork()
 		t.Progress.Announce(c)
 	}
@@ -90,7 +92,7 @@ func (t *Transcript) readHeading(heading string) {
 var summaryPattern = lazy.Regexp(`(\d+) to add, (\d+) to change, (\d+) to destroy`)
 
 func (t *Transcript) readSummary(line string) {
-	if m := summaryPattern().FindStringSubmatch(line); m != nil {
+	if m := summaryPattern().FindStringSubmatch(line); m != nil && !t.quoting {
 		add, _ := strconv.Atoi(m[1])
 		change, _ := strconv.Atoi(m[2])
 		destroy, _ := strconv.Atoi(m[3])
@@ -132,6 +134,10 @@ func (t *Transcript) readStep(line []byte) {
 
 func (t *Transcript) noteStep(address string, action rules.Action, finished bool) {
 	t.sawWork()
+	if t.quoting && action != "" {
+		t.Progress.InsideError()
+		finished = false // so that an update that has failed is still put back
+	}
 	switch {
 	case action == "" || action == "read":
 		t.Progress.Read(address)

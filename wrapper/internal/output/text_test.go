@@ -39,6 +39,13 @@ func TestRefreshingCountsAsWorkButNotAsChange(t *testing.T) {
 	}
 }
 
+func TestReplacementThatDestroysNothingIsNamed(t *testing.T) {
+	read := readAll("  # a.b must be replaced\nPlan: 1 to add, 0 to change, 0 to destroy.\n")
+	if err := read.Progress.Check(); err == nil || !strings.Contains(err.Error(), "destroy = false") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func BenchmarkReadText(b *testing.B) {
 	text := strings.Repeat("\x1b[0m\x1b[1mkubernetes_config_map.settings[\"eu-west\"]: Refreshing state... [id=default/settings-eu-west]\x1b[0m\n"+
 		"      \x1b[33m~\x1b[0m\x1b[0m data        = {\n        }\n        id          = \"default/settings-eu-west\"\n"+

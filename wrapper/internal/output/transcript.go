@@ -20,6 +20,10 @@ type Transcript struct {
 	Interrupted bool
 	// Declined is set if the user did not approve the plan.
 	Declined bool
+
+	// quoting is set once an error has begun among the lines of progress. Terraform prints its errors last,
+	// and without colour nothing marks the text that they quote.
+	quoting bool
 }
 
 // Watcher takes the output of one run of Terraform.
@@ -31,12 +35,18 @@ type Watcher struct {
 	scanner    diag.Scanner
 	splitters  []*lines
 	stream     *stream
+	closing    *closingLine
 }
 
 // Watch passes a run's output on. In a JSON stream, errors are held back for as
 // long as hold, which may be nil, says that each may yet be recovered from.
 func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
 	w, merged := &Watcher{stream: c.stream}, c.Merged()
+	var stdout io.Writer = c.stdout
+	if c.stream == nil && c.carried != (Counts{}) {
+		w.closing = &closingLine{to: c.stdout, carried: c.carried}
+		stdout = w.closing
+	}
 	if !merged {
 		w.Stderr = w.tee(c.stderr, w.scanner.Line)
 	}
@@ -49,15 +59,16 @@ func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
 			c.stream.pass(line, w.readEvent(line), hold)
 		}, c.stream.passRest)
 	case merged:
-		w.Stdout = w.tee(c.stdout, func(line []byte) {
+		w.Stdout = w.tee(stdout, func(line []byte) {
 			text := diag.PastColours(line)
 			if w.scanner.Wants(text) {
 				w.scanner.Line(line)
+				w.transcript.quoting = w.transcript.quoting || w.scanner.Failed()
 			}
 			w.transcript.readText(text)
 		})
 	default:
-		w.Stdout = w.tee(c.stdout, w.transcript.readText)
+		w.Stdout = w.tee(stdout, w.transcript.readText)
 	}
 	return w
 }
@@ -82,6 +93,9 @@ func (w *Watcher) Transcript() *Transcript {
 		w.stream.mu.Lock()
 		defer w.stream.mu.Unlock()
 		defer w.stream.endRun()
+	}
+	if w.closing != nil {
+		w.closing.flush()
 	}
 	for _, l := range w.splitters {
 		l.flush()

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/zclconf/go-cty/cty"
+	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
+
 	"tfmend/internal/addr"
 	"tfmend/rules"
 )
@@ -75,6 +78,10 @@ func parseChange(raw []byte) (c Change, err error) {
 	if addr.Type(c.Address) == "" {
 		return c, errors.New("its plan is damaged: a change has no address")
 	}
+	// Terraform and OpenTofu number this action differently.
+	if addr.Managed(c.Address) && (c.Action == 9 || c.Action == 10) {
+		return c, rules.ErrReplacesWithoutDestroying
+	}
 	if _, known := plainActions[c.Action]; addr.Managed(c.Address) && (!known || len(c.inner.all(valuesField)) == 0) {
 		return c, fmt.Errorf("the change of %s is of a kind that tfmend does not know how to carry over", c.Address)
 	}
@@ -124,6 +131,20 @@ func (c Change) before() []byte {
 func (c Change) after() []byte {
 	values := c.inner.all(valuesField)
 	return values[len(values)-1]
+}
+
+// Planned returns the value that the change gives to a top-level string, or "" if that is not known.
+func (c Change) Planned(attribute string) string {
+	m, _ := parseMessage(c.after()) // a damaged value has no type
+	typ, err := ctymsgpack.ImpliedType(m.last(1).content)
+	if err != nil || !typ.IsObjectType() || !typ.HasAttribute(attribute) || typ.AttributeType(attribute) != cty.String {
+		return ""
+	}
+	object, err := ctymsgpack.Unmarshal(m.last(1).content, typ)
+	if err != nil {
+		return ""
+	}
+	return object.GetAttr(attribute).AsString()
 }
 
 // becomes returns the change with another action and other values. Why the old

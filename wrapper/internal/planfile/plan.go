@@ -15,6 +15,7 @@ import (
 	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"tfmend/internal/addr"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/state"
 )
@@ -71,6 +72,19 @@ func (f *File) Plan() (*Plan, error) {
 	}
 	return p, nil
 }
+
+// Approved returns the changes that the plan makes to managed objects.
+func (p *Plan) Approved() (changes []rules.Change) {
+	for _, c := range p.Changes {
+		if addr.Managed(c.Address) {
+			changes = append(changes, c.Plain())
+		}
+	}
+	return changes
+}
+
+// Destroys reports whether the plan was made with -destroy.
+func (p *Plan) Destroys() bool { return p.rest.last(modeField).integer == 1 }
 
 // pairs reads a repeated field whose messages have a key in field 1 and a value in field 2.
 func (p *Plan) pairs(number protowire.Number) map[string][]byte {

@@ -39,7 +39,9 @@ func TestWhatCannotBeCarriedOverIsRefused(t *testing.T) {
 		"number 27":             append(plantest.Message(), plantest.Field(27)...),
 		"t.a has a field, num":  entry(plantest.Field(9, plantest.Number(1, 1), value), plantest.Field(99)),
 		"number 98":             entry(plantest.Field(9, plantest.Number(1, 1), value, plantest.Field(98))),
-		"of a kind that tfmend": entry(plantest.Field(9, plantest.Number(1, 9), value)),
+		"of a kind that tfmend": entry(plantest.Field(9, plantest.Number(1, 11), value)),
+		"without destroying it": entry(plantest.Field(9, plantest.Number(1, 9), value)),
+		"(destroy = false)":     entry(plantest.Field(9, plantest.Number(1, 10), value)),
 		"t.a is of a kind":      entry(plantest.Field(9, plantest.Number(1, 3))),
 		"no address":            append(plantest.Message(), plantest.Field(3)...),
 	} {

@@ -13,6 +13,7 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/resume"
 	"tfmend/wrapper/internal/workdir"
 )
 
@@ -22,6 +23,8 @@ type adviser struct {
 	rules  rules.Set
 	report *report.Reporter
 	dir    workdir.Dir
+	// canRenew is set if there is a refresh command.
+	canRenew bool
 }
 
 // stopped ends a failed attempt. left is what remains to be rescued, and why, if
@@ -32,16 +35,16 @@ func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
 	if a.Leftover.Any() && !left.Any() && !d.keeper.Hosted() {
 		verdicts = a.Others
 	}
-	// If the resume's look worked, so do the credentials, and advice on the attempt's errors would mislead.
-	if _, looked := errors.AsType[afterLook](why); !looked {
-		d.onVerdicts(a, verdicts, left)
-	}
-	d.onBackend(a, left, why)
 	if spent, ok := errors.AsType[retriesSpent](why); ok {
 		d.report.Fail("%v", spent)
 	} else if why != nil && a.Known() {
 		d.report.Fail("not retrying: %v", why)
 	}
+	// A resume that stops has its own next step, and advice on the attempt's errors would hide it.
+	if _, stop := errors.AsType[resume.Stop](why); !stop {
+		d.onVerdicts(a, verdicts, left)
+	}
+	d.onBackend(a, left, why)
 }
 
 // onVerdicts gives each distinct piece of advice once.
@@ -61,6 +64,9 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 		sameRule := func(w rules.Verdict) bool { return w.Rule == v.Rule }
 		repeated := left.Any() && (v.Rule == rules.StateNotSaved || slices.ContainsFunc(verdicts[:i], sameRule))
 		advice := v.Explain(known)
+		if d.canRenew {
+			advice = strings.Replace(advice, ", or set TFMEND_REFRESH_COMMAND to a command that renews credentials", "", 1)
+		}
 		// A team's rule has nothing to say but that it allows a retry.
 		if repeated || left.Unwritten && rules.Unsaved(a.Errors[i]) || advice == "" ||
 			v.Retry && !slices.Contains(rules.Names(), v.Rule) {

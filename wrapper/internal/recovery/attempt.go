@@ -11,7 +11,6 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
-	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
@@ -26,14 +25,12 @@ type launch struct {
 	MayRecover bool
 	// Before is the state that an apply starts from, or nil if that is not known.
 	Before *rules.State
-	// Stored is the state that a remainder was made over. Unlike Before, it has the objects that the look missed.
+	// Stored is the state that a remainder was made over. Unlike Before, it has the objects that the refresh missed.
 	Stored *rules.State
 	// Plan is the saved plan or the remainder that is applied, if there is one that can be read.
 	Plan *planfile.File
 	// Kept are the tainted objects that the remainder takes as whole.
 	Kept []string
-	// Owed are the writes that earlier attempts' updates were refused, and that none has made since.
-	Owed []refusedWrite
 }
 
 // Attempt is one finished run of the user's command, or of the apply that resumes
@@ -169,7 +166,7 @@ func (a Attempt) gotToWork() bool {
 func (a Attempt) approved() []rules.Change {
 	if a.Plan != nil {
 		if plan, err := a.Plan.Plan(); err == nil {
-			return remainder.Approved(plan)
+			return plan.Approved()
 		}
 	} else if printed, err := a.Progress.Plan(); err == nil {
 		return printed.Changes
@@ -191,7 +188,7 @@ func (a Attempt) damage(approved []rules.Change) repair.Damage {
 		faulted = append(faulted, rules.RefusedAtApply(d))
 	}
 	return repair.Damage{
-		Before: a.Before, Stored: a.Stored, Progress: a.Progress, Approved: approved,
+		Before: a.Before, Stored: a.Stored, Progress: a.Progress, Approved: approved, Errors: a.Errors,
 		Distrusted: a.Asks(rules.Distrust), Blind: a.Blind,
 		NotWhole: slices.DeleteFunc(faulted, func(address string) bool { return !slices.Contains(a.Kept, address) }),
 	}

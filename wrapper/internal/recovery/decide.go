@@ -72,7 +72,7 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 	case a.Declined:
 		return Stop, nil
 	case a.Retry > 0 && a.Retry >= s.Retries:
-		return Stop, retriesSpent{s.Retries}
+		return Stop, retriesSpent{s.Retries, forbidding < 0 && len(a.Errors) > 0 && added+changed+destroyed > 0}
 	case a.Leftover.Any() && !s.MayRescue:
 		return Stop, nil
 	case a.checkBackendFailure() != nil:
@@ -114,9 +114,16 @@ func (a Attempt) nameOther(i int) string {
 }
 
 // retriesSpent is the reason for stopping after the last retry that is allowed.
-type retriesSpent struct{ limit int }
+type retriesSpent struct {
+	limit int
+	// helps is set if another retry would have been made.
+	helps bool
+}
 
 func (e retriesSpent) Error() string {
+	if !e.helps {
+		return "the retry did not succeed"
+	}
 	if e.limit == 1 {
 		return "the retry did not succeed, and tfmend retries only once; TFMEND_RETRIES allows more"
 	}

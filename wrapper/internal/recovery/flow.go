@@ -16,6 +16,7 @@ import (
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/resume"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/team"
 	"tfmend/wrapper/internal/tfcli"
@@ -91,7 +92,7 @@ func Watch(job Job) (Result, error) {
 	}
 	f.access = &access{tf: tf, keeper: job.Keeper, session: session, report: say}
 	f.run.relay = &relayer{job: job, session: session, access: f.access}
-	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir}
+	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir, job.Refresher.Command != ""}
 
 	result, err := f.watch()
 	if err != nil {
@@ -125,7 +126,7 @@ func (f flow) watch() (Result, error) {
 	case last.Failed():
 		return Result{last.Exit, Failed}, nil
 	}
-	if err := errors.Join(f.check.afterSuccess(), last.checkNothingOwed()); err != nil {
+	if err := f.check.afterSuccess(); err != nil {
 		return Result{}, err
 	}
 	switch {
@@ -204,11 +205,12 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 		f.mend.withoutResuming(a, got.mark, got.leftover)
 	}
 	var next launch
+	renewed := step.Renew || len(f.access.renewed) > 0
 	switch remedy {
 	case Resume:
-		next, why = f.resumer().resume(a, got.mark)
+		next, why = f.resume(a, got.mark, renewed)
 	case Repeat:
-		next, why = f.repeat(a)
+		next, why = f.repeat(a, renewed)
 	case Stage:
 		return f.stager().changeCluster(a), false
 	}
@@ -219,7 +221,7 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 		}
 	}
 	f.advise.stopped(a, got.leftover, why)
-	if step.Remedy == Resume || a.Retry > 0 {
+	if _, hasCommand := errors.AsType[resume.Stop](why); !hasCommand && (step.Remedy == Resume || a.Retry > 0) {
 		f.advise.onReplacements(a)
 	}
 	return a, false
@@ -245,34 +247,36 @@ func (f flow) situation() Situation {
 }
 
 // repeat prepares to run a command again that failed before it changed anything.
-func (f flow) repeat(a Attempt) (launch, error) {
+func (f flow) repeat(a Attempt, renewed bool) (launch, error) {
 	if err := f.inputs.Check(); err != nil {
 		return launch{}, err
 	}
 	if err := f.mend.reported(a); err != nil {
 		return launch{}, err
 	}
-	// Unless someone is shown the plan, nothing else would notice that the new credentials are for another place.
-	if f.job.Command.Applies() && f.job.Command.Flags.Bool("auto-approve", false) && f.job.Refresher.Command != "" &&
-		a.Asks(rules.Renewal) {
-		if err := f.resumer().checkSamePlace(); err != nil {
-			return launch{}, err
+	// Unless someone is shown the plan, nothing else would notice that the new credentials are for another account.
+	if f.job.Command.Applies() && f.job.Command.Flags.Bool("auto-approve", false) && renewed {
+		// The apply reports a state that cannot be read.
+		if snap, err := f.job.Keeper.Read(); err == nil {
+			if err := f.resumer(renewed).CheckAccount(snap.State); err != nil {
+				return launch{}, err
+			}
 		}
 	}
 	announceRetry(f.job.Report, a, "running "+a.Command+" again")
-	select {
-	case <-time.After(a.pause()):
-	case <-f.job.Terraform.Supervisor.Context().Done():
-		return launch{}, proc.ErrInterrupted
+	if err := f.pause(a); err != nil {
+		return launch{}, err
 	}
 	return f.asGiven(a.Retry + 1), nil
 }
 
-func (f flow) resumer() resumer {
-	return resumer{
-		tf: f.job.Terraform, command: f.job.Command, savedPlan: f.job.SavedPlan, rules: f.job.Rules,
-		retries: f.job.Retries, report: f.job.Report, scratch: f.job.Scratch,
-		mend: f.mend, inputs: f.inputs, renewed: f.access.renewed,
+// pause waits as long as the attempt's errors ask for before a retry.
+func (f flow) pause(a Attempt) error {
+	select {
+	case <-time.After(a.pause()):
+		return nil
+	case <-f.job.Terraform.Supervisor.Context().Done():
+		return proc.ErrInterrupted
 	}
 }
 

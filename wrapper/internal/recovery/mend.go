@@ -9,7 +9,6 @@ import (
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
-	"tfmend/wrapper/internal/recovery/remainder"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/state"
@@ -95,39 +94,6 @@ func (m mender) withoutResuming(a Attempt, left mark, leftover repair.Leftover) 
 	if err != nil {
 		m.report.Fail("%v", err)
 	}
-}
-
-// forResuming checks that the state is the attempt's to mend, and mends it in one
-// write. It returns the state as it is then stored, and the edits.
-func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (remainder.Stored, []rules.Edit, error) {
-	snap, err := m.keeper.Read()
-	if err != nil {
-		return remainder.Stored{}, nil, fmt.Errorf("cannot read the state: %w", err)
-	}
-	damage := a.damage(approved)
-	if err := checkOwn(a, left, approved, snap.State); err != nil {
-		return remainder.Stored{}, nil, errors.Join(err, m.settle(a, snap, damage.MendAfterOthers(snap.State, m.rules)))
-	}
-	written := snap.State != nil && (a.Plan == nil || snap.Serial != a.Before.Serial)
-	cut := snap.CutUpdates(a.Before, a.Progress, a.Errors)
-	var edits []rules.Edit
-	if written {
-		edits = damage.Mend(snap.State, m.rules, true)
-	}
-	// An attempt with no errors has not run yet (see renewAhead). A write would make its
-	// saved plan stale, should Terraform have to apply that after all.
-	if len(a.Errors) > 0 {
-		edits = append(edits, m.rules.Mend(snap.State, a.Errors)...)
-	}
-	if err = m.settle(a, snap, edits); err == nil && len(edits) > 0 {
-		if snap, err = m.keeper.ReadBack(snap.State); err != nil {
-			err = fmt.Errorf("cannot read the mended state back: %w", err)
-		}
-	}
-	if err != nil {
-		return remainder.Stored{}, nil, err
-	}
-	return remainder.Stored{State: snap.State, Written: written, Cut: cut}, edits, nil
 }
 
 // checkOwn fails unless now is the state as the attempt left it. For a saved plan

@@ -7,7 +7,6 @@ import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/plantest"
-	"tfmend/wrapper/internal/recovery/remainder"
 )
 
 var (
@@ -58,30 +57,6 @@ func TestRemedyForAFailedAttempt(t *testing.T) {
 		if step.Renew != (c.want != Stop) {
 			t.Errorf("%s: the refresh command is run: %t", name, step.Renew)
 		}
-	}
-}
-
-func TestWhatBecomesOfATaintedCreate(t *testing.T) {
-	keep, empty := rules.Type{Keep: true}, rules.Type{HoldsNoData: true}
-	object := plantest.State(1, "t.a tainted", "t.b tainted").Find
-	for name, c := range map[string]struct {
-		address     string
-		typ         rules.Type
-		provisioner bool
-		want        remainder.Status
-	}{
-		"safe to keep":             {"t.a", keep, false, remainder.Kept},
-		"it has a provisioner":     {"t.a", keep, true, remainder.Tainted},
-		"it failed by itself":      {"t.b", keep, false, remainder.Tainted},
-		"it holds no data":         {"t.a", empty, true, remainder.Remade},
-		"its type is not measured": {"t.a", rules.Type{}, false, remainder.Tainted},
-	} {
-		if got := disposal(failedApply("", expiredError, unknownError), object(c.address), c.typ, c.provisioner); got != c.want {
-			t.Errorf("%s: got status %d, want %d", name, got, c.want)
-		}
-	}
-	if disposal(failedApply("", unknownError), object("t.a"), keep, false) != remainder.Tainted {
-		t.Error("an object was kept though no credentials had died")
 	}
 }
 

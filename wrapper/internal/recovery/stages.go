@@ -10,6 +10,7 @@ import (
 	"tfmend/wrapper/internal/cluster"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/inputs"
+	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
@@ -115,7 +116,10 @@ func (s stager) runStages(first Attempt, change *cluster.Change, stages []cluste
 				return next
 			}
 		default:
-			s.report.Console.Carry(next.Progress.Finished())
+			// A JSON stream reads as one run. People see each stage's plan, and its own count.
+			if added, changed, destroyed := next.Progress.Finished(); s.report.Console.JSON() {
+				s.report.Console.Carry(output.Counts{Add: added, Change: changed, Remove: destroyed})
+			}
 			last = next
 			continue
 		}

@@ -12,11 +12,13 @@ type Damage struct {
 	// Before is the state that the apply started from, or nil if that is not known.
 	Before *rules.State
 	// Stored is set for the apply of a remainder. It still has the objects that Before lacks because
-	// a look did not find them, which proves nothing if the credentials were dead then too.
+	// a refresh did not find them, which proves nothing if the credentials were dead then too.
 	Stored   *rules.State
 	Progress *rules.Progress
 	// Approved are the changes that it set out to make, as far as they are known.
 	Approved []rules.Change
+	// Errors are those that it ended with.
+	Errors []rules.Diagnostic
 	// Distrusted is set if its credentials died.
 	Distrusted bool
 	// Blind is set if it may have applied changes without reporting them.
@@ -48,19 +50,17 @@ func (d Damage) Mend(now *rules.State, set rules.Set, retrying bool) (edits []ru
 	if set.On(rules.FailedUpdate) && d.Blind {
 		edits = now.RollBackReleases(d.Before.Releases())
 	} else if set.On(rules.FailedUpdate) {
-		failed := d.FailedUpdates(retrying)
+		// A refresh from the old state would store a write-only value that has landed as an ordinary one.
+		failed := slices.DeleteFunc(d.FailedUpdates(retrying), func(address string) bool {
+			return (retrying || d.Distrusted) && now.Find(address).HasWriteOnly() && !rules.AllRefused(d.Errors, address)
+		})
 		edits = append(now.RollBack(d.Before, failed), d.unimport(now, failed)...)
 	}
 	if d.Distrusted {
-		edits = slices.Concat(edits, now.PutBack(d.Before, d.forgets), now.PutBack(d.Stored, d.forgets))
+		edits = slices.Concat(edits,
+			now.PutBack(d.Before, d.Approved, d.Progress), now.PutBack(d.Stored, d.Approved, d.Progress))
 	}
 	return append(edits, now.TaintAgain(d.NotWhole)...)
-}
-
-func (d Damage) forgets(address string) bool {
-	return slices.ContainsFunc(d.Approved, func(c rules.Change) bool {
-		return c.Address == address && c.Action == rules.Forget
-	})
 }
 
 // MendAfterOthers is [Damage.Mend] for a state that another run has written since.

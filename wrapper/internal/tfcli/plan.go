@@ -3,10 +3,8 @@ package tfcli
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"slices"
 
-	"github.com/hashicorp/terraform-exec/tfexec"
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"tfmend/rules"
@@ -55,27 +53,10 @@ func (c *Client) ShowPlan(path string) ([]byte, error) {
 
 // Schemas returns the schemas of the providers.
 func (c *Client) Schemas() (*tfjson.ProviderSchemas, error) {
-	// terraform-exec drops these settings and every variable, so it is used only where none of them matters.
-	dropped := c.Env.Get("TF_WORKSPACE") + c.Env.Get("TF_DISABLE_PLUGIN_TLS") + c.Env.Get("TF_REATTACH_PROVIDERS")
-	if dropped != "" || c.selectionMoved() || c.loadsWithVariables() {
-		var schemas tfjson.ProviderSchemas
-		text, err := c.document(c.Compose("providers schema -json", c.LoadVariables()))
-		if err == nil {
-			err = json.Unmarshal(text, &schemas)
-		}
-		return &schemas, err
-	}
-	binary, err := c.Binary()
-	if err != nil {
-		return nil, err
-	}
-	tf, err := tfexec.NewTerraform(c.Dir.Root, binary.Path)
+	var schemas tfjson.ProviderSchemas
+	text, err := c.document(c.Compose("providers schema -json", c.LoadVariables()))
 	if err == nil {
-		err = tf.SetEnv(tfexec.CleanEnv(c.Env.With(binary.Env...).With("CHECKPOINT_DISABLE=1").Map()))
+		err = json.Unmarshal(text, &schemas)
 	}
-	if err != nil {
-		return nil, err
-	}
-	tf.SetStderr(io.Discard)
-	return tf.ProvidersSchema(c.Supervisor.Context())
+	return &schemas, err
 }

@@ -17,7 +17,7 @@ type scope struct {
 	// key and forEach are those of the block's instance, for each.* and count.index.
 	key     string
 	forEach expr
-	// shared is the local or module call that the expression belongs to. It is
+	// shared is the local, module call or module output that the expression belongs to. It is
 	// empty inside a resource, which has its values to itself.
 	shared string
 }
@@ -107,7 +107,7 @@ func (f *follower) resolve(words []string, in scope) {
 	}
 	name, path := strings.Join(words[:n], "."), words[n:]
 	if name == "each.value" {
-		f.follow(in.forEach, scope{calls: in.calls, key: anyKey}, append([]string{in.key}, path...))
+		f.follow(in.forEach, scope{calls: in.calls, key: anyKey, shared: "for_each"}, append([]string{in.key}, path...))
 		return
 	}
 	b := f.module(in.calls).blocks[name]
@@ -135,6 +135,7 @@ func (f *follower) resolve(words []string, in scope) {
 		wanted, rest := shift(path)
 		for output, b := range f.module(inside.calls).blocks {
 			if output == "output."+wanted || wanted == anyKey && strings.HasPrefix(output, "output.") {
+				inside.shared = output
 				f.follow(b["value"], inside, rest)
 			}
 		}

@@ -18,24 +18,56 @@ type Reads struct {
 	Data []DataRead
 	// Variables are those of the root module.
 	Variables []string
-	// Files has, for each call that reads a file, the constant parts of its path.
-	Files []string
-	// Fleeting names the ephemeral resources, and the locals and module calls
-	// that call uuid() or bcrypt(). They have another value in each run of Terraform.
+	// Files has an entry for each call that reads a file.
+	Files []File
+	// Fleeting names what has another value in each run of Terraform: the ephemeral resources, and the locals,
+	// module calls and module outputs that call timestamp(), uuid() or bcrypt(). It may hold [PlanTime] and [Inline].
 	Fleeting []string
-	// Clocks names the locals and module calls that call timestamp(), and has [PlanTime] if that is called.
-	Clocks []string
+}
+
+// File is the path in a call such as file().
+type File struct {
+	// Module is the key of the module that the call is in, as init records it.
+	Module string
+	// Path has [ModuleDir] for path.module. Unless Constant is set, it has only the path's constant parts.
+	Path     string
+	Constant bool
+	// Template is set for templatefile(), whose text may call functions too. It is the
+	// name that [Reads.Fleeting] would have for a call there.
+	Template string
+}
+
+// ModuleDir stands for path.module in a [File].
+const ModuleDir = "\x00"
+
+func fileOf(call *hclsyntax.FunctionCallExpr, in scope) File {
+	dirs := map[string]cty.Value{"module": cty.StringVal(ModuleDir), "root": cty.StringVal(".")}
+	value, diags := call.Args[0].Value(&hcl.EvalContext{Variables: map[string]cty.Value{"path": cty.ObjectVal(dirs)}})
+	if !diags.HasErrors() && call.Name != "fileset" {
+		return File{Module: moduleKey(in.calls), Path: keyText(value), Constant: true}
+	}
+	var path strings.Builder
+	_ = hclsyntax.VisitAll(call.Args[0], func(node hclsyntax.Node) hcl.Diagnostics {
+		if literal, ok := node.(*hclsyntax.LiteralValueExpr); ok {
+			path.WriteString(keyText(literal.Val))
+		}
+		return nil
+	})
+	return File{Module: moduleKey(in.calls), Path: path.String()}
 }
 
 // Add adds what other arguments read.
 func (r *Reads) Add(more Reads) {
 	r.Data, r.Variables = append(r.Data, more.Data...), append(r.Variables, more.Variables...)
-	r.Files = append(r.Files, more.Files...)
-	r.Fleeting, r.Clocks = append(r.Fleeting, more.Fleeting...), append(r.Clocks, more.Clocks...)
+	r.Files, r.Fleeting = append(r.Files, more.Files...), append(r.Fleeting, more.Fleeting...)
 }
 
-// PlanTime stands in [Reads.Clocks] for the time of the plan.
-const PlanTime = "plantimestamp()"
+const (
+	// PlanTime stands in [Reads.Fleeting] for the time of the plan, which only a new plan changes.
+	PlanTime = "plantimestamp()"
+	// Inline stands there for a call in a resource's own block, whose value nothing else gets.
+	Inline = "timestamp(), uuid() or bcrypt() in the resource's block"
+)
 
 // DataRead is a part of a data source.
 type DataRead struct {
@@ -55,24 +87,22 @@ func (c *Config) reader(r *Reads) *follower {
 	f := c.newFollower()
 	f.variable = func(name string) { r.Variables = append(r.Variables, name) }
 	f.call = func(call *hclsyntax.FunctionCallExpr, in scope) {
-		if len(call.Args) > 0 && (strings.HasPrefix(call.Name, "file") || call.Name == "templatefile") {
-			var path strings.Builder
-			_ = hclsyntax.VisitAll(call.Args[0], func(node hclsyntax.Node) hcl.Diagnostics {
-				if literal, ok := node.(*hclsyntax.LiteralValueExpr); ok {
-					path.WriteString(keyText(literal.Val))
-				}
-				return nil
-			})
-			r.Files = append(r.Files, path.String())
+		name := Inline
+		if in.shared != "" {
+			name = Set{in.calls.child(in.shared, anyKey)}.Names()[0]
 		}
-		switch shared := (Set{in.calls.child(in.shared, anyKey)}); {
+		switch {
 		case call.Name == "plantimestamp":
-			r.Clocks = append(r.Clocks, PlanTime)
-		case in.shared == "":
-		case call.Name == "uuid" || call.Name == "bcrypt":
-			r.Fleeting = append(r.Fleeting, shared.Names()...)
-		case call.Name == "timestamp":
-			r.Clocks = append(r.Clocks, shared.Names()...)
+			r.Fleeting = append(r.Fleeting, PlanTime)
+		case call.Name == "timestamp" || call.Name == "uuid" || call.Name == "bcrypt":
+			r.Fleeting = append(r.Fleeting, name)
+		case len(call.Args) == 0:
+		case strings.HasPrefix(call.Name, "file"):
+			r.Files = append(r.Files, fileOf(call, in))
+		case call.Name == "templatefile":
+			file := fileOf(call, in)
+			file.Template = name
+			r.Files = append(r.Files, file)
 		}
 	}
 	f.reach = func(a address, b block, in scope, path []string) {
@@ -192,6 +222,26 @@ func (c *Config) ResourceReads(instances ...string) (arguments, provisioners Rea
 		stored.followInputs(b, in)
 	}
 	return arguments, provisioners
+}
+
+// Sets reports whether a resource's block has an argument or a nested block, at any depth, that is
+// picked. pick gets the names that lead to it, as in lifecycle, ignore_changes.
+func (c *Config) Sets(instance string, pick func(path ...string) bool) bool {
+	var has func(e expr, path []string) bool
+	has = func(e expr, path []string) bool {
+		switch e := e.(type) {
+		case *hclsyntax.TupleConsExpr:
+			return slices.ContainsFunc(e.Exprs, func(item expr) bool { return has(item, path) })
+		case *hclsyntax.ObjectConsExpr:
+			return slices.ContainsFunc(e.Items, func(item hclsyntax.ObjectConsItem) bool {
+				inner := append(slices.Clip(path), constant(item.KeyExpr))
+				return pick(inner...) || has(item.ValueExpr, inner)
+			})
+		}
+		return false
+	}
+	b, _ := c.blockOf(instance)
+	return has(b.object(), nil)
 }
 
 // HasProvisioner reports whether a resource has a provisioner that runs when it is created.

@@ -70,8 +70,13 @@ func (s Sources) Changed(now Sources, same func(name string, was, is []byte) boo
 		for name := range names {
 			old, had := was[name]
 			text, has := now[module][name]
-			// A plan made by Terraform lacks the files that only OpenTofu reads.
-			if !had && strings.Contains(name, ".tofu") ||
+			// Terraform's plan lacks the files that only OpenTofu reads, and OpenTofu's those that they stand in for.
+			stem, isJSON := strings.CutSuffix(name, ".json")
+			tofu := strings.TrimSuffix(stem, ".tf") + ".tofu"
+			if isJSON {
+				tofu += ".json"
+			}
+			if _, shadowed := was[tofu]; !had && (shadowed || strings.HasSuffix(stem, ".tofu")) ||
 				had && has && (bytes.Equal(old, text) || same(name, old, text)) {
 				continue
 			}

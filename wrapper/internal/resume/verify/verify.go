@@ -1,6 +1,6 @@
 // Package verify checks a remainder before it is applied: each approved change is
 // finished or in it, and nothing else is. It shares no code with packages
-// remainder and planfile, so that a mistake in them is not repeated here.
+// resume and planfile, so that a mistake in them is not repeated here.
 package verify
 
 import (
@@ -25,8 +25,10 @@ type Evidence struct {
 	// Stored is the state in the backend, and Origin the one that the remainder must
 	// start from. That is the same, unless it is the state of a plan that no attempt got to.
 	Stored, Origin *rules.State
-	// Doubted are the addresses whose entry in the state tfmend has mended.
-	Doubted []string
+	// Restored lists the resources that tfmend has put back in the state, or taken an identity from.
+	Restored []string
+	// Landed lists the updates that were cut off, and that a refresh has shown to be made.
+	Landed []string
 }
 
 type object struct{ address, deposed string }
@@ -133,7 +135,7 @@ func (c checker) allows(e entry) bool {
 	asApproved := c.Printed != nil && inSource || source.whole == e.whole
 	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.address).Tainted() &&
 		approved(rules.Create, rules.Replace)
-	doubted := slices.Contains(c.Doubted, e.address)
+	restored := slices.Contains(c.Restored, e.address)
 	switch {
 	case !addr.Managed(e.address):
 		return source.whole == e.whole || source.action == read && e.action == noOp && c.start.Find(e.address) != nil
@@ -144,7 +146,7 @@ func (c checker) allows(e entry) bool {
 			action == rules.Delete && approved(rules.Replace) && steps.Creating)
 	case action == rules.Delete || action == rules.Forget:
 		return exists && approved(action) && asApproved
-	case steps.Created || steps.Updated:
+	case steps.Created || steps.Updated || slices.Contains(c.Landed, e.address):
 		return false
 	case action == rules.Create:
 		return !exists && approved(rules.Create, rules.Replace) && asApproved
@@ -152,9 +154,9 @@ func (c checker) allows(e entry) bool {
 		return approved(rules.Replace) && asApproved && !halfMade ||
 			halfMade && (c.Printed != nil || source.result == e.result)
 	case action == rules.Update && c.Printed != nil:
-		return exists && (approved(rules.Update, rules.Replace) || halfMade || doubted && approved(rules.Create))
+		return exists && (approved(rules.Update, rules.Replace) || halfMade || restored && approved(rules.Create))
 	case action == rules.Update:
-		return exists && (halfMade || approved(rules.Update) && (steps.Updating || doubted || asApproved))
+		return exists && (halfMade || approved(rules.Update) && (asApproved || steps.Updating && restored))
 	default:
 		return false
 	}
@@ -171,7 +173,7 @@ func (c checker) covers(a rules.Change) bool {
 		}
 		return left || steps.Created && c.held[here] != nil
 	case rules.Update:
-		return left || steps.Updated
+		return left || steps.Updated || steps.Updating && slices.Contains(c.Landed, a.Address)
 	case rules.Delete, rules.Forget:
 		// A -json run prints the delete of a deposed object under the address alone.
 		return left || c.held[here] == nil || c.Printed != nil && a.Deposed == "" && c.source[here].action != remove
@@ -188,13 +190,10 @@ func (c checker) checkState() error {
 	}
 	for _, o := range c.Origin.Objects() {
 		steps, now := c.Progress.Steps(o.Address()), c.held[object{o.Address(), o.Deposed()}]
-		touched := steps.Creating || steps.Updating || steps.Deleting || slices.Contains(c.Doubted, o.Address())
+		touched := steps.Creating || steps.Updating || steps.Deleting || slices.Contains(c.Restored, o.Address())
 		finished := o.Deposed() == "" && (steps.Created || steps.Updated)
 		if now == nil && o.Deposed() != "" && slices.Contains(c.approved[o.Address()], rules.Delete) {
-			continue // the look found it gone
-		}
-		if steps.Created && now != nil && !now.Tainted() && rules.TypeOf(o.Type()).HalfRead(o.Attribute("").Raw) {
-			continue // the look has read the rest of it
+			continue // the refresh found it gone
 		}
 		if (!touched || finished) && (!now.SameValues(o) || now.Tainted() != o.Tainted()) {
 			return fmt.Errorf("its state does not hold %s as it is stored", o.Address())

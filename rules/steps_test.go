@@ -1,0 +1,32 @@
+package rules
+
+import "testing"
+
+func TestCreateThatStoredNothing(t *testing.T) {
+	const expired = "https response error StatusCode: 403, api error ExpiredTokenException: The security token has expired"
+	for _, c := range []struct {
+		kind, text  string
+		madeNothing bool
+	}{
+		{"aws_sns_platform_application", "creating application: operation error SNS: CreatePlatformApplication, " + expired, true},
+		{"aws_sns_platform_application", "creating application: operation error SNS: GetPlatformApplicationAttributes, " + expired, false},
+		{"aws_bedrock_guardrail_version", "creating version (arn:aws:bedrock:eu-west-1:1:guardrail/a): While waiting, " + expired, false},
+		{"aws_launch_template", "creating template: operation error EC2: CreateLaunchTemplate, " + expired, true},
+		{"aws_iam_role", "creating IAM Role (a): operation error IAM: PutRolePolicy, " + expired, false},
+		{"google_compute_network", "Error creating Network: googleapi: Error 401: Request had invalid credentials", true},
+		{"google_compute_network", "Error waiting to create Network: googleapi: Error 401", false},
+		{"google_compute_network", "Error creating Network: googleapi: Error 503: try again", false},
+		{"azurerm_subnet", "checking for presence of existing Subnet: unexpected status 401", true},
+		{"azurerm_subnet", "creating Subnet: polling after CreateOrUpdate: unexpected status 401", false},
+		{"other_thing", "creating thing: reading it back: 401", false},
+		{"other_thing", "Unauthorized", false},
+	} {
+		errs := []Diagnostic{{Summary: c.text, Address: c.kind + ".a"}}
+		if got := MadeNothing(errs, c.kind+".a"); got != c.madeNothing {
+			t.Errorf("%s: %q made nothing: got %t", c.kind, c.text, got)
+		}
+	}
+	if MadeNothing(nil, "other_thing.a") {
+		t.Error("a create with no error was taken to have made nothing")
+	}
+}

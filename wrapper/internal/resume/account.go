@@ -1,0 +1,243 @@
+package resume
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"tfmend/internal/addr"
+	"tfmend/internal/lazy"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/trace"
+)
+
+// samples are existing objects, by provider configuration. If new credentials find one
+// as it was, they are for the same account or cluster.
+type samples map[addr.Provider][]*rules.Object
+
+// maxSamples, for each provider, allows for two that someone has deleted, and keeps the refresh short.
+const maxSamples = 3
+
+// providersAtWork returns the provider configurations that have work left on a server, each with one such address.
+func (r *run) providersAtWork() map[addr.Provider]string {
+	providers := map[addr.Provider]string{}
+	for _, address := range r.changes.where(func(c change) bool { return !c.done() }) {
+		p, found := r.inputs.Config.ProviderOf(address)
+		if o := r.Stored.Find(address); !found && o != nil {
+			p, found = providerOf(o), true
+		}
+		if found && !rules.WorksLocally(p.Type) {
+			providers[p] = address
+		}
+	}
+	return providers
+}
+
+func providerOf(o *rules.Object) addr.Provider {
+	p, _, _ := addr.ParseProvider(o.Provider())
+	return p
+}
+
+// chooseSamples picks the best objects for each provider with work left, apart from the unreachable ones.
+func (r *run) chooseSamples(unreachable []string) samples {
+	changing, atWork, unfit := r.changes.index(), r.providersAtWork(), slices.Concat(unreachable, r.Restored)
+	for _, c := range r.Changes {
+		if c.MovedFrom != "" {
+			unfit = append(unfit, c.MovedFrom)
+		}
+	}
+	all, rank := samples{}, map[*rules.Object]int{} // the lowest is the best
+	for _, o := range r.Stored.Objects() {
+		p := providerOf(o)
+		c, listed := changing[objectKey{o.Address(), ""}]
+		if atWork[p] == "" || o.Deposed() != "" || o.Tainted() || c.status != waiting && !c.made() ||
+			slices.Contains(unfit, o.Address()) {
+			continue
+		}
+		if all[p] = append(all[p], o); listed && c.status == waiting && c.Action != rules.Update {
+			rank[o] = 4 // someone may have deleted it already
+		} else if listed {
+			rank[o] = 1
+		}
+		if len(o.Marks()) == 0 {
+			rank[o] += 2 // a name is the same on every cluster
+		}
+	}
+	for p, objects := range all {
+		slices.SortStableFunc(objects, func(a, b *rules.Object) int { return cmp.Compare(rank[a], rank[b]) })
+		all[p] = objects[:min(len(objects), maxSamples)]
+	}
+	return all
+}
+
+func (s samples) addresses() (addresses []string) {
+	for _, o := range slices.Concat(slices.Collect(maps.Values(s))...) {
+		addresses = append(addresses, o.Address())
+	}
+	return addresses
+}
+
+// without leaves some objects out, and with them any provider that has no others.
+func (s samples) without(addresses []string) samples {
+	rest := samples{}
+	for p, objects := range s {
+		for _, o := range objects {
+			if !slices.Contains(addresses, o.Address()) {
+				rest[p] = append(rest[p], o)
+			}
+		}
+	}
+	return rest
+}
+
+// accountAttributes returns what data sources say of the account, host or region of the providers with work left.
+func (r *run) accountAttributes(base *rules.State) []dataAttribute {
+	atWork, tokens := r.providersAtWork(), attributesOf(base, r.credentialReads().Data)
+	reads := r.inputs.Config.ProviderReads(credentials.NamesPlace, slices.Collect(maps.Keys(atWork))...)
+	// One text, such as a kubeconfig, may hold both the host and the token.
+	attributes := slices.DeleteFunc(attributesOf(base, reads.Data), func(a dataAttribute) bool {
+		return slices.ContainsFunc(tokens, func(t dataAttribute) bool {
+			return t.source == a.source && trace.Overlaps(t.path, a.path)
+		})
+	})
+	for _, source := range base.DataSources() {
+		for _, name := range rules.TypeOf(source.Type()).Place {
+			if atWork[providerOf(source)] != "" {
+				attributes = append(attributes, dataAttribute{source, []string{name}})
+			}
+		}
+	}
+	return attributes
+}
+
+// checkAccount stops unless each provider with work left is in the account or cluster that the apply worked in.
+func (r *run) checkAccount(base *rules.State, seen refreshResult, asked samples) error {
+	named := map[addr.Provider]bool{}
+	for _, a := range r.accountAttributes(base) {
+		if a.differsIn(seen.state) {
+			return r.elsewhere("%s is not what it was", a)
+		}
+		named[providerOf(a.source)] = named[providerOf(a.source)] || a.source.Type() == "aws_caller_identity"
+	}
+	// An object whose change was cut off may be gone, so it counts only if it is found.
+	var gone []*rules.Object
+	for _, address := range r.unsure() {
+		was, now := r.Stored.Find(address), seen.state.Find(address)
+		if was != nil && now == nil && rules.MayHideRefusal(was.Type(), r.Terraform.Dir.Providers()) {
+			gone = append(gone, was)
+		}
+		if was == nil || now == nil || seen.missed(address) {
+			continue
+		}
+		if otherObject(was, now) {
+			return r.elsewhere("%s is another object than before", address)
+		}
+		asked[providerOf(was)] = append(asked[providerOf(was)], was)
+	}
+	for _, o := range gone {
+		if len(asked[providerOf(o)]) == 0 {
+			return r.stop(nil, "cannot tell whether %s is gone: its provider says the same if its token is refused",
+				o.Address()).after(nil, "With working credentials")
+		}
+	}
+	for p := range r.providersAtWork() {
+		if err := r.confirm(p, asked[p], seen.state); err != nil && (len(asked[p]) > 0 || !named[p]) {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckAccount is for an apply that failed before its first change, and that is to be run again whole with
+// nobody to see its plan. It refreshes everything, and never applies that. What else goes wrong, the apply reports.
+func (resumer Resumer) CheckAccount(stored *rules.State) (err error) {
+	r, asked := &run{Resumer: resumer}, samples{}
+	if r.inputs, err = r.Inputs.Renew(nil, r.Terraform.Env, r.Printed); err != nil {
+		return err
+	}
+	for _, o := range stored.Objects() {
+		if o.Deposed() == "" {
+			asked[providerOf(o)] = append(asked[providerOf(o)], o)
+		}
+	}
+	seen := stored
+	if len(asked) > 0 {
+		path, _, err := r.plan("refresh.tfplan", r.scopeFlags().Without("destroy").With("refresh-only", "true"))
+		if errors.Is(err, proc.ErrInterrupted) {
+			return err
+		}
+		if _, _, refreshed, err := openPlan(path); err == nil {
+			seen = refreshed
+		}
+	}
+	for _, p := range slices.AppendSeq(r.inputs.Config.Providers(), maps.Keys(asked)) {
+		if err := r.confirm(p, asked[p], seen); err != nil && !rules.WorksLocally(p.Type) {
+			return err
+		}
+	}
+	return nil
+}
+
+// placeVariable matches the end of an environment variable that tells a provider where to work.
+var placeVariable = lazy.Regexp(`(HOST|ADDR|ADDRESS|SERVER|_URL|PROJECT|SUBSCRIPTION_ID|TENANT_ID|REGION)$`)
+
+// confirm checks one provider, by the objects that a refresh was asked for, and without any by its settings.
+func (r *run) confirm(p addr.Provider, asked []*rules.Object, seen *rules.State) error {
+	// Where some have a uid or an ARN, the others prove nothing.
+	marked := slices.DeleteFunc(slices.Clone(asked), func(o *rules.Object) bool { return len(o.Marks()) == 0 })
+	if len(marked) > 0 {
+		asked = marked
+	}
+	if slices.ContainsFunc(asked, func(o *rules.Object) bool {
+		now := seen.SameObject(o)
+		return now != nil && !otherObject(o, now)
+	}) {
+		return nil
+	} else if len(asked) > 0 {
+		return r.elsewhere("%s finds none of these as it was: %s", p, words.List(samples{p: asked}.addresses()))
+	}
+
+	prefix, _, _ := strings.Cut(strings.ToUpper(p.Type), "-")
+	if rules.TalksToKubernetes(p.Type) {
+		prefix = "KUBE"
+	} else if strings.HasPrefix(p.Type, "az") {
+		prefix = "ARM"
+	}
+	for name, value := range r.Printed.Only(prefix + "_").Map() {
+		if old := r.Inputs.Env().Get(name); old != "" && old != value && placeVariable().MatchString(name) {
+			return r.elsewhere("the refresh command has changed %s", name)
+		}
+	}
+	hasHost, ownKeys := r.Terraform.Env.Get("KUBE_HOST") != "", false
+	r.inputs.Config.ProviderReads(func(path ...string) bool {
+		hasHost, ownKeys = hasHost || slices.Contains(path, "host"), ownKeys || credentials.Named(path...)
+		return false
+	}, p)
+	// AWS takes its account from its credentials, and a kubeconfig holds the host beside the token.
+	if r.Renewed && (p.Type == "aws" && (ownKeys || !r.SameAWSAccount) || prefix == "KUBE" && !hasHost) {
+		return r.stop(nil, "cannot confirm that the new credentials are for the same account or cluster: "+
+			"%s has no resources yet", p)
+	}
+	return nil
+}
+
+// otherObject reports whether a server has given two objects of one name different ids.
+func otherObject(was, now *rules.Object) bool {
+	marks := now.Marks()
+	for name, old := range was.Marks() {
+		if marks[name] != "" && marks[name] != old {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *run) elsewhere(format string, args ...any) error {
+	return r.stop(nil, "the credentials may now be for somewhere else, such as another account or cluster: "+format,
+		args...).after(nil, "With the right credentials")
+}

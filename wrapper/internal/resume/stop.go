@@ -1,0 +1,90 @@
+package resume
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"tfmend/internal/shell"
+	"tfmend/internal/words"
+	"tfmend/rules"
+	"tfmend/wrapper/internal/cmdline"
+)
+
+// Stop is the error of a resume that would have to guess. Unlike any other error, it does
+// not put the credentials in question.
+type Stop struct {
+	Cause string
+	// Next are the ways to go on, the safest first.
+	Next      []Option
+	Addresses []string
+}
+
+// Option is a command, and what it is for.
+type Option struct{ Purpose, Command string }
+
+// Error gives the cause, then the commands, and then any addresses that those do not name.
+func (s Stop) Error() string {
+	text, width := s.Cause, 0
+	for _, o := range s.Next {
+		width = max(width, len(o.Purpose))
+	}
+	for _, o := range s.Next {
+		text += fmt.Sprintf("\n  %-*s  %s", width+1, o.Purpose+":", o.Command)
+	}
+	if slices.ContainsFunc(s.Addresses, func(address string) bool { return !strings.Contains(text, address) }) {
+		text += "\n  Resources: " + strings.Join(words.Distinct(s.Addresses), ", ")
+	}
+	return text
+}
+
+// stop returns a [Stop] after which a new plan shows all that there is to decide. Its command asks for approval.
+func (r *run) stop(addresses []string, format string, args ...any) Stop {
+	// Terraform never stores -replace, and forgets a replace_triggered_by once its trigger is applied.
+	pending := r.changes.where(func(c change) bool {
+		return c.Action == rules.Replace && (c.status == waiting || c.status == cutOff) && r.current().Find(c.Address) != nil
+	})
+	subcommand, flags := "apply", r.scopeFlags().Without("lock", "lock-timeout", "parallelism")
+	if flags.Bool("destroy", false) || r.saved != nil && r.saved.Destroys() {
+		subcommand = "destroy"
+	}
+	command := r.command(slices.Concat(flags.Without("destroy").With("replace", pending...), r.variables()), subcommand)
+	return Stop{fmt.Sprintf(format, args...), []Option{{"To go on", command}}, addresses}
+}
+
+func (r *run) variables() cmdline.Flags { return r.Command.Flags.Only("var", "var-file") }
+
+// command writes a Terraform command for the user to run, with no secret in it.
+func (r *run) command(flags cmdline.Flags, subcommand string, operands ...string) string {
+	shown, _ := flags.Shown(r.inputs.Config.Public) // the shell names a variable that is not set
+	return strings.TrimSpace(r.Terraform.Dir.CommandLine(subcommand) + shown + " " + shell.Quote(operands...))
+}
+
+// after puts other commands before the stop's last one, and says what that is then for.
+func (s Stop) after(options []Option, purpose string) Stop {
+	s.Next = append(options, Option{purpose, s.Next[0].Command})
+	return s
+}
+
+// maxCommands keeps a stop within a screen.
+const maxCommands = 8
+
+// forEach gives a subcommand for each address, or for many a single one with a placeholder.
+func (r *run) forEach(addresses []string, purpose, subcommand string, flags cmdline.Flags, id ...string) (options []Option) {
+	if len(addresses) > maxCommands {
+		addresses = []string{"ADDRESS"}
+	}
+	for _, address := range addresses {
+		command := r.command(append(r.Command.Flags.Only("state"), flags...), subcommand, append([]string{address}, id...)...)
+		options = append(options, Option{purpose, command})
+	}
+	return options
+}
+
+// count writes a number of things, as in "1 create" and "2 creates".
+func count(addresses []string, noun string) string {
+	if len(addresses) == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", len(addresses), noun)
+}

@@ -1,0 +1,131 @@
+package resume
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"tfmend/internal/addr"
+	"tfmend/rules"
+)
+
+// checkUnreadable stops for the updates and deletes that were cut off, and of which no refresh could tell enough.
+func (r *run) checkUnreadable() error {
+	var stops []error
+	add := func(cause, next string, is func(change) bool) {
+		if found := r.changes.where(func(c change) bool { return c.status == cutOff && is(c) }); len(found) > 0 {
+			stops = append(stops, r.stop(found, cause, count(found, "resource")).after(nil, next))
+		}
+	}
+	add("a write-only value may or may not have reached %s, and no plan will show which",
+		"To be sure, raise its write-only version and", func(c change) bool {
+			return c.Updating && r.hasWriteOnly(c.Address) && !rules.AllRefused(r.Errors, c.Address)
+		})
+	add("the destroy-time provisioner of %s has run, and would run a second time",
+		"To run it again", func(c change) bool {
+			deleting := c.Deleting && (c.Deleted == 0 || slices.Contains(r.Restored, c.Address))
+			return c.Provisioning && deleting && !r.failedWith(c.Address, ownFailure)
+		})
+	return errors.Join(stops...)
+}
+
+// decideCutOff goes by what the refresh saw. An update or a delete of which nothing shows is sent as it
+// was approved, so that it reverts nobody's later change. An update that shows is finished only if it is a
+// single write. Any other may lack a last write that no plan would show, such as the start of an instance.
+func (r *run) decideCutOff(seen *rules.State) error {
+	var partial []string
+	var stops []error
+	for i, c := range r.changes {
+		old, now := r.current().Find(c.Address), seen.Find(c.Address)
+		oneWrite := rules.TypeOf(addr.Type(c.Address)).OneWrite
+		switch {
+		case c.status != waiting && isPending(now):
+			stops = append(stops, r.stopPending(now))
+		case c.status != cutOff || c.Deposed != "":
+		case c.Deleting && (c.Deleted == 0 || slices.Contains(r.Restored, c.Address)):
+			if now != nil && len(c.deposing) == 0 && !oneWrite && compare(old, old, now).other {
+				partial = append(partial, c.Address)
+			}
+		case !c.Updating, r.hasWriteOnly(c.Address), r.updatedButForIdentity(c):
+		case old == nil && c.Import && oneWrite: // it is imported again, as it now is
+		case old == nil || now == nil || !old.SameValues(r.Before.SameObject(old)) || otherObject(old, now):
+			partial = append(partial, c.Address)
+		default:
+			d := compare(old, r.Unrepaired.Find(c.Address), now)
+			// Only a saved plan tells someone's later change from the drift that the plan was to correct.
+			explained := !d.other || oneWrite && r.saved != nil && (d.written || d.unwritten)
+			waited := slices.ContainsFunc(r.Errors, func(e rules.Diagnostic) bool {
+				return e.Address == c.Address && rules.NamesAWait(e)
+			})
+			if explained && oneWrite && d.written && !d.unwritten && !d.neither {
+				r.changes[i].status = landed
+			} else if !explained || d.written || d.computed || d.neither || waited {
+				partial = append(partial, c.Address)
+			}
+		}
+	}
+	if len(partial) > 0 {
+		stops = append(stops, r.stop(partial, "the change of %s was cut off, and the object is no longer as it was; "+
+			"a step that no plan shows may be missing", count(partial, "resource")).
+			after(nil, "Check the object, and then"))
+	}
+	return errors.Join(stops...)
+}
+
+// updatedButForIdentity reports whether an update ran to its end, and failed only on a damaged identity.
+func (r *run) updatedButForIdentity(c change) bool {
+	return c.Updating && r.failedWith(c.Address, asks(rules.Mending))
+}
+
+// difference says what kinds of leaf a refresh has found in an object whose update was cut off.
+type difference struct {
+	// Of the leaves that the update changes: some have the new value, some the old, and some neither.
+	written, unwritten, neither bool
+	// computed is set if one that the plan left unknown has moved, and other if any of the rest has.
+	computed, other bool
+}
+
+// compare takes the object before the update, as its provider stored it on failing, and as it is now. Providers
+// on the older SDK store the planned values. The others store the old ones, so that any change counts as other.
+func compare(old, stored, now *rules.Object) (d difference) {
+	if stored == nil {
+		stored = old
+	}
+	was, planned, is := old.Leaves(), stored.Leaves(), now.Leaves()
+	paths := maps.Clone(was)
+	maps.Copy(paths, planned)
+	maps.Copy(paths, is)
+	for path := range paths {
+		switch moved := !rules.SameLeaf(was[path], is[path]); {
+		case path == "metadata.0.resource_version": // a controller moves it too
+		case planned[path] == "null" && moved:
+			d.computed = true
+		case rules.SameLeaf(was[path], planned[path]):
+			d.other = d.other || moved
+		case !moved:
+			d.unwritten = true
+		case rules.SameLeaf(planned[path], is[path]):
+			d.written = true
+		default:
+			d.neither = true
+		}
+	}
+	return d
+}
+
+func isPending(o *rules.Object) bool {
+	return o != nil && o.Type() == helmRelease && strings.HasPrefix(o.Attribute("status").Str, "pending-")
+}
+
+func (r *run) stopPending(release *rules.Object) Stop {
+	name, namespace, undo := release.Attribute("name").Str, release.Attribute("namespace").Str, "rollback"
+	if release.Attribute("status").Str == "pending-install" {
+		undo = "uninstall"
+	}
+	return r.stop([]string{release.Address()}, "a Helm operation was cut off, and left its release pending").
+		after([]Option{
+			{"To see", helmCommand("history", name, namespace)},
+			{"If nobody is working on it", helmCommand(undo, name, namespace)},
+		}, "Then")
+}
