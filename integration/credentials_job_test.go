@@ -163,6 +163,19 @@ curl -fsS --noproxy '*' -H "Authorization: $AWS_CONTAINER_AUTHORIZATION_TOKEN" "
 	wantEqual(t, "the program got its keys", strings.Contains(o.Read("keys"), o.aws.Session().AccessKeyID), true)
 }
 
+// Terragrunt's iam_role gives each Terraform keys of its own, which may be for another account.
+func TestTfmendInsideExecKeepsItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, awsParameter)
+	own := o.aws.NewSession(o.aws.Moto.NewAccount(), "unit")
+	args := []string{"mend", "exec", "--", "env"}
+	for name, value := range own.Env() {
+		args = append(args, name+"="+value)
+	}
+	o.Tfmend(append(args, harness.Tfmend(t), "apply", "-auto-approve")...).WantCode(0).WantSilence()
+	wantEqual(t, "who acted", o.actors(stack.AnyAWS), []string{own.Account + "/unit"})
+}
+
 func TestSTSIsAskedWithTheUsersCABundle(t *testing.T) {
 	t.Parallel()
 	o := newByDefault(t, awsParameter)

@@ -95,12 +95,9 @@ func (p parts) mend(bad []error) (result recovery.Result, err error) {
 		Scratch: scratch, Skip: p.settings.Skip, BadSettings: bad,
 		Refresher: p.refresher(), Observe: p.values.observe,
 		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
-			client := p.connect(find, nil)
-			if p.settings.RefreshCommand != "" && slices.Contains([]string{"state", "undo", "rescue"}, p.cmd.Rest[0]) {
-				p.renewExpiredKeys(client, scratch)
-			}
-			return client
+			return p.connect(find, nil)
 		},
+		RenewExpiredKeys: func(client *tfcli.Client) { p.renewExpiredKeys(client, scratch) },
 		Exec: func(program string, args []string) (err error) {
 			result, err = recovery.Exec(p.job(p.connect(nil, nil), team.Config{}, scratch), program, args)
 			return err
@@ -112,8 +109,8 @@ func (p parts) mend(bad []error) (result recovery.Result, err error) {
 // renewExpiredKeys is for those of tfmend's commands that write the state. With expired keys they fail by themselves.
 func (p parts) renewExpiredKeys(client *tfcli.Client, scratch *state.Scratch) {
 	rules, err := team.Load(p.dir.Root, p.settings.Skip) // the command reports an error
-	if job := p.job(client, rules, scratch); err == nil && job.Keeper.Backend == "s3" {
-		if _, err := recovery.RenewExpiredKeys(job); err != nil {
+	if location, _ := p.locate(); err == nil && location.Backend == "s3" && p.settings.RefreshCommand != "" {
+		if _, err := recovery.RenewExpiredKeys(p.job(client, rules, scratch)); err != nil {
 			p.report.Warn("%v", err)
 		}
 	}

@@ -127,7 +127,7 @@ func hideProfiles(env cmdline.Env, dir string, write func(string, []byte) (strin
 // These find the default profile's settings for the AWS CLI alone, which the SDK does not read.
 // A provisioner's script may depend on them.
 var (
-	defaultSection = lazy.Regexp(`(?m)^\x{feff}?\[\s*(profile\s+)?default\s*\].*(\n([^\[\n].*)?)*`)
+	defaultSection = lazy.Regexp(`(?m)^\[\s*(profile\s+)?default\s*\].*(\n([^\[\n].*)?)*`)
 	cliSetting     = lazy.Regexp(`(?m)^((output|cli_pager|cli_binary_format)[ \t]*=.*|s3[ \t]*=\s*?(\n[ \t]+\S.*)+)`)
 )
 

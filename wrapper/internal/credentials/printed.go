@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/mattn/go-shellwords"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // parsePrinted reads the refresh command's output as variables. Its errors never quote the text.
 func parsePrinted(text string) (map[string]string, error) {
-	text = strings.TrimPrefix(text, "\ufeff")
+	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // it has no error for bad bytes
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return parseProcessJSON(text)
 	}

@@ -37,6 +37,8 @@ type Setup struct {
 	Observe   bool
 	// Connect takes over this process's signals, and returns a client for the Terraform that find returns.
 	Connect func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client
+	// RenewExpiredKeys gives a client new AWS keys for an s3 backend, if it needs them and there is a refresh command.
+	RenewExpiredKeys func(*tfcli.Client)
 	// Exec runs a program with its AWS keys kept alive. The program's exit code becomes tfmend's.
 	Exec func(program string, args []string) error
 }

@@ -83,13 +83,15 @@ func runUndo(s Setup, args arguments) error {
 
 // client returns a client for this directory's Terraform, which is found when it is first needed.
 func (s Setup) client() *tfcli.Client {
-	return s.Connect(func(ctx context.Context) (installer.Terraform, error) {
+	client := s.Connect(func(ctx context.Context) (installer.Terraform, error) {
 		in, err := installer.New(s.Installer)
 		if err != nil {
 			return installer.Terraform{}, err
 		}
 		return in.Find(ctx, s.Dir.Root, "")
 	})
+	s.RenewExpiredKeys(client)
+	return client
 }
 
 // keeper returns the keeper of the file that args name, or else of the current state.

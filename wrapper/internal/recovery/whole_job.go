@@ -59,42 +59,49 @@ func MayRenewFor(c cmdline.Command, locate func() (state.Location, error)) bool 
 // expiry. One that writes is never run twice, so its AWS keys are checked first. The result has
 // an outcome only if there was an expiry.
 func RunWithRenewal(job Job) (Result, error) {
-	tf, name := job.Terraform, fullName(job.Command)
-	binary, err := tf.Binary()
-	if err != nil {
-		return Result{}, err
-	}
-	run := func(stderr io.Writer) (proc.Exit, error) {
-		return tf.Supervisor.RunAttached(binary.Path, job.Command.Args, tf.Env.With(binary.Env...), stderr)
-	}
-	var exit proc.Exit
-	var renewed bool
+	name := fullName(job.Command)
 	if writesState(job.Command) {
-		if renewed, err = RenewExpiredKeys(job); err != nil {
+		renewed, err := RenewExpiredKeys(job)
+		if err != nil {
 			return Result{Outcome: Stopped}, fmt.Errorf("not running %s: %w", name, err)
+		} else if renewed {
+			return runRenewed(job)
 		}
-		if !renewed {
-			exit, err = run(nil)
-		}
-	} else {
-		stderr := &proc.Capped{Limit: maxBackendError}
-		exit, err = run(stderr)
-		if rule := expiryRule(job.Rules.Set, stderr.Kept.Bytes()); exit.Code == 1 && rule != "" &&
-			job.Retries > 0 && !tf.Supervisor.Interrupted() {
-			if renewed, err = renewFor(job, newSession(job), rule, ", and then "+name+" again"); err != nil {
-				return Result{Outcome: Stopped}, fmt.Errorf("not retrying: %w", err)
-			} else if !renewed {
-				return Result{exit, Stopped}, nil
-			}
-		}
-	}
-	if !renewed {
+		exit, err := runAttached(job, nil)
 		return Result{Exit: exit}, err
 	}
-	if exit, err = run(nil); exit.Code != 0 || err != nil {
+
+	stderr := &proc.Capped{Limit: maxBackendError}
+	exit, err := runAttached(job, stderr)
+	rule := expiryRule(job.Rules.Set, stderr.Kept.Bytes())
+	if exit.Code != 1 || rule == "" || job.Retries == 0 || job.Terraform.Supervisor.Interrupted() {
+		return Result{Exit: exit}, err
+	}
+	switch renewed, err := renewFor(job, newSession(job), rule, ", and then "+name+" again"); {
+	case err != nil:
+		return Result{Outcome: Stopped}, fmt.Errorf("not retrying: %w", err)
+	case !renewed:
+		return Result{exit, Stopped}, nil
+	}
+	return runRenewed(job)
+}
+
+func runRenewed(job Job) (Result, error) {
+	exit, err := runAttached(job, nil)
+	if exit.Code != 0 || err != nil {
 		return Result{exit, Failed}, err
 	}
 	return Result{exit, Recovered}, nil
+}
+
+// runAttached runs the command on the user's own streams, and copies its stderr to a writer that is not nil.
+func runAttached(job Job, stderr io.Writer) (proc.Exit, error) {
+	tf := job.Terraform
+	binary, err := tf.Binary()
+	if err != nil {
+		return proc.Exit{}, err
+	}
+	return tf.Supervisor.RunAttached(binary.Path, job.Command.Args, tf.Env.With(binary.Env...), stderr)
 }
 
 // expiryRule names the rule that takes a command's errors for an expiry, or is "".
