@@ -1,5 +1,5 @@
 // Command tfmend stands in for terraform. It runs the right real Terraform, and
-// mends a short list of known failures.
+// prevents or repairs a short list of known failures.
 package main
 
 import (

@@ -4,7 +4,6 @@ package integration
 
 import (
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -60,31 +59,6 @@ func TestKeysThatDieEarlyAreRenewedByDefault(t *testing.T) {
 	wantEqual(t, "runs of the command", o.refreshes(), 1)
 	wantEqual(t, "renewals in the record",
 		strings.Count(o.Read("../record"), `{"rule":"keep-alive","address":"","action":"renewed"}`), 1)
-}
-
-func TestKeysAreRenewedBeforeTheirEndByDefault(t *testing.T) {
-	t.Parallel()
-	o := keptAlive{newByDefault(t, awsVPC+awsParameter), t}
-	o.Setenv("TFMEND_REFRESH_COMMAND", "cat ../keys.json")
-	first, second := o.aws.Session(), o.aws.NewSession(o.aws.Account, "deploy")
-	o.offer(second)
-	o.Setenv("AWS_CREDENTIAL_EXPIRATION", time.Now().Add(16*time.Second).Format(time.RFC3339))
-	o.aws.After(stack.NthAWS(1, func(r stack.AWSRequest) bool { return r.Write }), func() {
-		// The second request for the new keys is a check, which only keys that are being served get.
-		awaitTrue(t, "the new keys are served", func() bool {
-			uses := 0
-			for _, r := range o.aws.TfmendRequests() {
-				if r.Session == second {
-					uses++
-				}
-			}
-			return uses > 1
-		})
-		o.aws.End(first)
-	})
-	o.Tfmend("apply", "-auto-approve", "-parallelism=1").WantCode(0).WantApplies(1).WantSilence()
-	wantEqual(t, "refused requests", o.aws.Requests(stack.ExpiredAWS), nil)
-	wantEqual(t, "writes", o.aws.Landed(), map[string]int{"ec2 CreateVpc": 1, "ssm PutParameter": 1})
 }
 
 func TestHealthyApplyWithARefreshCommandIsUnchanged(t *testing.T) {
@@ -144,29 +118,15 @@ func TestFirstApplyIsNotMadeInAnotherAccount(t *testing.T) {
 	}
 }
 
-func TestEndOfASessionThatIsNotKeptAliveIsExplained(t *testing.T) {
+func TestObserveSaysWhereKeepAliveWouldHaveHelped(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ config, observe, message string }{
-		"a provisioner": {`
-resource "terraform_data" "a" {
-  provisioner "local-exec" { command = "true" }
-}`, "0", "main.tf runs a program, which may read the keys or a profile; TFMEND_REFRESH_EVERY=10m"},
-		"TFMEND_OBSERVE": {"", "1", "keep-alive would have renewed the keys"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			o := newByDefault(t, awsVPC+c.config)
-			o.Setenv("TFMEND_OBSERVE", c.observe)
-			o.aws.ExpireAt(stack.Action("CreateVpc"))
-			apply := o.Start(o.TfmendCommand("apply", "-auto-approve"))
-			apply.Await(c.message)
-			wantEqual(t, "runs of the command", o.refreshes(), 0)
-			apply.Signal(syscall.SIGINT)
-			apply.Wait().WantCode(1).WantApplies(1)
-			wantEqual(t, "observed in the record",
-				strings.Contains(o.Read("../record"), `"rule":"keep-alive","address":"","action":"observed"`), c.observe == "1")
-		})
-	}
+	o := newByDefault(t, awsParameter)
+	o.Setenv("TFMEND_OBSERVE", "1")
+	o.aws.ExpireAt(stack.Action("PutParameter"))
+	o.Tfmend("apply", "-auto-approve").WantCode(1).WantApplies(1).WantMessage("keep-alive would have renewed the keys")
+	wantEqual(t, "runs of the command", o.refreshes(), 0)
+	wantEqual(t, "observations in the record",
+		strings.Count(o.Read("../record"), `"rule":"keep-alive","address":"","action":"observed"`), 1)
 }
 
 func TestKeysOutliveAKilledTfmend(t *testing.T) {

@@ -34,7 +34,9 @@ func (o keptAlive) keepAlive() {
 }
 
 // offer makes the refresh command print a session's keys, as `aws configure export-credentials` does.
-func (o keptAlive) offer(s stack.AWSSession) {
+func (o keptAlive) offer(s stack.AWSSession) { o.offerUntil(s, time.Now().Add(time.Hour)) }
+
+func (o keptAlive) offerUntil(s stack.AWSSession, end time.Time) {
 	o.Write("../next.json", fmt.Sprintf(`{
   "Version": 1,
   "AccessKeyId": %q,
@@ -42,7 +44,7 @@ func (o keptAlive) offer(s stack.AWSSession) {
   "SessionToken": %q,
   "Expiration": %q
 }
-`, s.AccessKeyID, s.SecretAccessKey, s.Token, time.Now().Add(time.Hour).UTC().Format("2006-01-02T15:04:05+00:00")))
+`, s.AccessKeyID, s.SecretAccessKey, s.Token, end.UTC().Format("2006-01-02T15:04:05+00:00")))
 	wantEqual(o.t, "offering keys", os.Rename(o.Path("../next.json"), o.Path("../keys.json")), nil)
 }
 

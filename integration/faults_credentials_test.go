@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -31,6 +32,69 @@ func TestSilentRetryIsAnnounced(t *testing.T) {
 	wantEqual(t, "the provider kept trying", len(o.aws.Requests(stack.Action("CreateVpc"))) > 2, true)
 	wantEqual(t, "the state is locked", o.aws.Locked(), false)
 	wantEqual(t, "errored.tfstate is left", o.Exists("errored.tfstate"), false)
+}
+
+func TestEndOfASessionThatIsNotKeptAliveIsExplained(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, awsVPC+`
+resource "terraform_data" "a" {
+  provisioner "local-exec" { command = "true" }
+}`)
+	o.aws.ExpireAt(stack.Action("CreateVpc"))
+	apply := o.Start(o.TfmendCommand("apply", "-auto-approve"))
+	apply.Await("main.tf runs a program, which may read the keys or a profile; TFMEND_REFRESH_EVERY=10m")
+	wantEqual(t, "runs of the command", o.refreshes(), 0)
+	apply.Signal(syscall.SIGINT)
+	apply.Wait().WantCode(1).WantApplies(1)
+}
+
+func TestApplyOutlivesItsSessionsByDefault(t *testing.T) {
+	t.Parallel()
+	const life = 16 * time.Second
+	setUp := func() keptAlive {
+		o := keptAlive{newByDefault(t, harness.AWSStack), t}
+		o.Setenv("TFMEND_REFRESH_COMMAND", "cat ../keys.json")
+		o.S3State(o.aws)
+		o.atDefaultRetries()
+		o.Init()
+		return o
+	}
+	unbroken := setUp().trial(nil, "-auto-approve", "-parallelism=1").Unbroken()
+
+	o, done := setUp(), make(chan struct{})
+	var issuing sync.WaitGroup
+	harness.Tfmend(t) // it is built before the clock starts
+	run := o.trial(func() {
+		o.Setenv("AWS_CREDENTIAL_EXPIRATION", o.aws.EndIn(o.aws.Session(), life).Format(time.RFC3339))
+		// Whenever the command runs, it prints a session that has just begun.
+		issuing.Go(func() {
+			for tick := time.Tick(time.Second); ; {
+				next := o.aws.NewSession(o.aws.Account, "deploy")
+				o.offerUntil(next, o.aws.EndIn(next, life))
+				select {
+				case <-done:
+					return
+				case <-tick:
+				}
+			}
+		})
+		o.aws.After(func(r stack.AWSRequest) bool { return r.Write && !o.aws.ForState(r) },
+			func() { time.Sleep(life / 2) })
+	}, "-auto-approve", "-parallelism=1").Mended()
+	close(done)
+	issuing.Wait()
+
+	run.WantCode(0).WantApplies(1).WantSilence()
+	wantEqual(t, "refused requests", o.aws.Requests(stack.ExpiredAWS), nil)
+	sessions := map[stack.AWSSession]bool{}
+	for _, r := range o.aws.Requests(stack.AnyAWS) {
+		sessions[r.Session] = true
+	}
+	t.Logf("%d writes, %d sessions", len(run.Landed()), len(sessions))
+	wantEqual(t, "more than three sessions were used", len(sessions) > 3, true)
+	o.aws.Expire() // the test needs a live session to read the state
+	o.aws.SignIn()
+	run.WantSame(unbroken)
 }
 
 func TestKeepAliveActsAsPlainTerraformDoes(t *testing.T) {

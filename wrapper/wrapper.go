@@ -1,5 +1,12 @@
-// Package wrapper is one run of Terraform. It reads the settings, wires the parts
-// together, and hands the command to package mend, to package recovery, or to Terraform itself.
+// Package wrapper is one run of tfmend. [Run] reads the settings and the command line, and then
+// takes one of four ways:
+//
+//   - `terraform mend …` is one of tfmend's own commands.
+//   - A command that tfmend watches, such as apply, runs as a child, so that tfmend can act when it fails.
+//   - A command that only uses the backend, such as output, runs as a child if a refresh command could help it.
+//   - For any other command, the real Terraform replaces this process.
+//
+// Every `terraform fmt` pays for what happens before that choice, so little does.
 package wrapper
 
 import (

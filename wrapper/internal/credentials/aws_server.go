@@ -193,7 +193,7 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}{u.Keys.ID, u.Keys.Secret, u.Keys.Token, statedEnd(u.Keys, r.UserAgent()).UTC().Format(time.RFC3339)})
 }
 
-// statedEnd is when a client is told that keys run out.
+// statedEnd is when a client is told that keys expire.
 //
 // The Go SDK, in Terraform and its providers, asks again from five minutes before that time, and never
 // enforces it. It is told of one minute, so it asks before each request, and even a retry gets new keys.

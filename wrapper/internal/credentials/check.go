@@ -15,9 +15,9 @@ import (
 	"tfmend/wrapper/internal/proc"
 )
 
-// Check finds what it can without running the command: bad syntax, and a first
+// CheckCommand finds what it can without running the refresh command: bad syntax, and a first
 // program that does not exist. Its errors quote nothing, as any word may be a secret.
-func (r Refresher) Check(ctx context.Context, env cmdline.Env) error {
+func CheckCommand(ctx context.Context, r Refresher, env cmdline.Env) error {
 	// The text to examine travels in a variable, so that the shell never takes it for code.
 	holds := func(script, text string) bool {
 		cmd := proc.Shell(ctx, script, false)

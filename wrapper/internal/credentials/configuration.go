@@ -54,6 +54,7 @@ var (
 	localExec      = lazy.Regexp(`\blocal-exec\b`)
 	execBlock      = lazy.Regexp(`\bexec"?\s*[{=:]`)
 	awsCommand     = lazy.Regexp(`\bcommand"?\s*[=:]\s*"aws"`)
+	computedInput  = lazy.Regexp(`\b(args|env)"?\s*[=:]\s*[^\[{\s]`)
 	kubeconfigPath = lazy.Regexp(`\bconfig_paths?` + isSet)
 	noKubeconfig   = lazy.Regexp(`\bload_config_file"?\s*[=:]\s*"?false`)
 )
@@ -151,8 +152,10 @@ func isProgram(b *hclsyntax.Block) bool {
 
 // providerRunsProgram reports whether a provider block has an exec plugin other than the AWS CLI,
 // which takes keys from a server as the provider does, or reads a kubeconfig that may have one.
+// The CLI counts too if its arguments are written elsewhere, where they may name a profile.
 func providerRunsProgram(block []byte, loadsKubeconfig bool) bool {
-	return len(execBlock().FindAll(block, -1)) > len(awsCommand().FindAll(block, -1)) ||
+	plugins := len(execBlock().FindAll(block, -1))
+	return plugins > len(awsCommand().FindAll(block, -1)) || plugins > 0 && computedInput().Match(block) ||
 		kubeconfigPath().Match(block) || loadsKubeconfig && !noKubeconfig().Match(block)
 }
 

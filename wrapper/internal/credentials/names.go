@@ -7,7 +7,7 @@ var (
 		`(?i)token|passw(or)?d|secret|credential|(access|private|client|api|app|account|license|auth)_?key|client_cert`,
 		`(?i)^username$|conn_str|kubeconfig_raw|jwt|assertion|auth_login|authorization`,
 	)
-	// These names hold a credential's word, such as "secret", but stand for a place or a setting.
+	// These names hold a credential's word, such as "secret", but stand for an address or a setting.
 	otherName = lazy.Regexp(`(?i)^secret_(suffix|name)$|_(url|endpoint)$|^(default|ignore|skip)_`)
 	placeName = lazy.Regexp(
 		`(?i)^(host|server|address|url|region|zone|project|tenant_id|subscription_id|account_id)$`,

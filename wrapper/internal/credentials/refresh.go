@@ -1,16 +1,17 @@
 // Package credentials gets new credentials, and keeps AWS keys alive under a running Terraform.
 //
-// New credentials come from TFMEND_REFRESH_COMMAND, which a [Refresher] runs. A [Session] looks after
-// one command's credentials. After an expiry, [Session.Renew] gives the environment for the next run
-// of Terraform, unless the new AWS keys are for another account.
+// New credentials come from TFMEND_REFRESH_COMMAND, which a [Refresher] runs. A [Session] holds one
+// command's credentials. After an expiry, [Session.Renew] gives the environment for the next run of
+// Terraform. A provider block does not name its AWS account, so keys for another one would apply the plan
+// there. The session therefore asks STS whose keys the run began with, and refuses any others.
 //
-// A running process cannot be given a new environment. So keep-alive takes AWS keys out of Terraform's
+// A running process cannot be given a new environment. So [KeepAlive] takes the AWS keys out of Terraform's
 // environment, and serves them on loopback as a container's credential endpoint does. The provider
 // asks that server before each request, and so takes up new keys while the old ones still work. A script
 // that reads the keys or a profile would notice the move, so keep-alive is on by default only where
 // the [Configuration] has none: see [Refresher.WhyNoKeepAlive].
 //
-// The package also reads when a token runs out, and knows a credential by its name.
+// The package also reads when a token expires, and knows a credential by its name.
 package credentials
 
 import (

@@ -319,7 +319,7 @@ func TestCheck(t *testing.T) {
 		"hunter2;":      missing,
 		`echo "hunter2`: syntax, "if hunter2": syntax,
 	} {
-		got := fmt.Sprint(Refresher{Command: command, Dir: dir}.Check(t.Context(),
+		got := fmt.Sprint(CheckCommand(t.Context(), Refresher{Command: command, Dir: dir},
 			cmdline.Env{"PATH=" + os.Getenv("PATH")}))
 		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q gives %s, want %s", command, got, want)

@@ -23,7 +23,7 @@ func MayHoldToken(text string) bool {
 	return strings.Contains(text, jwtPrefix) || strings.Contains(text, eksPrefix)
 }
 
-// TokenExpiry returns when a JWT or an EKS token runs out. For any other text, and
+// TokenExpiry returns when a JWT or an EKS token expires. For any other text, and
 // for a token that does not say, it returns false. It checks no signature.
 func TokenExpiry(token string) (time.Time, bool) {
 	token = strings.TrimPrefix(strings.TrimSpace(token), "Bearer ")

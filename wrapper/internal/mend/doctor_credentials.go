@@ -65,7 +65,7 @@ func (c *checkup) examineCredentials(s Setup, run bool) {
 	// The command has a process group of its own, which an interrupt would not reach.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	switch err := s.Refresher.Check(ctx, s.Env); {
+	switch err := credentials.CheckCommand(ctx, s.Refresher, s.Env); {
 	case err != nil:
 		c.problem("%v", err)
 	case !run:

@@ -15,7 +15,7 @@ func commands() []command {
 			summary: "Check the set-up and the state",
 			detail: `Shows the chosen Terraform and why, the order on PATH, the settings, when the
 credentials run out, providers with known faults, and damage in the state. It
-checks the refresh command. It downloads nothing, mends nothing and prints no
+checks the refresh command. It downloads nothing, changes nothing and prints no
 secret. The exit code is 1 if it finds a problem.`,
 		},
 		{
@@ -26,7 +26,7 @@ each error which rule knows it, whether that rule retries, and what to do.`,
 		},
 		{
 			name: "state", operand: "[FILE]", flags: []string{"dry-run", "json", "lock-timeout"}, run: runState,
-			summary: "Mend the current state, or a state file",
+			summary: "Repair the current state, or a state file",
 			detail: `Removes null identities, and rolls back the failed helm updates that an earlier
 run could not. The state is backed up first and written under its lock.`,
 		},
@@ -113,7 +113,7 @@ func overview() []string {
 	lines := []string{
 		"Usage: terraform [-chdir=DIR] mend COMMAND [-help]",
 		"",
-		"This terraform is tfmend: it runs the real Terraform, and mends known failures.",
+		"This terraform is tfmend: it runs the real Terraform, and repairs known failures.",
 		"Its own commands are:",
 		"",
 	}

@@ -10,7 +10,7 @@ import (
 // keepAlive stands in the record where a rule's name would.
 const keepAlive = "keep-alive"
 
-// startSession starts to look after the job's credentials, and gives Terraform the environment for that.
+// startSession starts as much of keep-alive as the command may have, and sets Terraform's environment.
 func startSession(job Job) (_ *credentials.Session, stop func()) {
 	mode, config := credentials.OnRequest, examine(job)
 	switch {
