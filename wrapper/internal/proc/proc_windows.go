@@ -50,3 +50,5 @@ func (p *pump) open() (err error) {
 	p.ourEnd, p.childEnd, err = os.Pipe()
 	return err
 }
+
+func executable() (string, error) { return os.Executable() }
