@@ -104,7 +104,11 @@ func TestFirstApplyIsNotMadeInAnotherAccount(t *testing.T) {
 			o.Setenv("TFMEND_REFRESH_EVERY", "off")
 			midway(o)
 		}, "another account"},
-		"dead at the start": {func(o onAWS) { o.aws.SwitchAccount() }, "another account"},
+		"expired at the start": {func(o onAWS) { o.aws.SwitchAccount() }, "another account"},
+		"expired at the start, and STS will not say whose they were": {func(o onAWS) {
+			o.aws.DenyTfmend("GetAccessKeyInfo")
+			o.aws.SwitchAccount()
+		}, "cannot confirm"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -8,8 +8,8 @@ var (
 		`(?i)^username$|conn_str|kubeconfig_raw|jwt|assertion|auth_login|authorization`,
 	)
 	// These names hold a credential's word, such as "secret", but stand for an address or a setting.
-	otherName = lazy.Regexp(`(?i)^secret_(suffix|name)$|_(url|endpoint)$|^(default|ignore|skip)_`)
-	placeName = lazy.Regexp(
+	otherName       = lazy.Regexp(`(?i)^secret_(suffix|name)$|_(url|endpoint)$|^(default|ignore|skip)_`)
+	destinationName = lazy.Regexp(
 		`(?i)^(host|server|address|url|region|zone|project|tenant_id|subscription_id|account_id)$`,
 		`(?i)^(endpoints?|base_url|api_url|server_addr|cluster_ca_certificate)$`,
 	)
@@ -29,8 +29,8 @@ func Named(path ...string) bool {
 	return false
 }
 
-// NamesPlace reports whether a provider's argument says which account, host or region it works in.
-func NamesPlace(path ...string) bool {
+// NamesDestination reports whether a provider's argument says which account, host or region it works in.
+func NamesDestination(path ...string) bool {
 	return len(path) > 0 && !otherName().MatchString(path[0]) && !Named(path...) &&
-		placeName().MatchString(path[len(path)-1])
+		destinationName().MatchString(path[len(path)-1])
 }

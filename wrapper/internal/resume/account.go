@@ -98,7 +98,7 @@ func (s samples) without(addresses []string) samples {
 // accountAttributes returns what data sources say of the account, host or region of the providers with work left.
 func (r *run) accountAttributes(base *rules.State) []dataAttribute {
 	atWork, tokens := r.providersAtWork(), attributesOf(base, r.credentialReads().Data)
-	reads := r.inputs.Config.ProviderReads(credentials.NamesPlace, slices.Collect(maps.Keys(atWork))...)
+	reads := r.inputs.Config.ProviderReads(credentials.NamesDestination, slices.Collect(maps.Keys(atWork))...)
 	// One text, such as a kubeconfig, may hold both the host and the token.
 	attributes := slices.DeleteFunc(attributesOf(base, reads.Data), func(a dataAttribute) bool {
 		return slices.ContainsFunc(tokens, func(t dataAttribute) bool {
