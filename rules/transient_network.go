@@ -20,6 +20,10 @@ var (
 		`stream error: stream ID`, `http2: .*(GOAWAY|lost)`, `server closed idle connection`,
 	)
 
+	// Without a request before it, EOF is the end of a file, or of the input at a prompt.
+	saysEOF    = says(`\bEOF\b`)
+	requestEOF = says(`(\b(Get|Head|Post) ""|https?://\S+|response body).*\bEOF\b`)
+
 	// A bare "deadline exceeded" or "timed out" is how a provider ends its wait for a resource.
 	requestTimedOut = says(
 		`(i/o|handshake) timeout`, `timeout (exceeded while|awaiting response)`, `(connection|request) timed out`,
@@ -41,6 +45,8 @@ var (
 		`connection refused|actively refused|no such host|x509: |expired`, httpStatus(`40[134]`),
 		// With no credentials, a cloud's SDK ends by trying a metadata service that is not there.
 		`no valid credential sources|\bIMDS\b|169\.254\.169\.254`,
+		// What broke is on this machine: a provider that crashed, or a pipe.
+		`^Plugin (did not respond|error)`, `\b(read|write) (unix |/|\|)`,
 	)
 
 	// These requests write to the backend, so they may have landed: a second run would meet its own lock or copy.
@@ -48,7 +54,7 @@ var (
 )
 
 func judgeTransientNetwork(m message, _ Set) (Verdict, bool) {
-	transient := connectionBroke(m) || requestTimedOut(m) || serverBusy(m)
+	transient := connectionBroke(m) && (!saysEOF(m) || requestEOF(m)) || requestTimedOut(m) || serverBusy(m)
 	return Verdict{
 		Rule: TransientNetwork, Retry: true,
 		Advice: "a request was cut off, timed out or met a busy server; " +

@@ -6,6 +6,9 @@ func TestOnlyBriefFaultsAreTransient(t *testing.T) {
 	const get = `Get "https://k.example/api/v1/namespaces/a": `
 	for _, text := range []string{
 		get + "EOF",
+		get + "net/http: HTTP/1.x transport connection broken: unexpected EOF",
+		"Get https://k.example/api: EOF",
+		"unexpected error when reading response body. Please retry. Original error: unexpected EOF",
 		get + "read tcp 192.0.2.1:404->192.0.2.2:443: read: connection reset by peer",
 		get + "http2: client connection lost",
 		get + "net/http: TLS handshake timeout",
@@ -32,16 +35,24 @@ func TestOnlyBriefFaultsAreTransient(t *testing.T) {
 		"port 503 is out of range",
 		"local-exec provisioner error\ncurl: connection reset by peer",
 		"Failed to install provider\na.example: 503 Service Unavailable; b.example: not found",
+		// No network had a part in these.
+		"error asking for approval: EOF",
+		"Error asking for input to configure backend \"s3\": bucket: EOF",
+		"Failed to read the given file as a state or plan file\nzip: unexpected EOF",
+		"Plugin error\nrpc error: code = Unavailable desc = error reading from server: EOF",
+		"Plugin error\nread tcp 127.0.0.1:2->127.0.0.1:3: An existing connection was forcibly closed by the remote host",
+		"Failed to load plugin schemas\nread unix @->/tmp/plugin1: read: connection reset by peer",
+		"write /dev/stdout: broken pipe",
 		// These may have written.
 		"Error acquiring the state lock\nError message: Unexpected HTTP response code 503",
-		`Error copying state from the previous "local" backend: EOF`,
+		`Error copying state from the previous "local" backend: Post "https://a.example": EOF`,
 	} {
 		wantVerdict(t, Unknown, false, errorAt("", text))
 	}
 }
 
 func TestTransientFaultIsUnknownOnceAChangeHasBegun(t *testing.T) {
-	errs, p := []Diagnostic{errorAt("acme_thing.a", "reading: unexpected EOF")}, &Progress{}
+	errs, p := []Diagnostic{errorAt("acme_thing.a", `Get "https://a.example": EOF`)}, &Progress{}
 	p.Read("acme_thing.a")
 	if v := (Set{}).JudgeRun(errs, Evidence{Progress: p})[0]; v.Rule != TransientNetwork || !v.Retry {
 		t.Errorf("before a change: got %+v", v)
