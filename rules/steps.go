@@ -39,7 +39,7 @@ func refusedBeforeWriting(d Diagnostic) bool {
 	if request := failedRequest(m); request != "" {
 		return awsWrite().MatchString(request)
 	}
-	return namesAnEarlierStep(m) || namesAWrite(m) && !namesARead(m)
+	return namesAnEarlierStep(m) || registryLoginRefused(m) || namesAWrite(m) && !namesARead(m)
 }
 
 // AllRefused reports whether an address has errors, and each shows that nothing was written.
@@ -63,6 +63,9 @@ func madeNothing(d Diagnostic) bool {
 	switch t := TypeOf(m.kind); {
 	case t.MadeBy != "":
 		return failedRequest(m) == t.MadeBy && refusedBeforeWriting(d)
+	// After any failed install the provider asks whether the release exists, and reports only that this failed too.
+	case m.kind == helmRelease && strings.Contains(m.text, "cluster unreachable"):
+		return false
 	// A test has cut these off at every request, and they store their object as soon as it is made.
 	case strings.HasPrefix(m.kind, "aws_") && (t.Keep || t.HoldsNoData):
 		return !NamesAWait(d) && !namesNoAnswer(m)

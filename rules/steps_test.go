@@ -19,6 +19,7 @@ func TestCreateThatStoredNothing(t *testing.T) {
 		{"azurerm_subnet", "checking for presence of existing Subnet: unexpected status 401", true},
 		{"azurerm_subnet", "creating Subnet: polling after CreateOrUpdate: unexpected status 401", false},
 		{"other_thing", "creating thing: reading it back: 401", false},
+		{"helm_release", "Kubernetes cluster unreachable: the server has asked for the client to provide credentials", false},
 		{"other_thing", "Unauthorized", false},
 	} {
 		errs := []Diagnostic{{Summary: c.text, Address: c.kind + ".a"}}

@@ -99,6 +99,7 @@ func (r *run) checkUnstored() error {
 		case c.Created && rules.TypeOf(typ).HalfRead(r.current().Find(c.Address).Attribute("").Raw):
 			partial = append(partial, c.Address)
 		case c.status != cutOff || !c.Creating || r.madeNothing(c.Address):
+		case slices.Contains(r.Restored, c.Address) && typ == helmRelease: // the refresh will show it
 		case typ == helmRelease:
 			stops = append(stops, r.stopInstalling(c.Address))
 		default:
