@@ -123,3 +123,14 @@ func TestRelayAfterEveryWrite(t *testing.T) {
 		}
 	}
 }
+
+// No plan knows uuid(), as none knows a cluster that is not in the stored state. This takes two minutes.
+func TestRelayWaitsOnlySoLongForSettingsThatStayUnknown(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes)
+	p.tokenFrom(`"unknown-${uuid()}"`)
+	p.Write("main.tf", configMap("a", `"new"`, ""))
+	p.Setenv("TFMEND_RETRIES", "0")
+	p.Tfmend("apply", "-auto-approve").WantCode(1).WantOutput("Unauthorized").WantMessage(tokenNotRenewed)
+	wantEqual(t, "ConfigMaps", p.k.Names("configmaps"), nil)
+}

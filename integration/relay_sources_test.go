@@ -149,6 +149,27 @@ func TestRelayRenewsForTheOneOfTwoClustersThatExpires(t *testing.T) {
 	wantEqual(t, "ConfigMaps", [][]string{p.k.Names("configmaps"), other.Names("configmaps")}, [][]string{{"a"}, {"other"}})
 }
 
+// The first cluster holds the second one's token, as the host of a virtual cluster does.
+func TestRelayRenewsATokenThatIsReadThroughAnotherBlock(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes)
+	other := p.SecondCluster()
+	handMade(p.k, "token", other.Token())
+	p.Write("main.tf", aliasBlock(other, "data.kubernetes_config_map.token.data.value")+`
+data "kubernetes_config_map" "token" {
+  metadata {
+    name      = "token"
+    namespace = local.namespace
+  }
+}`)
+	other.Before(stack.Nth(1, stack.On(http.MethodPost, "configmaps/other")), func() {
+		other.Expire()
+		p.edit("token", other.Token())
+	})
+	renews(t, p.applying(func(*harness.Cluster) {}, "-auto-approve"))
+	wantEqual(t, "the value", other.Value("other"), "new")
+}
+
 func TestRelayRenewsInACoderBuild(t *testing.T) {
 	t.Parallel()
 	w, k := newCoderWorkspace(t, configMap("disk", `"disk"`, ""), stack.Kubernetes)

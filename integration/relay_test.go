@@ -198,6 +198,20 @@ moved {
 	wantEqual(t, "the record", fmt.Sprint(recorded.Outcome, recorded.Events), "recovered[{token-relay  renewed}]")
 }
 
+// Terraform rewrites a local state in place. Here the first two plans find half of one.
+func TestRelayPlansAgainWhenItFindsHalfAState(t *testing.T) {
+	t.Parallel()
+	p := relayed(t, usual, stack.Kubernetes)
+	p.Write("main.tf", configMap("a", `"new"`, ""))
+	p.Write("half", `{"version": 4, "resou`)
+	p.UseTerraform(p.WriteScript("../halving", fmt.Sprintf(`
+[ "$1" != plan ] || ! { mkdir first || mkdir second; } 2>/dev/null || set -- "$@" -state=half
+exec '%s' "$@"`, harness.Path(t, stack.Terraform))))
+	run := renews(t, p.applying(justBefore(http.MethodPost, "configmaps/a"), "-auto-approve"))
+	wantEqual(t, "plans", run.Calls.Count("plan"), 3)
+	wantEqual(t, "the value", p.k.Value("a"), "new")
+}
+
 func TestRelayRunsNoProgramThatTheTokenDoesNotNeed(t *testing.T) {
 	t.Parallel()
 	const program = `

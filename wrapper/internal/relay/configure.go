@@ -23,7 +23,7 @@ const configField, msgpackField = 2, 1
 type arguments map[string]msgpack.RawMessage
 
 // errUnknown is for a block that depends on something which does not exist yet.
-var errUnknown = errors.New("its settings are not known yet")
+var errUnknown = errors.New("its settings are unknown while planning, as when its cluster is not in the stored state")
 
 // edit decodes the arguments that say how to reach the cluster, and returns the block after change has had them.
 // Helm has them in "kubernetes", which is a list of at most one in its version 2.

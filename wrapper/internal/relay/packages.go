@@ -31,7 +31,7 @@ import (
 
 // Package is a provider as init installed it.
 type Package struct {
-	Source, Version, Executable string
+	Source, Executable string
 	// Hashes are the lock file's.
 	Hashes []string
 	// Instances is the most that Terraform configures in one phase, or 0 if that is not known.
@@ -61,7 +61,7 @@ var mentionsProvider = lazy.Regexp(`/(kubernetes|helm|kubectl)"`)
 func Find(lock hclfile.Lock, config *trace.Config, dir workdir.Dir, env cmdline.Env) (Package, error) {
 	typ := typeOf(lock.Source)
 	blocks := blocksOf(config, typ)
-	pkg := Package{Source: lock.Source, Version: lock.Version, Hashes: lock.Hashes, Instances: len(blocks)}
+	pkg := Package{Source: lock.Source, Hashes: lock.Hashes, Instances: len(blocks)}
 	var problems []error
 	for _, block := range blocks {
 		problems = append(problems, checkBlock(lock.Source, config, block, env))

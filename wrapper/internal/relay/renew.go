@@ -73,25 +73,28 @@ func (r *renewer) receive() {
 	}
 }
 
-// storePause is the wait for Terraform to store a cluster that it has just made.
-const storePause = 5 * time.Second
+const (
+	// storePause is the wait for Terraform to store a cluster that it has just made.
+	storePause = 5 * time.Second
+	// maxFailures allows for the plan that finds the pending moves, and for
+	// those that find half of a local state, which Terraform rewrites in place.
+	maxFailures, failurePause = 6, 200 * time.Millisecond
+)
 
 // renew returns the token that the block behind a connection is given now.
 func (r *renewer) renew(ctx context.Context, c connection, early bool) (token string, release func(), err error) {
-	for again, failed := false, false; ; again = true {
+	for again, failures := false, 0; ; again = true {
 		token, release, err = r.ask(ctx, c, message{Kind: wantsToken, Source: c.source, Early: early, Again: again})
-		switch _, planFailed := errors.AsType[planFailure](err); {
-		// Terraform rewrites a local state in place, so a plan can find half of it. And the first plan finds the moves.
-		case planFailed && !failed:
-			failed = true
-		case errors.Is(err, errUnknown):
-			select {
-			case <-time.After(storePause):
-			case <-ctx.Done():
-				return "", nil, errors.New("its settings stay unknown while planning, as when its cluster is not in the stored state")
-			}
-		default:
+		pause := storePause
+		if _, failed := errors.AsType[planFailure](err); failed && failures+1 < maxFailures {
+			failures, pause = failures+1, failurePause
+		} else if !errors.Is(err, errUnknown) {
 			return token, release, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return "", nil, err
 		}
 	}
 }
@@ -210,16 +213,13 @@ func (p *secondPlan) decide() decision {
 
 // result is for a plan that has ended. It has a decision only if that came at the last moment.
 func (p *secondPlan) result() decision {
-	switch {
-	case len(p.decided) > 0:
+	if len(p.decided) > 0 {
 		return <-p.decided
-	case p.answer.Blocks == 0: // it never started
-		return decision{err: errors.New(p.failure)}
 	}
 	return decision{err: planFailure(cmp.Or(p.failure, "Terraform did not configure the provider"))}
 }
 
-// planFailure is the error of a second Terraform that ran and gave no token.
+// planFailure is the error of a second Terraform that gave no token.
 type planFailure string
 
 func (f planFailure) Error() string { return string(f) }
