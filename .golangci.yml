@@ -84,7 +84,7 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^(state\.Store\.(Write|Undo|Replace)|state\.HTTPBackend\.(Write|Unlock)|tfcli\.Client\.(Push.*|ForceUnlock))$
+        - pattern: ^(state\.Store\.(Write|Undo|Replace)|tfcli\.Client\.(Push.*|ForceUnlock))$
           msg: only package repair writes a state
         - pattern: ^(fmt\.Print.*|os\.Std(out|err))$
           msg: only package report addresses the user

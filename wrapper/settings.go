@@ -80,14 +80,14 @@ func (s Settings) parse() (v values, bad []error) {
 	return v, bad
 }
 
-// depot returns where backups, journals and a rescue's records go: the user's directory
+// backupDirs returns where backups, journals and a rescue's records go: the user's directory
 // for them, and failing that, the module's.
-func (s Settings) depot(dir workdir.Dir) state.Depot {
+func (s Settings) backupDirs(dir workdir.Dir) state.BackupDirs {
 	fallback := filepath.Join(dir.Data, "tfmend", "backups")
 	if own := s.backupDir(); own != "" {
-		return state.Depot{own, fallback}
+		return state.BackupDirs{own, fallback}
 	}
-	return state.Depot{fallback}
+	return state.BackupDirs{fallback}
 }
 
 // backupDir returns "" if there is no home to put it in.

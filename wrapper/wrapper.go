@@ -95,7 +95,7 @@ type parts struct {
 // mend runs one of tfmend's own commands. Those take nothing from TF_CLI_ARGS, which is meant for Terraform's.
 func (p parts) mend(bad []error) (result recovery.Result, err error) {
 	p.cmd.Flags = nil
-	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
+	scratch := &state.Scratch{Backups: p.settings.backupDirs(p.dir)}
 	defer scratch.Remove()
 	err = mend.Run(p.cmd.Rest, mend.Setup{
 		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(),
@@ -159,7 +159,7 @@ func (p parts) terraform() (recovery.Result, error) {
 		// A file of rules that cannot be read is reported by the next watched command.
 		if rules, err := team.Load(p.dir.Root, p.settings.Skip); err == nil && !slices.Contains(rules.Skip, "all") {
 			client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, nil)
-			return recovery.RunWithRenewal(p.job(client, rules, &state.Scratch{Depot: p.settings.depot(p.dir)}))
+			return recovery.RunWithRenewal(p.job(client, rules, &state.Scratch{Backups: p.settings.backupDirs(p.dir)}))
 		}
 	}
 	exit, err := proc.Replace(tf.Path, p.cmd.Args, p.env.With(tf.Env...))
@@ -173,8 +173,8 @@ func (p parts) terraform() (recovery.Result, error) {
 func (p parts) watch(
 	tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error),
 ) (recovery.Result, error) {
-	scratch := &state.Scratch{Depot: p.settings.depot(p.dir)}
-	scratch.Depot.Sweep()
+	scratch := &state.Scratch{Backups: p.settings.backupDirs(p.dir)}
+	scratch.Sweep()
 	defer scratch.Remove()
 	pipes, err := tfcli.HoldPipes(p.cmd.Flags, p.dir, scratch.Path)
 	if err != nil {
@@ -191,7 +191,7 @@ func (p parts) job(client *tfcli.Client, rules team.Config, scratch *state.Scrat
 	return recovery.Job{
 		Command: p.cmd, SavedPlan: func() (*planfile.File, error) { return nil, nil }, Rules: rules,
 		Retries: p.values.retries, Observe: p.values.observe, ClusterChange: p.settings.ClusterChange,
-		Terraform: client, Keeper: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
+		Terraform: client, Store: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
 		Report: p.report, Scratch: scratch,
 	}
 }

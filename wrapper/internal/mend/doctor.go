@@ -9,6 +9,7 @@ import (
 	"tfmend/installer"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/team"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/workdir"
@@ -123,38 +124,38 @@ func (c *checkup) examineBackend(s Setup, set rules.Set, tf installer.Terraform)
 		c.problem("%s is left from a run that could not save its state; run `%s` before you apply",
 			workdir.ErroredFile, s.Dir.CommandLine("mend", "rescue"))
 	}
-	keeper := repair.Open(s.Connect(func(context.Context) (installer.Terraform, error) {
+	store := repair.Open(s.Connect(func(context.Context) (installer.Terraform, error) {
 		if c.Terraform == nil {
 			return tf, errNoTerraform
 		}
 		return tf, nil
 	}), nil, s.Scratch)
-	if err := keeper.Err(); err != nil {
+	if err := store.Unlocated; err != nil {
 		c.problem("cannot tell where the state is: %v", err)
 		return
 	}
 	// Until init has recorded the configuration's backend, the state that tfmend would find is the wrong one.
-	if declared := declaredBackend(s.Dir); declared.name != "" && declared.name != keeper.Backend {
+	if declared := declaredBackend(s.Dir); declared.name != "" && declared.name != store.Backend {
 		c.State = "the " + declared.name + " backend, which is not initialised"
 		c.problem("the configuration has the %s backend, but this directory is not initialised for it; run `%s`",
 			declared.name, s.Dir.CommandLine("init"))
 		c.examineProtection(s, declared, "")
 		return
 	}
-	c.examineProtection(s, recordedBackend(keeper.Backend, keeper.Config), keeper.Config)
-	c.examineState(s, set, keeper)
+	c.examineProtection(s, recordedBackend(store.Backend, store.Config), store.Config)
+	c.examineState(s, set, store)
 }
 
-func (c *checkup) examineState(s Setup, set rules.Set, keeper *repair.Keeper) {
-	c.State = keeper.String()
-	if keeper.Hosted() {
+func (c *checkup) examineState(s Setup, set rules.Set, store *state.Store) {
+	c.State = store.String()
+	if store.Hosted() {
 		c.note("the state was not checked: tfmend only explains the errors of runs that execute remotely")
 		return
 	}
 
-	snap, err := keeper.Read()
+	snap, err := store.Read()
 	pull, pullFailed := errors.AsType[tfcli.Failure](err)
-	blank, _ := keeper.Blank()
+	blank, _ := store.Blank()
 	switch {
 	case errors.Is(err, errNoTerraform):
 		c.note("the state was not checked: %v", errNoTerraform)
@@ -169,11 +170,11 @@ func (c *checkup) examineState(s Setup, set rules.Set, keeper *repair.Keeper) {
 	case err != nil:
 		c.problem("cannot read %v", err)
 	case blank:
-		c.problem("%s is empty, so Terraform takes it that nothing exists yet%s", keeper.Path, keeper.BackupHint())
+		c.problem("%s is empty, so Terraform takes it that nothing exists yet%s", store.Path, store.BackupHint())
 	case snap.State == nil:
 		c.note("there is no state yet")
 	default:
-		edits, _ := keeper.FindDamage(snap, set, nil)
+		edits, _ := repair.FindDamage(store, snap, set, nil)
 		if c.Damage = append(c.Damage, edits...); len(c.Damage) > 0 {
 			c.problem("the state is damaged; `%s` repairs it", s.Dir.CommandLine("mend", "state"))
 		}

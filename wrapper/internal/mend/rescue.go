@@ -17,14 +17,14 @@ import (
 func runRescue(s Setup, args arguments) error {
 	const file = workdir.ErroredFile
 	tf := s.client()
-	keeper := repair.Open(tf, nil, s.Scratch)
-	if keeper.Hosted() {
-		return fmt.Errorf("tfmend does not write to the %s backend", keeper.Backend)
-	} else if keeper.Err() != nil {
-		return keeper.Err()
+	store := repair.Open(tf, nil, s.Scratch)
+	if store.Hosted() {
+		return fmt.Errorf("tfmend does not write to the %s backend", store.Backend)
+	} else if store.Unlocated != nil {
+		return store.Unlocated
 	}
-	rescuer := keeper.Rescuer(s.Report.Announce)
-	record, err := rescuer.Recall()
+	rescuer := rescue.New(tf, store, s.Report.Announce)
+	record, err := rescuer.FindRecord()
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (s Setup) rescue(ctx context.Context, rescuer *rescue.Rescuer, record *resc
 		return errors.New("the rescue was not approved, so nothing was changed")
 	}
 
-	// The rescue looks again, as the question may have been open for a long time.
+	// The rescue checks everything again, as the question may have been open for a long time.
 	done, err := rescuer.Rescue(record)
 	s.Report.Rescued(report.Rescue(done))
 	if err != nil {

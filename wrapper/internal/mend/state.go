@@ -9,6 +9,7 @@ import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/team"
 	"tfmend/wrapper/internal/tfcli"
 )
@@ -18,20 +19,20 @@ func runState(s Setup, args arguments) error {
 	if err != nil {
 		return err
 	}
-	keeper, err := s.keeper(args)
+	store, err := s.store(args)
 	if err != nil {
 		return err
 	}
-	snap, err := keeper.Read()
+	snap, err := store.Read()
 	if err != nil {
 		return fmt.Errorf("cannot read %w", err)
 	}
 	if snap.State == nil {
-		if _, err := os.Stat(keeper.Path); keeper.Path != "" && err != nil {
+		if _, err := os.Stat(store.Path); store.Path != "" && err != nil {
 			return fmt.Errorf("there is no state at %s; if the configuration has a backend, run `%s` first",
-				keeper.Path, s.Dir.CommandLine("init"))
+				store.Path, s.Dir.CommandLine("init"))
 		}
-		return fmt.Errorf("%s is empty%s", keeper.Location, keeper.BackupHint())
+		return fmt.Errorf("%s is empty%s", store.Location, store.BackupHint())
 	}
 	for _, rule := range rules.MendedUnasked() {
 		if !set.On(rule) {
@@ -39,15 +40,15 @@ func runState(s Setup, args arguments) error {
 		}
 	}
 
-	edits, journals := keeper.FindDamage(snap, set.Set, nil)
+	edits, journals := repair.FindDamage(store, snap, set.Set, nil)
 	if len(edits) == 0 {
-		s.Report.Announce("found nothing to mend in %s", keeper.Location)
+		s.Report.Announce("found nothing to mend in %s", store.Location)
 		return nil
 	}
 	if !args.dryRun {
-		backup, err := keeper.Save(snap)
+		backup, err := repair.Save(store, snap)
 		if err != nil {
-			return fmt.Errorf("cannot write %s: %w", keeper.Location, err)
+			return fmt.Errorf("cannot write %s: %w", store.Location, err)
 		}
 		s.Report.Edits(edits, backup)
 		// The write took the lock and found the state as it was read. So the journals'
@@ -69,15 +70,15 @@ func runState(s Setup, args arguments) error {
 }
 
 func runUndo(s Setup, args arguments) error {
-	keeper, err := s.keeper(args)
+	store, err := s.store(args)
 	if err != nil {
 		return err
 	}
-	backup, err := keeper.Undo()
+	backup, err := repair.Undo(store)
 	if err != nil {
 		return fmt.Errorf("cannot undo: %w", err)
 	}
-	s.Report.Announce("restored %s from %s", keeper.Location, backup)
+	s.Report.Announce("restored %s from %s", store.Location, backup)
 	return nil
 }
 
@@ -94,8 +95,8 @@ func (s Setup) client() *tfcli.Client {
 	return client
 }
 
-// keeper returns the keeper of the file that args name, or else of the current state.
-func (s Setup) keeper(args arguments) (*repair.Keeper, error) {
+// store returns the file that args name, or else the current state.
+func (s Setup) store(args arguments) (*state.Store, error) {
 	tf := s.client()
 	if args.operand != "" {
 		path := s.Dir.Path(args.operand)
@@ -104,12 +105,12 @@ func (s Setup) keeper(args arguments) (*repair.Keeper, error) {
 		} else if !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file; save the state in one first", path)
 		}
-		return repair.OpenFile(tf, path, args.lockTimeout, s.Scratch.Depot), nil
+		return repair.OpenFile(tf, path, args.lockTimeout, s.Scratch.Backups), nil
 	}
-	keeper := repair.Open(tf, cmdline.Flags{}.With("lock-timeout", args.lockTimeout.String()), s.Scratch)
-	if line := s.Dir.CommandLine; keeper.Hosted() {
+	store := repair.Open(tf, cmdline.Flags{}.With("lock-timeout", args.lockTimeout.String()), s.Scratch)
+	if line := s.Dir.CommandLine; store.Hosted() {
 		return nil, fmt.Errorf("tfmend does not write to the %s backend; save `%s` in a FILE, run `%s`, then `%s`",
-			keeper.Backend, line("state", "pull"), line("mend", "state", "FILE"), line("state", "push", "FILE"))
+			store.Backend, line("state", "pull"), line("mend", "state", "FILE"), line("state", "push", "FILE"))
 	}
-	return keeper, keeper.Err()
+	return store, store.Unlocated
 }

@@ -3,13 +3,13 @@ package recovery
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/credentials"
-	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
@@ -19,7 +19,7 @@ import (
 // access regains what an attempt lost: its credentials, and its backend.
 type access struct {
 	tf      *tfcli.Client
-	keeper  *repair.Keeper
+	store   *state.Store
 	session *credentials.Session
 	report  *report.Reporter
 	// renewed holds all that the refresh command has set so far.
@@ -30,42 +30,51 @@ type access struct {
 type regained struct {
 	// reachable is set if tfmend's own calls reach the state that the attempt worked on.
 	reachable bool
-	// mark is the serial at which the attempt left that state, and leftover is what could not be rescued.
-	mark     mark
-	leftover rescue.Unfinished
-	err      error
+	// mark is the serial at which the attempt left that state, and unfinished is what could not be rescued.
+	mark       mark
+	unfinished rescue.Unfinished
+	err        error
 }
 
 // regain renews the credentials, and saves what could not be saved without them, as far as step says to.
 func (c *access) regain(a Attempt, step Step, record *rescue.Record) regained {
-	got := regained{leftover: a.Leftover}
+	got := regained{unfinished: a.Unfinished}
 	if step.Renew {
-		got.mark = markOf(a, c.keeper)
+		got.mark = markOf(a, c.store)
 		got.err = c.renew(a)
 	}
-	elsewhere := c.checkPlace(a)
-	got.reachable, got.err = elsewhere == nil && !c.keeper.Hosted(), cmp.Or(got.err, elsewhere)
+	elsewhere := c.checkBackend(a)
+	got.reachable, got.err = elsewhere == nil && !c.store.Hosted(), cmp.Or(got.err, elsewhere)
 	if step.Rescue && got.reachable {
 		var err error
-		got.leftover, err = c.rescue(a, record)
+		got.unfinished, err = c.rescue(a, record)
 		got.err = errors.Join(got.err, err)
 	}
 	return got
 }
 
-// checkPlace fails if tfmend's own calls would reach another state than the attempt did.
-func (c *access) checkPlace(a Attempt) error {
-	if a.Command == "init" || c.keeper.Err() != nil {
+// checkBackend fails if tfmend's own calls would reach another state than the attempt did. Someone may have run init
+// with another backend, before the apply of a saved plan or during any command.
+func (c *access) checkBackend(a Attempt) (err error) {
+	if a.Command == "init" || c.store.Unlocated != nil {
 		return nil
 	}
-	if a.Plan == nil {
-		return c.keeper.CheckPlace(c.keeper.Location)
+	worked := c.store.Location
+	if a.Plan != nil {
+		if worked, err = a.Plan.Backend(); err != nil {
+			return err
+		}
 	}
-	worked, err := a.Plan.Backend()
+	return c.checkInitialised(worked)
+}
+
+// checkInitialised fails unless the directory is initialised for this backend and workspace.
+func (c *access) checkInitialised(worked state.Location) error {
+	now, err := state.Locate(c.tf.Dir.Root, c.tf.Dir.Data, c.store.Workspace, "")
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot tell which backend is in use: %w", err)
 	}
-	return c.keeper.CheckPlace(worked)
+	return worked.CheckSame(now)
 }
 
 // renew runs the refresh command, and adds what it prints to the environment of all that follows.
@@ -78,7 +87,7 @@ func (c *access) renew(a Attempt) error {
 		Addresses: a.asking(rules.Renewal), Rule: rule, Action: "renewed",
 		Text: cause + "; running TFMEND_REFRESH_COMMAND",
 	})
-	if a.Leftover.Any() {
+	if a.Unfinished.Any() {
 		return c.despiteInterrupt(c.refresh)
 	}
 	return c.refresh()
@@ -109,12 +118,12 @@ func (c *access) refresh() error {
 // remember records what the attempt has left, for the rescue that follows and for `mend rescue`.
 // It comes before any wait, in which tfmend may be killed. It returns nil if there is nothing to record.
 func (c *access) remember(a Attempt) *rescue.Record {
-	if !a.Leftover.Any() || c.keeper.Hosted() || c.keeper.Err() != nil || c.checkPlace(a) != nil {
+	if !a.Unfinished.Any() || c.store.Hosted() || c.store.Unlocated != nil || c.checkBackend(a) != nil {
 		return nil
 	}
-	record, err := c.keeper.Rescuer(c.report.Announce).Remember(rescue.Run{
-		Unfinished: a.Leftover, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
-		Ahead: a.serialAhead(c.keeper.Location),
+	record, err := rescue.New(c.tf, c.store, c.report.Announce).NewRecord(rescue.Run{
+		Unfinished: a.Unfinished, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
+		Ahead: a.serialAhead(c.store.Location),
 	})
 	if err != nil {
 		c.report.Warn("cannot keep a record of this run for `mend rescue`: %v", err)
@@ -150,20 +159,20 @@ func (a Attempt) serialAhead(at state.Location) (ahead uint64) {
 // rescue saves what an attempt has left of its state, and releases its lock. It returns what is still left.
 func (c *access) rescue(a Attempt, record *rescue.Record) (rescue.Unfinished, error) {
 	if record == nil {
-		return a.Leftover, errors.New("cannot tell which backend the run worked on")
+		return a.Unfinished, errors.New("cannot tell which backend the run worked on")
 	}
 	released := false
 	err := c.despiteInterrupt(func() error {
-		done, err := c.keeper.Rescuer(c.report.Announce).Rescue(record)
+		done, err := rescue.New(c.tf, c.store, c.report.Announce).Rescue(record)
 		c.report.Rescued(report.Rescue(done))
 		released = released || done.Released != ""
 		return err
 	})
-	if err == nil && a.Leftover.Locked && !a.Leftover.Unreported && !released {
+	if err == nil && a.Unfinished.Locked && !a.Unfinished.Unreported && !released {
 		c.report.Announce("this run's state lock is free already (%s)", rules.StateNotSaved)
 	}
 	// A push proves that nobody has written since, and so does a lock that was held throughout.
-	if err == nil && a.Progress.Began() && !a.Leftover.Unsaved && !released {
+	if err == nil && a.Progress.Began() && !a.Unfinished.Unsaved && !released {
 		err = errors.New("another run may have written the state since the lock ended; run the command again")
 	}
 	return record.Unfinished, err

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -17,7 +17,7 @@ func lostBackend(cause, program string, errs ...rules.Diagnostic) Attempt {
 			Detail: "The error has prevented " + program + " from writing."},
 		rules.Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: " + cause},
 	)...)
-	a.Leftover = repair.Leftover{Unsaved: true, Locked: true}
+	a.Unfinished = rescue.Unfinished{Unsaved: true, Locked: true}
 	a.Others = rules.Set{}.JudgeAll(slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
 	return a
 }

@@ -11,28 +11,29 @@ import (
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
-	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/resume"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
 )
 
 // adviser says why a recovery has stopped, and what the user can do. It changes nothing.
 type adviser struct {
-	keeper *repair.Keeper
+	store  *state.Store
 	rules  rules.Set
 	report *report.Reporter
-	dir    workdir.Dir
+	tf     *tfcli.Client
 	// canRenew is set if there is a refresh command.
 	canRenew bool
 }
 
 // stopped ends a failed attempt. left is what remains to be rescued, and why, if
 // not nil, is what kept tfmend from going on. Of errors that no rule knows it says nothing.
-func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
+func (d adviser) stopped(a Attempt, left rescue.Unfinished, why error) {
 	d.report.Console.Release(false)
 	verdicts := a.Verdicts
-	if a.Leftover.Any() && !left.Any() && !d.keeper.Hosted() {
+	if a.Unfinished.Any() && !left.Any() && !d.store.Hosted() {
 		verdicts = a.Others
 	}
 	if spent, ok := errors.AsType[retriesSpent](why); ok {
@@ -48,10 +49,10 @@ func (d adviser) stopped(a Attempt, left repair.Leftover, why error) {
 }
 
 // onVerdicts gives each distinct piece of advice once.
-func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Leftover) {
+func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left rescue.Unfinished) {
 	known := sync.OnceValue(func() *rules.State {
-		if a.Before == nil && !d.keeper.Hosted() {
-			if snap, err := d.keeper.Read(); err == nil {
+		if a.Before == nil && !d.store.Hosted() {
+			if snap, err := d.store.Read(); err == nil {
 				return snap.State
 			}
 		}
@@ -60,7 +61,7 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left repair.Lef
 	var events []report.Event
 	for i, v := range verdicts {
 		// One failure of the backend makes three errors. They are not explained one by one, as
-		// onLeftover gives the next step.
+		// onUnfinished gives the next step.
 		sameRule := func(w rules.Verdict) bool { return w.Rule == v.Rule }
 		repeated := left.Any() && (v.Rule == rules.StateNotSaved || slices.ContainsFunc(verdicts[:i], sameRule))
 		advice := v.Explain(known)

@@ -72,7 +72,7 @@ func (f flow) renewedLaunch(given launch, expired resume.Expired) (launch, error
 	if err != nil {
 		return launch{}, err
 	}
-	snap, err := f.job.Keeper.Read()
+	snap, err := f.job.Store.Read()
 	if err != nil {
 		return launch{}, fmt.Errorf("cannot read the state: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 )
@@ -49,8 +50,8 @@ type Attempt struct {
 	Verdicts, Others []rules.Verdict
 	// Declined is set if the user did not approve the plan.
 	Interrupted, Declined bool
-	Leftover              repair.Leftover
-	Holder                repair.Holder
+	Unfinished            rescue.Unfinished
+	Holder                rescue.Holder
 	// Blind is set if it may have applied changes without reporting them.
 	Blind bool
 
@@ -84,7 +85,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	}
 	a.Exit, a.Errors, a.Progress, a.Interrupted = exit, said.Errors, &said.Progress, said.Interrupted
 	a.Declined = said.Declined
-	a.Holder, a.Leftover = r.holder(a, said, started), r.leftover(a, earlier)
+	a.Holder, a.Unfinished = r.holder(a, said, started), r.unfinished(a, earlier)
 	a.Verdicts = r.judge(a, a.Errors)
 	a.Others = r.judge(a, slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
 
@@ -95,7 +96,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 
 	// A Terraform that exits by itself has reported every update that it began. If
 	// none of those can have been stored wrongly, the journal is not needed.
-	if a.Exit.Code <= 1 && !a.Leftover.Unsaved && !a.Blind &&
+	if a.Exit.Code <= 1 && !a.Unfinished.Unsaved && !a.Blind &&
 		!slices.ContainsFunc(a.Progress.FailedUpdates(), storesFailedUpdate) {
 		a.journal.Discard()
 	}

@@ -32,8 +32,8 @@ func (runner) holder(a Attempt, said *output.Transcript, started time.Time) resc
 	return h
 }
 
-// leftover returns what the attempt could not save or release. earlier is errored.tfstate as it was before.
-func (r runner) leftover(a Attempt, earlier fs.FileInfo) rescue.Unfinished {
+// unfinished returns what the attempt could not save or release. earlier is errored.tfstate as it was before.
+func (r runner) unfinished(a Attempt, earlier fs.FileInfo) rescue.Unfinished {
 	written := a.Failed() && isNewer(r.tf.Dir.ErroredState(), earlier)
 	unwritten := !written && r.command.Applies() && slices.ContainsFunc(a.Errors, rules.Unsaved)
 	left := rescue.Unfinished{
@@ -55,7 +55,7 @@ func (r runner) mayKeepLock() bool {
 
 // unlockAfterSuccess is for an import, which exits with 0 if only its unlock fails. It reports whether it acted.
 func (f flow) unlockAfterSuccess(a Attempt) bool {
-	if a.Failed() || !a.Leftover.Any() {
+	if a.Failed() || !a.Unfinished.Any() {
 		return false
 	}
 	if f.job.Observe {
@@ -90,7 +90,7 @@ func (a Attempt) backendExpired() bool {
 // checkBackendFailure fails if the attempt lost its backend in a way that allows no retry.
 // One that never loaded the state has changed nothing, so its errors decide.
 func (a Attempt) checkBackendFailure() error {
-	if a.Leftover.Any() && !a.Leftover.Unreported && !a.backendExpired() {
+	if a.Unfinished.Any() && !a.Unfinished.Unreported && !a.backendExpired() {
 		return errors.New("the backend failed, and nothing shows that its credentials had expired")
 	}
 	return nil
@@ -132,7 +132,7 @@ func (d adviser) onUnfinished(left rescue.Unfinished, unproven bool) {
 		what = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, " +
 			"save that as " + file + "; if not, import what this run created before you apply."
 	case left.Unsaved:
-		what = "this run's state is only in " + d.dir.Path(file) + ", which is kept; do not apply before it is saved."
+		what = "this run's state is only in " + d.tf.Dir.Path(file) + ", which is kept; do not apply before it is saved."
 	case left.Unreported:
 		what = "this run may have left the state locked."
 	}
@@ -141,29 +141,30 @@ func (d adviser) onUnfinished(left rescue.Unfinished, unproven bool) {
 	}
 	d.report.Emit(report.Event{
 		Level: report.Failure, Rule: rules.StateNotSaved, Action: "explained",
-		Text: what + " " + next + "\n  " + d.dir.CommandLine("mend", "rescue"),
+		Text: what + " " + next + "\n  " + d.tf.Dir.CommandLine("mend", "rescue"),
 	})
 }
 
 // onHeldLock adds what the error of a held lock does not show: who holds it, where the backend
 // has to be asked, and whether that is an earlier run in this directory.
 func (d adviser) onHeldLock(refusal rules.Diagnostic) {
-	if d.keeper.Err() != nil || d.keeper.Path != "" || d.keeper.Hosted() {
+	if d.store.Unlocated != nil || d.store.Path != "" || d.store.Hosted() {
 		return
 	}
-	rescuer := d.keeper.Rescuer(d.report.Announce)
+	rescuer := rescue.New(d.tf, d.store, d.report.Announce)
 	lock, found := rules.ParseLock(refusal.Summary + " " + refusal.Detail)
 	if !found && d.rules.On(rules.StateLocked) {
-		if lock, found = rescuer.AskHolder(); found {
+		if asked := rescuer.AskHolder(); asked != nil {
+			lock, found = *asked, true
 			d.report.Fail("the backend says that %s (%s)", lock.Describe(time.Now()), rules.StateLocked)
 		}
 	}
 	// With an errored.tfstate, the run began by pointing to the rescue.
-	if !d.rules.On(rules.StateNotSaved) || d.dir.ErroredState() != nil || d.keeper.LockEndsWithSession() {
+	if !d.rules.On(rules.StateNotSaved) || d.tf.Dir.ErroredState() != nil || d.store.LockEndsWithSession() {
 		return
 	}
-	if record, _ := rescuer.Recall(); record != nil && (!found || record.Matches(lock)) {
+	if record, _ := rescuer.FindRecord(); record != nil && (!found || record.Matches(lock)) {
 		d.report.Fail("an earlier run in this directory could not release its lock; "+
-			"to release it if it is still that run's, run:\n  %s", d.dir.CommandLine("mend", "rescue"))
+			"to release it if it is still that run's, run:\n  %s", d.tf.Dir.CommandLine("mend", "rescue"))
 	}
 }

@@ -37,17 +37,17 @@ func (c *checker) beforeAnything(mayBeBlank bool) error {
 		c.report.Warn("%s", line)
 	}
 	if c.command.Plans() {
-		switch blank, torn := c.keeper.Blank(); {
-		case torn && c.keeper.BackupHint() != "":
+		switch blank, killed := c.store.Blank(); {
+		case killed && c.store.BackupHint() != "":
 			err := fmt.Errorf("%s was left empty by a run that was killed%s; or remove it to start from nothing",
-				c.keeper.Path, c.keeper.BackupHint())
+				c.store.Path, c.store.BackupHint())
 			if !c.observe {
 				return err
 			}
 			c.report.Warn("would stop here: %v", err)
 		case blank && !mayBeBlank:
 			c.report.Warn("%s is empty, so Terraform takes it that nothing exists yet%s",
-				c.keeper.Path, c.keeper.BackupHint())
+				c.store.Path, c.store.BackupHint())
 		}
 	}
 	if c.command.Name != "init" && c.rules.On(rules.StateNotSaved) && c.dir.ErroredState() != nil {
@@ -61,7 +61,7 @@ func (c *checker) beforeAnything(mayBeBlank bool) error {
 // startingState mends known damage before a command. For an apply it returns the
 // state that the apply starts from and the saved plan, where they are known.
 func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rules.State, *planfile.File) {
-	if c.keeper.Hosted() {
+	if c.store.Hosted() {
 		return nil, nil
 	}
 	if c.command.PlanFile() == "" {
@@ -75,7 +75,7 @@ func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rule
 	} else if errors.Is(err, planfile.ErrOpaque) {
 		// An encrypted plan is not resumed, but its failed updates are put back.
 		var snap *state.Snapshot
-		if snap, err = c.keeper.Read(); err == nil {
+		if snap, err = c.store.Read(); err == nil {
 			before = snap.State
 		}
 	}
@@ -89,19 +89,19 @@ func (c *checker) mendKnownDamage() *rules.State {
 	switch {
 	case !c.command.Plans():
 		return nil
-	case c.keeper.Err() != nil:
-		c.stepAside("the backend", c.keeper.Err())
+	case c.store.Unlocated != nil:
+		c.stepAside("the backend", c.store.Unlocated)
 		return nil
 	// An apply needs the whole state anyway, to roll back to.
-	case !c.command.Applies() && (!c.rules.MendsUnasked() || c.keeper.SurelyClean()):
+	case !c.command.Applies() && (!c.rules.MendsUnasked() || c.store.SurelyClean()):
 		return nil
 	}
-	snap, err := c.keeper.Read()
+	snap, err := c.store.Read()
 	if err != nil {
 		c.stepAside("the state", err)
 		return nil
 	}
-	edits, journals := c.keeper.FindDamage(snap, c.rules, nil)
+	edits, journals := repair.FindDamage(c.store, snap, c.rules, nil)
 	if c.observe {
 		c.wouldMend(edits)
 	} else if err := c.save(snap, edits); err != nil {
@@ -114,10 +114,10 @@ func (c *checker) mendKnownDamage() *rules.State {
 
 // openJournal notes what an apply may have to roll back, should tfmend be killed.
 func (c *checker) openJournal(before *rules.State) *state.Journal {
-	if !c.command.Applies() || !c.rules.On(rules.FailedUpdate) || c.observe || c.keeper.Err() != nil {
+	if !c.command.Applies() || !c.rules.On(rules.FailedUpdate) || c.observe || c.store.Unlocated != nil {
 		return nil
 	}
-	journal, err := c.keeper.OpenJournal(before)
+	journal, err := c.store.OpenJournal(before)
 	if err != nil {
 		c.stepAside("for failed helm updates, should this run be killed", err)
 	}
@@ -136,7 +136,7 @@ func (c *checker) afterSuccess() error {
 	if len(c.journals) == 0 || c.dir.ErroredState() != nil {
 		return nil
 	}
-	snap, err := c.keeper.Read()
+	snap, err := c.store.Read()
 	if err != nil {
 		return nil // the journals stay for the next run
 	}

@@ -53,7 +53,7 @@ func decide(a Attempt, s Situation) Step {
 	if s.Hosted {
 		return Step{Why: errors.New("the run executes remotely, where tfmend cannot mend it")}
 	}
-	step := Step{Rescue: a.Leftover.Any() && s.MayRescue && !s.Abandoned}
+	step := Step{Rescue: a.Unfinished.Any() && s.MayRescue && !s.Abandoned}
 	step.Remedy, step.Why = remedyFor(a, s)
 	// A rescue always renews first: whatever error a lost backend gave, new credentials are
 	// the best chance of reaching it.
@@ -73,7 +73,7 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 		return Stop, nil
 	case a.Retry > 0 && a.Retry >= s.Retries:
 		return Stop, retriesSpent{s.Retries, forbidding < 0 && len(a.Errors) > 0 && added+changed+destroyed > 0}
-	case a.Leftover.Any() && !s.MayRescue:
+	case a.Unfinished.Any() && !s.MayRescue:
 		return Stop, nil
 	case a.checkBackendFailure() != nil:
 		return Stop, a.checkBackendFailure()

@@ -8,13 +8,14 @@ import (
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/repair"
 )
 
 // mayStartEarly reports whether the command is a plan that waits for a pull, and that
 // can be dropped without a trace.
 func mayStartEarly(job Job) bool {
-	flags, keeper := job.Command.Flags, job.Keeper
-	pulls := keeper.Err() == nil && keeper.Path == "" && !keeper.Hosted() && job.Rules.MendsUnasked()
+	flags, store := job.Command.Flags, job.Store
+	pulls := store.Unlocated == nil && store.Path == "" && !store.Hosted() && job.Rules.MendsUnasked()
 	if job.Command.Name != "plan" || !pulls {
 		return false
 	}
@@ -87,7 +88,7 @@ func (f flow) planEarly() (_ Attempt, kept bool, _ error) {
 // besidePlan checks the state and writes nothing. It reports whether a plan that runs
 // meanwhile can stand. named is set if the workspace comes from TF_WORKSPACE.
 func (c *checker) besidePlan(named bool) (_ *rules.State, stands bool) {
-	snap, err := c.keeper.Read()
+	snap, err := c.store.Read()
 	switch {
 	case err != nil && c.supervisor.Interrupted():
 		return nil, false
@@ -99,7 +100,7 @@ func (c *checker) besidePlan(named bool) (_ *rules.State, stands bool) {
 		c.stepAside("the state", err)
 		return nil, true
 	}
-	edits, journals := c.keeper.FindDamage(snap, c.rules, nil)
+	edits, journals := repair.FindDamage(c.store, snap, c.rules, nil)
 	if c.observe {
 		c.wouldMend(edits)
 	}

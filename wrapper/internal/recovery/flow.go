@@ -14,8 +14,8 @@ import (
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
-	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/resume"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/team"
@@ -34,7 +34,7 @@ type Job struct {
 	ClusterChange string
 
 	Terraform *tfcli.Client
-	Keeper    *repair.Keeper
+	Store     *state.Store
 	Refresher credentials.Refresher
 	Report    *report.Reporter
 	Scratch   *state.Scratch
@@ -82,7 +82,7 @@ func Watch(job Job) (Result, error) {
 	session, stop := startSession(job)
 	defer stop()
 	f := flow{job: job, builder: inputs.Coder{Dir: tf.Dir, Env: tf.Env}}
-	f.mend = mender{job.Keeper, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
+	f.mend = mender{job.Store, job.Rules.Set, say, mendCommand(tf.Dir, job.Command)}
 	f.check = &checker{
 		mender: f.mend, command: job.Command, dir: tf.Dir, supervisor: tf.Supervisor, observe: job.Observe,
 	}
@@ -90,9 +90,9 @@ func Watch(job Job) (Result, error) {
 		tf: tf, command: job.Command, rules: job.Rules.Set, openJournal: f.check.openJournal,
 		canRenew: job.Refresher.Command != "", cache: newCacheUser(job),
 	}
-	f.access = &access{tf: tf, keeper: job.Keeper, session: session, report: say}
+	f.access = &access{tf: tf, store: job.Store, session: session, report: say}
 	f.run.relay = &relayer{job: job, session: session, access: f.access}
-	f.advise = adviser{job.Keeper, job.Rules.Set, say, tf.Dir, job.Refresher.Command != ""}
+	f.advise = adviser{job.Store, job.Rules.Set, say, tf, job.Refresher.Command != ""}
 
 	result, err := f.watch()
 	if err != nil {
@@ -192,7 +192,7 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 	}
 	got := f.access.regain(a, step, record)
 	if !got.reachable {
-		f.advise.stopped(a, repair.Leftover{}, cmp.Or(step.Why, got.err))
+		f.advise.stopped(a, rescue.Unfinished{}, cmp.Or(step.Why, got.err))
 		return a, false
 	}
 	remedy, why := step.Remedy, cmp.Or(got.err, step.Why)
@@ -202,7 +202,7 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 
 	// The state is mended whatever comes next. A resume does that itself.
 	if remedy != Resume {
-		f.mend.withoutResuming(a, got.mark, got.leftover)
+		f.mend.withoutResuming(a, got.mark, got.unfinished)
 	}
 	var next launch
 	renewed := step.Renew || len(f.access.renewed) > 0
@@ -220,7 +220,7 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 			return retry, true
 		}
 	}
-	f.advise.stopped(a, got.leftover, why)
+	f.advise.stopped(a, got.unfinished, why)
 	if _, hasCommand := errors.AsType[resume.Stop](why); !hasCommand && (step.Remedy == Resume || a.Retry > 0) {
 		f.advise.onReplacements(a)
 	}
@@ -228,20 +228,20 @@ func (f flow) recover(a Attempt) (Attempt, bool) {
 }
 
 // giveUp deals with a failed attempt that is never retried, and returns what it could not rescue.
-func (f flow) giveUp(a Attempt) repair.Leftover {
+func (f flow) giveUp(a Attempt) rescue.Unfinished {
 	step := decide(a, f.situation())
 	got := f.access.regain(a, Step{Renew: step.Renew && step.Rescue, Rescue: step.Rescue}, f.access.remember(a))
 	if got.reachable {
-		f.mend.withoutResuming(a, got.mark, got.leftover)
+		f.mend.withoutResuming(a, got.mark, got.unfinished)
 	}
-	f.advise.stopped(a, got.leftover, got.err)
-	return got.leftover
+	f.advise.stopped(a, got.unfinished, got.err)
+	return got.unfinished
 }
 
 func (f flow) situation() Situation {
 	supervisor := f.job.Terraform.Supervisor
 	return Situation{
-		Hosted: f.job.Keeper.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
+		Hosted: f.job.Store.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
 		CanRenew: f.job.Refresher.Command != "", MayRescue: f.job.Rules.On(rules.StateNotSaved), Retries: f.job.Retries,
 	}
 }
@@ -257,7 +257,7 @@ func (f flow) repeat(a Attempt, renewed bool) (launch, error) {
 	// Unless someone is shown the plan, nothing else would notice that the new credentials are for another account.
 	if f.job.Command.Applies() && f.job.Command.Flags.Bool("auto-approve", false) && renewed {
 		// The apply reports a state that cannot be read.
-		if snap, err := f.job.Keeper.Read(); err == nil {
+		if snap, err := f.job.Store.Read(); err == nil {
 			if err := f.resumer(renewed).CheckAccount(snap.State); err != nil {
 				return launch{}, err
 			}

@@ -66,7 +66,7 @@ func configuration(job Job) (sources workdir.Sources, backend string, err error)
 	plan, _ := job.SavedPlan() // one that cannot be read was made from the directory's files
 	if plan == nil {
 		sources, err = job.Terraform.Dir.Sources()
-		return sources, job.Keeper.Config, err
+		return sources, job.Store.Config, err
 	}
 	location, err := plan.Backend()
 	if err == nil {

@@ -11,13 +11,14 @@ import (
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/workdir"
 )
 
 // mender has package repair mend the state, and announces what it did.
 type mender struct {
-	keeper *repair.Keeper
+	store  *state.Store
 	rules  rules.Set
 	report *report.Reporter
 	// byHand is the command with which the user can mend this state.
@@ -36,7 +37,7 @@ func (m mender) save(snap *state.Snapshot, edits []rules.Edit) error {
 	if len(edits) == 0 {
 		return nil
 	}
-	backup, err := m.keeper.Save(snap)
+	backup, err := repair.Save(m.store, snap)
 	if err != nil {
 		var addresses []string
 		for _, e := range edits {
@@ -54,9 +55,9 @@ type mark *uint64
 
 // markOf notes the state's serial before the refresh command runs, so that another run's write during
 // that wait is noticed. It reads the state only if the attempt has written it and has let go of the lock.
-func markOf(a Attempt, keeper *repair.Keeper) mark {
-	if a.Progress.Began() && !a.Leftover.Any() {
-		if snap, err := keeper.Read(); err == nil && snap.State != nil {
+func markOf(a Attempt, store *state.Store) mark {
+	if a.Progress.Began() && !a.Unfinished.Any() {
+		if snap, err := store.Read(); err == nil && snap.State != nil {
 			serial := snap.Serial
 			return &serial
 		}
@@ -69,14 +70,14 @@ func overtaken(left mark, now *rules.State) bool {
 }
 
 // withoutResuming mends what an attempt did wrong to the state, when it is not resumed.
-func (m mender) withoutResuming(a Attempt, left mark, leftover repair.Leftover) {
+func (m mender) withoutResuming(a Attempt, left mark, unfinished rescue.Unfinished) {
 	damage := a.damage(nil)
-	if leftover.Unsaved || !damage.Possible() {
+	if unfinished.Unsaved || !damage.Possible() {
 		return
 	}
 	damage.Approved = a.approved()
 	failed := damage.FailedUpdates(false)
-	snap, err := m.keeper.Read()
+	snap, err := m.store.Read()
 	if err == nil && a.Before == nil {
 		err = errors.New("the state before the apply is not known")
 	}
@@ -128,11 +129,11 @@ func (m mender) reported(a Attempt) error {
 	if i < 0 {
 		return nil
 	}
-	snap, err := m.keeper.Read()
+	snap, err := m.store.Read()
 	if err != nil {
 		return fmt.Errorf("cannot read the state: %w", err)
 	}
-	edits, _ := m.keeper.FindDamage(snap, m.rules, a.Errors)
+	edits, _ := repair.FindDamage(m.store, snap, m.rules, a.Errors)
 	if len(edits) == 0 {
 		return fmt.Errorf("the state holds no %s to remove", strings.ReplaceAll(a.Verdicts[i].Rule, "-", " "))
 	}

@@ -23,7 +23,7 @@ func (d adviser) observed(a Attempt, step Step) {
 		would(rules.StateNotSaved, nil, "save any "+workdir.ErroredFile+" of this run's, and release its lock")
 	}
 	failed := a.damage(nil).FailedUpdates(step.Remedy == Resume)
-	if len(failed) > 0 && d.rules.On(rules.FailedUpdate) && !d.keeper.Hosted() {
+	if len(failed) > 0 && d.rules.On(rules.FailedUpdate) && !d.store.Hosted() {
 		would(rules.FailedUpdate, failed, "restore its state if that holds the failed update")
 	}
 	switch step.Remedy {
@@ -35,7 +35,7 @@ func (d adviser) observed(a Attempt, step Step) {
 		would(a.ruleAsking(rules.Staging), a.asking(rules.Staging),
 			"look for a cluster change behind this, to apply first")
 	}
-	d.stopped(a, a.Leftover, step.Why)
+	d.stopped(a, a.Unfinished, step.Why)
 }
 
 // ruleAsking names the first rule that asks for one of these needs, or is "" if none does.

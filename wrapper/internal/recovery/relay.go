@@ -42,7 +42,7 @@ type relayer struct {
 func (r *relayer) wanted() bool {
 	cmd := r.job.Command
 	saved, _ := r.job.SavedPlan() // the variables of an encrypted one cannot be given to a second Terraform
-	return r.job.Rules.On(rules.TokenRelay) && (cmd.Applies() || cmd.Name == "refresh") && !r.job.Keeper.Hosted() &&
+	return r.job.Rules.On(rules.TokenRelay) && (cmd.Applies() || cmd.Name == "refresh") && !r.job.Store.Hosted() &&
 		(cmd.PlanFile() == "" || saved != nil)
 }
 
@@ -113,7 +113,7 @@ func (r *relayer) show(
 
 func (r *relayer) start(tf tfcli.Client, l *launch, packages []relay.Package) (*relay.Relay, error) {
 	read := func() (*rules.State, error) {
-		snap, err := r.job.Keeper.Read()
+		snap, err := r.job.Store.Read()
 		if err != nil {
 			return nil, err
 		}

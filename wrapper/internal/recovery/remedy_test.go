@@ -46,7 +46,7 @@ func TestRemedyForAFailedAttempt(t *testing.T) {
 		"no error":          {func(a *Attempt, _ *Situation) { *a = failedApply("") }, Stop, ""},
 		"a crash":           {func(a *Attempt, _ *Situation) { a.Exit.Code = 11 }, Stop, ""},
 		"hidden progress":   {func(a *Attempt, _ *Situation) { a.Blind = true }, Stop, "-concise"},
-		"an unsaved state":  {func(a *Attempt, s *Situation) { a.Leftover.Unsaved, s.MayRescue = true, false }, Stop, ""},
+		"an unsaved state":  {func(a *Attempt, s *Situation) { a.Unfinished.Unsaved, s.MayRescue = true, false }, Stop, ""},
 	} {
 		a, s := failedApply("created t.c; creating t.a", expiredError), Situation{CanRenew: true, MayRescue: true, Retries: 1}
 		c.change(&a, &s)

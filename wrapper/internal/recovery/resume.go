@@ -7,7 +7,7 @@ import (
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
-	"tfmend/wrapper/internal/repair"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/resume"
 )
 
@@ -20,7 +20,7 @@ func (f flow) resume(a Attempt, left mark, renewed bool) (launch, error) {
 		err = fmt.Errorf("%s: %w", f.job.Command.PlanFile(), unread)
 	}
 	if err != nil {
-		f.mend.withoutResuming(a, left, repair.Leftover{})
+		f.mend.withoutResuming(a, left, rescue.Unfinished{})
 		return launch{}, fmt.Errorf("cannot tell what is outstanding: %w; `%s` shows what remains",
 			err, f.job.Terraform.Dir.CommandLine("plan"))
 	}
@@ -62,16 +62,16 @@ func (f flow) launchRemainder(rest *resume.Remainder, stored *rules.State, retry
 // checkPlanBackend fails if tfmend's own calls would reach another state than a saved plan's apply.
 func (c *access) checkPlanBackend(plan *planfile.File) error {
 	backend, err := plan.Backend()
-	if err != nil || c.keeper.Err() != nil {
+	if err != nil || c.store.Unlocated != nil {
 		return err
 	}
-	return c.keeper.CheckPlace(backend)
+	return c.checkInitialised(backend)
 }
 
 // forResuming checks that the state is the attempt's to repair, and repairs it in one write.
 func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (resume.Progress, error) {
 	p := resume.Progress{Reported: *a.Progress, Errors: a.Errors, Verdicts: a.Verdicts, Restored: a.asking(rules.Mending)}
-	snap, err := m.keeper.Read()
+	snap, err := m.store.Read()
 	if err != nil {
 		return p, fmt.Errorf("cannot read the state: %w", err)
 	}
@@ -91,7 +91,7 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (resu
 		return p, err
 	}
 	if len(edits) > 0 {
-		if snap, err = m.keeper.ReadBack(snap.State); err != nil {
+		if snap, err = m.store.ReadBack(snap.State); err != nil {
 			return p, fmt.Errorf("cannot read the mended state back: %w", err)
 		}
 	}

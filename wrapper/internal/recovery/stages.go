@@ -12,8 +12,8 @@ import (
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
-	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/rescue"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
@@ -31,7 +31,7 @@ type stager struct {
 	run     runner
 	mend    mender
 	advise  adviser
-	giveUp  func(Attempt) repair.Leftover
+	giveUp  func(Attempt) rescue.Unfinished
 }
 
 // changeCluster returns the attempt that decides the exit code.
@@ -42,7 +42,7 @@ func (s stager) changeCluster(first Attempt) Attempt {
 		config, err = trace.Load(sources)
 	}
 	if err != nil {
-		s.advise.stopped(first, repair.Leftover{}, fmt.Errorf("cannot read the configuration: %w", err))
+		s.advise.stopped(first, rescue.Unfinished{}, fmt.Errorf("cannot read the configuration: %w", err))
 		return first
 	}
 	change, err := cluster.Investigate(cluster.Request{
@@ -50,7 +50,7 @@ func (s stager) changeCluster(first Attempt) Attempt {
 		Verdicts: first.Verdicts, Progress: first.Progress, Instances: s.instances, Plan: s.planUnseen,
 	})
 	if err != nil {
-		s.advise.stopped(first, repair.Leftover{}, err)
+		s.advise.stopped(first, rescue.Unfinished{}, err)
 		return first
 	}
 	causes, pending := change.Causes()
@@ -64,7 +64,7 @@ func (s stager) changeCluster(first Attempt) Attempt {
 		s.report.Emit(report.Event{Rule: rule, Action: "staged", Text: change.Outline(stages)})
 		return s.runStages(first, change, stages)
 	}
-	s.advise.onVerdicts(first, causes, repair.Leftover{})
+	s.advise.onVerdicts(first, causes, rescue.Unfinished{})
 	if err != nil {
 		s.report.Fail("not retrying: %v; nothing was changed", err)
 	} else if pending {
@@ -74,7 +74,7 @@ func (s stager) changeCluster(first Attempt) Attempt {
 }
 
 func (s stager) instances() ([]rules.Instance, error) {
-	snap, err := s.mend.keeper.Read()
+	snap, err := s.mend.store.Read()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
 	}

@@ -23,10 +23,10 @@ func TestNothingIsWrittenWithoutTheLockOrBesideStateOut(t *testing.T) {
 		plantest.Must(0, os.WriteFile(filepath.Join(dir, "terraform.tfstate"), []byte(plantest.StateText(1)), 0o600))
 		name, value, _ := strings.Cut(flag, "=")
 		tf := tfcli.New(tfcli.Options{Dir: workdir.Find(dir, ""), Supervisor: supervisor})
-		k := Open(tf, cmdline.Flags{}.With(name, value), &state.Scratch{Depot: state.Depot{t.TempDir()}})
+		k := Open(tf, cmdline.Flags{}.With(name, value), &state.Scratch{Backups: state.BackupDirs{t.TempDir()}})
 		snap, err := k.Read()
 		if err == nil {
-			_, err = k.Save(snap)
+			_, err = Save(k, snap)
 		}
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("-%s: got %v", flag, err)
@@ -34,7 +34,7 @@ func TestNothingIsWrittenWithoutTheLockOrBesideStateOut(t *testing.T) {
 	}
 }
 
-func TestAPlaceIsABackendWithoutItsCredentials(t *testing.T) {
+func TestABackendIsTheSameWithOtherCredentials(t *testing.T) {
 	worked := state.Location{Backend: "s3", Workspace: "dev", Config: `{"key": "dev", "token": "dead", "endpoints": {"s3": "a"}, "conn_str": "postgres://u:dead@h/one"}`}
 	for _, c := range []struct {
 		from, to string

@@ -18,7 +18,7 @@ type backend interface {
 	holder() (*rules.Lock, error)
 	read() (*state.Snapshot, error)
 	backUp(old *state.Snapshot, next []byte) (path string, err error)
-	// pushUnder writes under a lock that another process took. It returns errNeedsLease if that cannot be done.
+	// pushUnder writes under a lock that another process took. It returns errNeedsOwnLock if that cannot be done.
 	pushUnder(lock rules.Lock, old *state.Snapshot, data []byte) error
 	// push takes the lock without waiting, and fails if the state is no longer old.
 	push(old *state.Snapshot, data []byte) error
@@ -31,16 +31,15 @@ type backend interface {
 }
 
 var (
-	errNeedsLease = errors.New("the backend takes a write only from the process that holds the lock")
+	errNeedsOwnLock = errors.New("the backend takes a write only from the process that holds the lock")
 	// errSessionAlive is for a lock that will end by itself if it is the run's, and so is never released.
 	errSessionAlive = refuse("another run holds the state lock")
 )
 
 // viaTerraform is the real [backend].
 type viaTerraform struct {
-	tf        *tfcli.Client
-	store     *state.Store
-	readState func() (*state.Snapshot, error)
+	tf    *tfcli.Client
+	store *state.Store
 }
 
 // holder tries to take the lock, because Terraform describes one only to a command that fails to get it.
@@ -57,31 +56,19 @@ func (b viaTerraform) holder() (*rules.Lock, error) {
 	case held && described:
 		return &lock, nil
 	case held && b.store.Backend == "http":
-		if lock, held, err = httpBackend(b.tf, b.store).Holder(b.untilInterrupt()); err == nil && held {
-			return &lock, nil
-		} else if err == nil {
-			return nil, nil
+		var asked *rules.Lock
+		if asked, err = b.http().holder(b.untilInterrupt()); err == nil {
+			return asked, nil
 		}
 	}
 	return nil, fmt.Errorf("cannot tell who holds the state lock: %w", err)
 }
 
-// AskHolder asks an http backend who holds its lock, which Terraform passes on only from 1.15.
-func (x *Rescuer) AskHolder() (lock rules.Lock, found bool) {
-	if x.store.Backend != "http" {
-		return lock, false
-	}
-	lock, held, err := httpBackend(x.tf, x.store).Holder(x.tf.Supervisor.Context())
-	return lock, held && err == nil
-}
-
-func httpBackend(tf *tfcli.Client, store *state.Store) state.HTTPBackend {
-	return state.HTTPBackend{Config: store.Config, Getenv: tf.Env.Get}
-}
+func (b viaTerraform) http() httpBackend { return httpBackend{b.store.Config, b.tf.Env.Get} }
 
 func (b viaTerraform) pushUnder(lock rules.Lock, old *state.Snapshot, data []byte) error {
 	if b.store.Backend == "azurerm" {
-		return errNeedsLease
+		return errNeedsOwnLock
 	}
 	err := b.store.Replace(old, data, b.tf.PushUnlocked)
 	if errors.Is(err, state.ErrUnconfirmed) {
@@ -90,7 +77,7 @@ func (b viaTerraform) pushUnder(lock rules.Lock, old *state.Snapshot, data []byt
 	// A server that takes no write without the lock's id, as GitLab's, has let nobody write since old was read.
 	failure, _ := errors.AsType[tfcli.Failure](err)
 	if b.store.Backend == "http" && needsLockID().MatchString(failure.Stderr) {
-		return httpBackend(b.tf, b.store).Write(b.untilInterrupt(), lock.ID, data)
+		return b.http().write(b.untilInterrupt(), lock.ID, data)
 	}
 	return err
 }
@@ -103,7 +90,7 @@ func (b viaTerraform) push(old *state.Snapshot, data []byte) error {
 
 func (b viaTerraform) unlock(lock rules.Lock) error {
 	if b.store.Backend == "http" {
-		return httpBackend(b.tf, b.store).Unlock(b.untilInterrupt(), lock)
+		return b.http().unlock(b.untilInterrupt(), lock)
 	}
 	return b.tf.ForceUnlock(lock.ID)
 }
@@ -112,6 +99,6 @@ func (b viaTerraform) backUp(old *state.Snapshot, next []byte) (string, error) {
 	return b.store.BackUp(old, next)
 }
 
-func (b viaTerraform) read() (*state.Snapshot, error)  { return b.readState() }
+func (b viaTerraform) read() (*state.Snapshot, error)  { return b.store.Read() }
 func (b viaTerraform) abandoned() bool                 { return b.tf.Supervisor.Abandoned() }
 func (b viaTerraform) untilInterrupt() context.Context { return b.tf.Supervisor.UntilNextInterrupt() }

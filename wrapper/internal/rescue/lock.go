@@ -97,3 +97,13 @@ func (x *Rescuer) ownLock(r *Record) (*rules.Lock, error) {
 	}
 	return lock, nil
 }
+
+// AskHolder asks an http backend who holds its lock, which Terraform passes on only from 1.15.
+// It returns nil if it cannot tell.
+func (x *Rescuer) AskHolder() *rules.Lock {
+	if x.store.Backend != "http" {
+		return nil
+	}
+	lock, _ := httpBackend{x.store.Config, x.tf.Env.Get}.holder(x.tf.Supervisor.Context())
+	return lock
+}

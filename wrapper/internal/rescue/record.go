@@ -74,8 +74,8 @@ type Record struct {
 
 	// path is where the record is kept, or "" if it could not be.
 	path string
-	// recalled is set if a later command has read the record, and so the user has had time to deal with the file.
-	recalled bool
+	// manual is set if `mend rescue` has read the record, and so the user has had time to deal with the file.
+	manual bool
 	// otherAlive is why another Terraform on this machine may hold the lock, or nil. See [Record.checkLock].
 	otherAlive error
 }
@@ -105,29 +105,29 @@ func newRecord(run Run, data []byte) *Record {
 	return r
 }
 
-// Remember makes the record of a run that has just ended. The record can be used even if
+// NewRecord makes the record of a run that has just ended. The record can be used even if
 // there is an error, which means only that a later command will not find it.
-func (x *Rescuer) Remember(run Run) (*Record, error) {
+func (x *Rescuer) NewRecord(run Run) (*Record, error) {
 	var data []byte
 	var unread, unkept error
 	if run.Unsaved && !run.Unwritten {
 		data, _, unread = readErrored(x.tf.Dir)
 	}
 	r := x.noteOthers(newRecord(run, data))
-	r.path, unkept = x.store.Depot.KeepRecord(x.owner(), r.encode())
+	r.path, unkept = x.store.Backups.KeepRecord(x.owner(), r.encode())
 	return r, cmp.Or(unread, unkept)
 }
 
-// Recall returns the record of the run that left this directory's errored.tfstate or, if there is no such file,
+// FindRecord returns the record of the run that left this directory's errored.tfstate or, if there is no such file,
 // of the last run that left its lock. It returns nil if there is none.
-func (x *Rescuer) Recall() (*Record, error) {
+func (x *Rescuer) FindRecord() (*Record, error) {
 	data, written, err := readErrored(x.tf.Dir)
 	if err != nil {
 		return nil, err
 	}
 	var records []*Record
-	for _, path := range x.store.Depot.Records(x.owner()) {
-		r := &Record{path: path, recalled: true}
+	for _, path := range x.store.Backups.Records(x.owner()) {
+		r := &Record{path: path, manual: true}
 		// A record that cannot be read proves nothing.
 		if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, r) == nil {
 			records = append(records, r)
@@ -159,7 +159,7 @@ func (r *Record) wrote(data []byte, modified time.Time) bool {
 func (x *Rescuer) owner() string {
 	address := ""
 	if x.store.Backend == "http" {
-		address = httpBackend(x.tf, x.store).Setting("address") // GitLab's templates give it in the environment
+		address = httpBackend{x.store.Config, x.tf.Env.Get}.setting("address") // it may be in the environment
 	}
 	at := x.store.Location
 	settings, _ := json.Marshal(at.Settings()) // strings always encode

@@ -39,19 +39,14 @@ import (
 // Rescuer rescues one state.
 type Rescuer struct {
 	backend
-	tf    *tfcli.Client
-	store *state.Store
-	// unwritable is set if the user's flags rule a write out.
-	unwritable error
-	announce   func(format string, args ...any)
+	tf       *tfcli.Client
+	store    *state.Store
+	announce func(format string, args ...any)
 }
 
-// New returns the rescuer of a store, which read reads.
-func New(
-	tf *tfcli.Client, store *state.Store, read func() (*state.Snapshot, error), unwritable error,
-	announce func(format string, args ...any),
-) *Rescuer {
-	return &Rescuer{viaTerraform{tf, store, read}, tf, store, unwritable, announce}
+// New returns the rescuer of a state.
+func New(tf *tfcli.Client, store *state.Store, announce func(format string, args ...any)) *Rescuer {
+	return &Rescuer{viaTerraform{tf, store}, tf, store, announce}
 }
 
 // ErrUnproven marks a refusal that better credentials would not change:
@@ -91,10 +86,10 @@ type Result struct {
 	Released string
 }
 
-// Preview looks at what a run left, and writes nothing. r is nil if there is no record of the run.
+// Preview examines what a run left, and writes nothing. r is nil if there is no record of the run.
 // An error means that a rescue would change nothing. The differences may be known even then.
 func (x *Rescuer) Preview(r *Record) (p Preview, err error) {
-	err = x.whileAway(r, func() error {
+	err = x.retryWhileDown(r, func() error {
 		p, err = x.preview(r)
 		return err
 	})
@@ -104,31 +99,31 @@ func (x *Rescuer) Preview(r *Record) (p Preview, err error) {
 // Rescue saves the state that a run left and releases its lock, as far as its record proves that to be safe.
 // It updates the record with what is still left.
 func (x *Rescuer) Rescue(r *Record) (done Result, err error) {
-	if x.unwritable != nil {
-		return done, x.unwritable
+	if x.store.Unwritable != nil {
+		return done, x.store.Unwritable
 	}
-	err = x.whileAway(r, func() error { return x.rescue(r, &done) })
+	err = x.retryWhileDown(r, func() error { return x.rescue(r, &done) })
 	return done, err
 }
 
-// A rescue starts again at each interval, for as long as its patience lasts.
+// A rescue starts again at each interval, for at most maxWait.
 const (
 	interval = 2 * time.Second
-	patience = time.Minute
+	maxWait  = time.Minute
 )
 
 // ErrWaitInterrupted is returned if an interrupt ended the wait for the backend.
 var ErrWaitInterrupted = errors.New("interrupted while waiting for the backend")
 
-// whileAway repeats a step that fails because the backend is down or has yet to end a session.
+// retryWhileDown repeats a step that fails because the backend is down or has yet to end a session.
 // The step proves everything anew, since a request that got no answer may have landed.
-func (x *Rescuer) whileAway(r *Record, step func() error) error {
+func (x *Rescuer) retryWhileDown(r *Record, step func() error) error {
 	err := step()
 	what := awaited(err, r)
 	if what == "" || x.abandoned() {
 		return err
 	}
-	interrupt, deadline := x.untilInterrupt(), time.Now().Add(patience)
+	interrupt, deadline := x.untilInterrupt(), time.Now().Add(maxWait)
 	x.announce("waiting up to a minute for %s (%s)", what, rules.StateNotSaved)
 	for ; what != ""; what = awaited(err, r) {
 		if time.Now().After(deadline) {
@@ -169,7 +164,7 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 	if r.OnlyLocked() {
 		data = nil
 	}
-	if r != nil && r.Unsaved && !r.recalled && (data == nil || r.Unwritten) {
+	if r != nil && r.Unsaved && !r.manual && (data == nil || r.Unwritten) {
 		// The lock is all that keeps the next apply from making everything again.
 		return s, fmt.Errorf("there is no %s of this run's to push", workdir.ErroredFile)
 	}
@@ -206,7 +201,7 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 		return s, refuse("there is no record that a run in this directory wrote this file for this state")
 	}
 	s.Caveat, err = r.checkStored(s.stored.State, s.file, s.Lock != nil)
-	if err == nil && s.Caveat != "" && !r.recalled {
+	if err == nil && s.Caveat != "" && !r.manual {
 		err = refuse("%s", s.Caveat)
 	}
 	s.Push = err == nil
@@ -221,7 +216,7 @@ func (x *Rescuer) rescue(r *Record, done *Result) error {
 		return err
 	}
 	if r == nil {
-		r = &Record{recalled: true} // all that can be left to do is to remove a redundant file
+		r = &Record{manual: true} // all that can be left to do is to remove a redundant file
 	}
 	defer r.store()
 	// From here on only this id counts. The unlock may land even if it fails or tfmend is
@@ -264,7 +259,7 @@ func (x *Rescuer) save(r *Record, s Preview, done *Result) error {
 	}
 	if s.Lock == nil {
 		err = x.push(s.stored, data)
-	} else if err = x.pushUnder(*s.Lock, s.stored, data); errors.Is(err, errNeedsLease) {
+	} else if err = x.pushUnder(*s.Lock, s.stored, data); errors.Is(err, errNeedsOwnLock) {
 		// What was read under the lock is the run's last write. Its serial is recorded now,
 		// because once the lock is released, nothing else could prove that to a later rescue.
 		if !absent(s.stored.State) {

@@ -17,8 +17,8 @@ import (
 	"tfmend/wrapper/internal/workdir"
 )
 
-// stranded is a run that lost its backend, and a model of that backend which notes each change.
-type stranded struct {
+// failedRun is a run that lost its backend, and a model of that backend which notes each change.
+type failedRun struct {
 	run  Run
 	file string
 	// asked is set if the user has asked for the rescue.
@@ -38,10 +38,10 @@ type stranded struct {
 	interrupt context.Context
 }
 
-// newStranded is a run from serial 5 that saved t.b as serial 6. Then it made t.c, and two saves failed.
-func newStranded() *stranded {
+// newFailedRun is a run from serial 5 that saved t.b as serial 6. Then it made t.c, and two saves failed.
+func newFailedRun() *failedRun {
 	started := time.Now().Add(-time.Hour)
-	return &stranded{
+	return &failedRun{
 		run: Run{
 			Unfinished: Unfinished{Unsaved: true, Locked: true}, Before: plantest.State(5, "t.a"), Ahead: 2,
 			Holder: Holder{Command: "apply", Started: started, HeldAt: started.Add(2 * time.Second)},
@@ -54,7 +54,7 @@ func newStranded() *stranded {
 	}
 }
 
-func (s *stranded) step(name string) error {
+func (s *failedRun) step(name string) error {
 	if name == s.fails {
 		return errors.New(name + " failed")
 	}
@@ -62,7 +62,7 @@ func (s *stranded) step(name string) error {
 	return nil
 }
 
-func (s *stranded) holder() (*rules.Lock, error) {
+func (s *failedRun) holder() (*rules.Lock, error) {
 	if time.Now().Before(s.back) {
 		return nil, s.away
 	}
@@ -72,14 +72,16 @@ func (s *stranded) holder() (*rules.Lock, error) {
 	return s.lock, nil
 }
 
-func (s *stranded) read() (*state.Snapshot, error) { return &state.Snapshot{State: s.stored}, nil }
-func (s *stranded) abandoned() bool                { return slices.Contains(s.steps, s.quitsAfter) }
+func (s *failedRun) read() (*state.Snapshot, error) { return &state.Snapshot{State: s.stored}, nil }
+func (s *failedRun) abandoned() bool                { return slices.Contains(s.steps, s.quitsAfter) }
 
-func (s *stranded) backUp(*state.Snapshot, []byte) (string, error) { return "backup", s.step("backup") }
+func (s *failedRun) backUp(*state.Snapshot, []byte) (string, error) {
+	return "backup", s.step("backup")
+}
 
-func (s *stranded) untilInterrupt() context.Context { return s.interrupt }
+func (s *failedRun) untilInterrupt() context.Context { return s.interrupt }
 
-func (s *stranded) unlock(lock rules.Lock) error {
+func (s *failedRun) unlock(lock rules.Lock) error {
 	err := s.step("unlock-" + lock.ID)
 	if err == nil {
 		s.lock = nil
@@ -87,14 +89,14 @@ func (s *stranded) unlock(lock rules.Lock) error {
 	return err
 }
 
-func (s *stranded) pushUnder(_ rules.Lock, _ *state.Snapshot, data []byte) error {
+func (s *failedRun) pushUnder(_ rules.Lock, _ *state.Snapshot, data []byte) error {
 	if s.needsID {
-		return errNeedsLease
+		return errNeedsOwnLock
 	}
 	return s.write("push-past", data)
 }
 
-func (s *stranded) push(_ *state.Snapshot, data []byte) error {
+func (s *failedRun) push(_ *state.Snapshot, data []byte) error {
 	if s.inGap(); s.lock != nil {
 		return errors.New("it is locked")
 	}
@@ -102,7 +104,7 @@ func (s *stranded) push(_ *state.Snapshot, data []byte) error {
 }
 
 // write refuses what `terraform state push` does.
-func (s *stranded) write(step string, data []byte) error {
+func (s *failedRun) write(step string, data []byte) error {
 	next := plantest.Must(rules.ParseState(data))
 	if len(s.stored.Objects()) > 0 && next.Lineage != "" &&
 		(next.Lineage != s.stored.Lineage || next.Serial <= s.stored.Serial) {
@@ -116,10 +118,10 @@ func (s *stranded) write(step string, data []byte) error {
 }
 
 // leave writes the run's file, and returns its record.
-func (s *stranded) leave(t *testing.T) (*Rescuer, *Record) {
+func (s *failedRun) leave(t *testing.T) (*Rescuer, *Record) {
 	x := &Rescuer{
 		backend: s, tf: &tfcli.Client{Options: tfcli.Options{Dir: workdir.Dir{Root: t.TempDir()}}},
-		announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
+		store: &state.Store{}, announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
 	}
 	if s.file == "" {
 		return x, newRecord(s.run, nil)
@@ -136,35 +138,35 @@ func writeErrored(t *testing.T, dir workdir.Dir, text string) {
 
 func TestRescueOnlyWithProof(t *testing.T) {
 	const underLock, withoutLock = "backup push-past unlock-ours", "backup push"
-	stores := func(serial int, objects ...string) func(*stranded) {
-		return func(s *stranded) { s.stored = plantest.State(serial, objects...) }
+	stores := func(serial int, objects ...string) func(*failedRun) {
+		return func(s *failedRun) { s.stored = plantest.State(serial, objects...) }
 	}
-	colleagueWrites := func(s *stranded) { s.inGap = func() { stores(s.next(), "t.theirs")(s) } }
-	lockGone := func(s *stranded) { s.lock = nil }
-	needsID := func(s *stranded) { s.needsID = true }
-	uncounted := func(s *stranded) { s.run.Ahead = 0 }
-	fails := func(step string) func(*stranded) { return func(s *stranded) { s.fails = step } }
-	onlyLocked := func(s *stranded) { s.file, s.run.Unsaved = "", false }
-	firstState := func(s *stranded) {
+	colleagueWrites := func(s *failedRun) { s.inGap = func() { stores(s.next(), "t.theirs")(s) } }
+	lockGone := func(s *failedRun) { s.lock = nil }
+	needsID := func(s *failedRun) { s.needsID = true }
+	uncounted := func(s *failedRun) { s.run.Ahead = 0 }
+	fails := func(step string) func(*failedRun) { return func(s *failedRun) { s.fails = step } }
+	onlyLocked := func(s *failedRun) { s.file, s.run.Unsaved = "", false }
+	firstState := func(s *failedRun) {
 		s.stored, s.run.Before = nil, nil
 		s.file = strings.Replace(s.file, `"lineage": "`+plantest.State(1).Lineage, `"lineage": "`, 1)
 	}
 	// The run's file has another value for t.a, which it refreshed or, if that is among begun, changed.
-	changesA := func(begun ...rules.Change) func(*stranded) {
-		return func(s *stranded) { s.file, s.run.Begun = plantest.StateText(8, "t.a v=ours", "t.b", "t.c"), begun }
+	changesA := func(begun ...rules.Change) func(*failedRun) {
+		return func(s *failedRun) { s.file, s.run.Begun = plantest.StateText(8, "t.a v=ours", "t.b", "t.c"), begun }
 	}
 	update, replace := rules.Change{Address: "t.a", Action: rules.Update}, rules.Change{Address: "t.a", Action: rules.Replace}
 	create := rules.Change{Address: "t.c", Action: rules.Create}
-	asked := func(s *stranded) { s.asked = true }
-	deletesA := func(s *stranded) {
+	asked := func(s *failedRun) { s.asked = true }
+	deletesA := func(s *failedRun) {
 		s.file, s.run.Begun = plantest.StateText(8, "t.b", "t.c"), []rules.Change{{Address: "t.a", Action: rules.Delete}}
 	}
-	output := func(value string) func(*stranded) {
-		return func(s *stranded) {
+	output := func(value string) func(*failedRun) {
+		return func(s *failedRun) {
 			s.stored = plantest.Must(rules.ParseStateText(withOutput(string(s.stored.Bytes()), value)))
 		}
 	}
-	type all = []func(*stranded)
+	type all = []func(*failedRun)
 	for name, c := range map[string]struct {
 		changes all
 		steps   string
@@ -177,8 +179,8 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"uncounted saves, locked":    {all{uncounted}, "", "could not be counted"},
 		"uncounted saves, asked":     {all{uncounted, asked}, underLock, ""},
 		"an output past the lock":    {all{stores(6, "t.a", "t.b"), output("theirs"), asked}, "", "output.o"},
-		"the run's own output":       {all{output("ours"), func(s *stranded) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
-		"an output not yet saved":    {all{func(s *stranded) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
+		"the run's own output":       {all{output("ours"), func(s *failedRun) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
+		"an output not yet saved":    {all{func(s *failedRun) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
 		"what it saved is removed":   {all{stores(7, "t.a"), asked}, "", "serial 7"},
 		"an update at its serial":    {all{stores(6, "t.a v=theirs", "t.b"), asked}, "", "t.a"},
 		"a value that was null":      {all{changesA(update), stores(6, "t.a v=", "t.b")}, underLock, ""},
@@ -202,13 +204,13 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"an update of what drifted":  {all{changesA(create), stores(7, "t.a v=theirs", "t.b")}, "", "t.a"},
 		"a refresh not yet saved":    {all{changesA(create)}, underLock, ""},
 		"changes that are not known": {all{changesA()}, underLock, ""},
-		"the state was deleted":      {all{func(s *stranded) { s.stored = nil }}, "", "no longer has"},
-		"another lineage":            {all{func(s *stranded) { s.stored.Lineage = "other" }}, "", "another lineage"},
-		"a later lock":               {all{func(s *stranded) { s.lock.Created = time.Now() }}, "", "not provably"},
-		"a later lock, and no file": {all{onlyLocked, func(s *stranded) { s.lock.Created = time.Now() }}, "",
+		"the state was deleted":      {all{func(s *failedRun) { s.stored = nil }}, "", "no longer has"},
+		"another lineage":            {all{func(s *failedRun) { s.stored.Lineage = "other" }}, "", "another lineage"},
+		"a later lock":               {all{func(s *failedRun) { s.lock.Created = time.Now() }}, "", "not provably"},
+		"a later lock, and no file": {all{onlyLocked, func(s *failedRun) { s.lock.Created = time.Now() }}, "",
 			"not provably"},
-		"a lock that it let go of": {all{func(s *stranded) { s.run.Locked = false }}, "", "not provably"},
-		"a plan's lock": {all{func(s *stranded) { s.lock.Operation = "OperationTypePlan" }}, "",
+		"a lock that it let go of": {all{func(s *failedRun) { s.run.Locked = false }}, "", "not provably"},
+		"a plan's lock": {all{func(s *failedRun) { s.lock.Operation = "OperationTypePlan" }}, "",
 			"not provably"},
 		"the holder is unknown":     {all{fails("probe")}, "", "probe failed"},
 		"no backup":                 {all{fails("backup")}, "", "cannot back up"},
@@ -217,17 +219,17 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"a write in the gap":        {all{needsID, colleagueWrites}, "backup unlock-ours", "not newer"},
 		"a write in the gap, no id": {all{lockGone, colleagueWrites}, "backup", "not newer"},
 		"two first states":          {all{firstState, lockGone, colleagueWrites}, "", "not newer"},
-		"the file was never written": {all{func(s *stranded) { s.file, s.run.Unwritten = "", true }}, "",
+		"the file was never written": {all{func(s *failedRun) { s.file, s.run.Unwritten = "", true }}, "",
 			"there is no"},
-		"the file is cut short": {all{func(s *stranded) { s.file = s.file[:40] }}, "", "cut short"},
-		"a second interrupt":    {all{func(s *stranded) { s.quitsAfter = "backup" }}, "backup", "interrupted"},
+		"the file is cut short": {all{func(s *failedRun) { s.file = s.file[:40] }}, "", "cut short"},
+		"a second interrupt":    {all{func(s *failedRun) { s.quitsAfter = "backup" }}, "backup", "interrupted"},
 	} {
-		s := newStranded()
+		s := newFailedRun()
 		for _, change := range c.changes {
 			change(s)
 		}
 		x, record := s.leave(t)
-		record.recalled = s.asked
+		record.manual = s.asked
 		_, err := x.Rescue(record)
 		steps := strings.Join(s.steps, " ")
 		if steps != c.steps || (err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
@@ -246,7 +248,7 @@ func withOutput(state, value string) string {
 	return strings.Replace(state, `"outputs": {}`, `"outputs": {"o": {"value": "`+value+`"}}`, 1)
 }
 
-func (s *stranded) next() int {
+func (s *failedRun) next() int {
 	if s.stored == nil {
 		return 1
 	}
@@ -254,7 +256,7 @@ func (s *stranded) next() int {
 }
 
 func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
-	s := newStranded()
+	s := newFailedRun()
 	x, record := s.leave(t)
 	writeErrored(t, x.tf.Dir, plantest.StateText(9, "t.a", "t.b", "t.other"))
 	for _, r := range []*Record{record, nil} {
@@ -265,10 +267,10 @@ func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
 }
 
 func TestAnOlderFileIsNotTheStateThatWasPrinted(t *testing.T) {
-	s := newStranded()
+	s := newFailedRun()
 	s.file, s.run.Unwritten, s.stored = "", true, s.run.Before
 	x, record := s.leave(t)
-	record.recalled = true
+	record.manual = true
 	writeErrored(t, x.tf.Dir, plantest.StateText(3, "t.old"))
 	if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 		t.Errorf("got %v after %q", err, s.steps)
@@ -281,7 +283,7 @@ func TestAnOlderFileIsNotTheStateThatWasPrinted(t *testing.T) {
 
 // The rescue's own unlock lands though it fails, and a run that has waited from the start gets the lock.
 func TestALockIsNotTakenForTheOneThatWasProved(t *testing.T) {
-	s := newStranded()
+	s := newFailedRun()
 	s.fails = "unlock-ours"
 	x, record := s.leave(t)
 	if _, err := x.Rescue(record); err == nil {
@@ -309,13 +311,13 @@ func TestARescueWaitsAMinuteForItsBackend(t *testing.T) {
 		"a brief outage":         {busy, false, 8 * time.Second, never, 8 * time.Second, rescued, ""},
 		"a restart":              {refused, false, 8 * time.Second, never, 8 * time.Second, rescued, ""},
 		"a session's end":        {errSessionAlive, false, 36 * time.Second, never, 36 * time.Second, rescued, ""},
-		"a long outage":          {busy, false, never, never, patience + interval, "wait", "waited a minute"},
+		"a long outage":          {busy, false, never, never, maxWait + interval, "wait", "waited a minute"},
 		"an interrupt":           {busy, false, never, 5 * time.Second, 5 * time.Second, "wait", "interrupted"},
 		"dead credentials":       {errors.New("HTTP error: 401"), false, never, never, 0, "", "401"},
 		"it was never connected": {refused, true, never, never, 0, "", "refused"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s, began := newStranded(), time.Now()
+			s, began := newFailedRun(), time.Now()
 			ctx, cancel := context.WithTimeout(t.Context(), c.interruptAt)
 			defer cancel()
 			s.away, s.back, s.interrupt, s.run.Unreported = c.away, began.Add(c.lasts), ctx, c.unreported
@@ -330,10 +332,10 @@ func TestARescueWaitsAMinuteForItsBackend(t *testing.T) {
 }
 
 func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
-	s := newStranded()
+	s := newFailedRun()
 	s.run.Ahead, s.needsID, s.fails = 0, true, "push"
 	x, record := s.leave(t)
-	record.recalled = true
+	record.manual = true
 	if _, err := x.Rescue(record); err == nil || record.Locked {
 		t.Fatalf("got %v, and left %+v", err, record.Unfinished)
 	}
@@ -343,22 +345,22 @@ func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 	}
 }
 
-func TestARecordIsForOneFileAndOnePlace(t *testing.T) {
-	s, dir, backups := newStranded(), workdir.Dir{Root: t.TempDir()}, state.Depot{t.TempDir()}
+func TestARecordIsForOneFileAndOneBackend(t *testing.T) {
+	s, dir, backups := newFailedRun(), workdir.Dir{Root: t.TempDir()}, state.BackupDirs{t.TempDir()}
 	rescuer := func(workspace, config string, env ...string) *Rescuer {
 		return &Rescuer{
 			tf:    &tfcli.Client{Options: tfcli.Options{Dir: dir, Env: env}},
-			store: &state.Store{Location: state.Location{Backend: "http", Workspace: workspace, Config: config}, Depot: backups},
+			store: &state.Store{Location: state.Location{Backend: "http", Workspace: workspace, Config: config}, Backups: backups},
 		}
 	}
 	s.file = plantest.StateText(8, "t.a id=a-secret")
 	s.run.Before = plantest.State(5, "t.a id=a-secret-too")
 	writeErrored(t, dir, s.file)
-	made := plantest.Must(rescuer("default", `{"password": "old"}`).Remember(s.run))
+	made := plantest.Must(rescuer("default", `{"password": "old"}`).NewRecord(s.run))
 	if kept := string(plantest.Must(os.ReadFile(made.path))); strings.Contains(kept, "secret") {
 		t.Errorf("the record holds a value: %s", kept)
 	}
-	if r, err := rescuer("default", `{"password": "new"}`).Recall(); r == nil || r.Written != 6 ||
+	if r, err := rescuer("default", `{"password": "new"}`).FindRecord(); r == nil || r.Written != 6 ||
 		!r.HeldAt.Equal(s.run.HeldAt) {
 		t.Errorf("with new credentials the record is %+v, %v", r, err)
 	}
@@ -366,12 +368,12 @@ func TestARecordIsForOneFileAndOnePlace(t *testing.T) {
 		"workspace": rescuer("other", ""), "setting": rescuer("default", `{"key": "x"}`),
 		"variable": rescuer("default", "", "TF_HTTP_ADDRESS=x"),
 	} {
-		if plantest.Must(k.Recall()) != nil {
+		if plantest.Must(k.FindRecord()) != nil {
 			t.Errorf("the record counts with another %s", name)
 		}
 	}
 	writeErrored(t, dir, s.file+"\n")
-	if plantest.Must(rescuer("default", "").Recall()) != nil {
+	if plantest.Must(rescuer("default", "").FindRecord()) != nil {
 		t.Error("the record counts for another file")
 	}
 }
@@ -399,10 +401,10 @@ func TestALockThatEndsWithItsSessionIsNeverOurs(t *testing.T) {
 }
 
 func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
-	s := newStranded()
+	s := newFailedRun()
 	x, record := s.leave(t)
-	x.unwritable = errors.New("-lock=false is set")
-	if _, err := x.Rescue(record); !errors.Is(err, x.unwritable) || len(s.steps) > 0 {
+	x.store.Unwritable = errors.New("-lock=false is set")
+	if _, err := x.Rescue(record); !errors.Is(err, x.store.Unwritable) || len(s.steps) > 0 {
 		t.Errorf("got %v after %q", err, s.steps)
 	}
 }

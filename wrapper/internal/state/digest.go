@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/tidwall/gjson"
+
+	"tfmend/rules"
 )
 
 // digest identifies a state's content, whatever its serial and layout: a push
@@ -59,3 +61,6 @@ func digest(data []byte) string {
 	sum.Write([]byte("}"))
 	return hex.EncodeToString(sum.Sum(nil)[:fingerprintSize])
 }
+
+// SameContent reports whether two states have the same lineage, resources and outputs.
+func SameContent(a, b *rules.State) bool { return digest(a.Bytes()) == digest(b.Bytes()) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 )
 
 // notWritten is the error of a write that certainly changed nothing.
@@ -34,7 +35,7 @@ func (s *Store) writeFile(old, data []byte) error {
 		return notWritten{err}
 	}
 	if !os.SameFile(held, named) || !bytes.Equal(current, old) {
-		return notWritten{errOvertaken}
+		return notWritten{errWrittenSince}
 	}
 	return overwrite(f, old, data)
 }
@@ -46,8 +47,8 @@ type file interface {
 	Sync() error
 }
 
-// tornMark is the first byte of a state while it is written. No JSON starts so.
-const tornMark = '!'
+// incompleteMark is the first byte of a state while it is written. No JSON starts so.
+const incompleteMark = '!'
 
 // overwrite turns a file that holds old into data. A kill can end a write
 // anywhere, and the new head on the old tail may well be valid JSON with wrong
@@ -66,7 +67,7 @@ func overwrite(f file, old, data []byte) error {
 		}
 		return f.Sync()
 	}
-	if err := write([]byte{tornMark}, 0); err != nil {
+	if err := write([]byte{incompleteMark}, 0); err != nil {
 		return err
 	}
 	if err := f.Truncate(int64(len(data))); err != nil {
@@ -76,4 +77,37 @@ func overwrite(f file, old, data []byte) error {
 		return err
 	}
 	return write(data[:1], 0)
+}
+
+// exitTime is how long a killed run is given to end the call that it is in,
+// which may be emptying the state, and so to let go of the lock.
+const exitTime = time.Second
+
+// Blank reports whether the state is a file that holds nothing, though no run is
+// busy with it. Terraform takes that for no state at all. It empties the file
+// before each write, so killed is set if the last run to lock it was killed.
+func (s *Store) Blank() (blank, killed bool) {
+	var timeout time.Duration
+	switch {
+	case s.empty() && s.BackupHint() != "":
+		timeout = max(exitTime, s.LockTimeout)
+	case s.lockRecorded():
+		timeout = exitTime
+	case !s.empty():
+		return false, false
+	}
+	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
+	if err != nil {
+		return s.empty(), false
+	}
+	defer f.Close()
+	if s.awaitLock(f, timeout) != nil || !s.empty() {
+		return false, false
+	}
+	return true, s.lockRecorded()
+}
+
+func (s *Store) empty() bool {
+	info, err := os.Stat(s.Path)
+	return err == nil && info.Size() == 0
 }

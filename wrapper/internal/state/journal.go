@@ -12,7 +12,7 @@ import (
 )
 
 // A Journal holds a state's helm releases as they were before an apply. It
-// outlives the apply only if a roll-back may be owed: because tfmend was
+// outlives the apply only if a roll-back may still be needed: because tfmend was
 // killed, or could not write the state. The next run then makes it.
 type Journal struct {
 	Lineage  string          `json:"lineage"`
@@ -21,10 +21,6 @@ type Journal struct {
 	path string
 	lock *flock.Flock
 }
-
-const journalSuffix = ".journal"
-
-func (d Depot) journalFiles(key string) []string { return d.list(key, journalSuffix) }
 
 // OpenJournal records the releases of before. It returns nil if there are none,
 // or if the state is encrypted, since the journal would not be.
@@ -35,14 +31,14 @@ func (s *Store) OpenJournal(before *rules.State) (*Journal, error) {
 	}
 	j := &Journal{Lineage: before.Lineage, Releases: releases}
 	data, _ := json.Marshal(j) // strings always encode
-	err := s.Depot.each(s.key(before), func(dir string) error {
+	err := s.Backups.each(s.key(before), func(dir string) error {
 		j.path = filepath.Join(dir, rand.Text()+journalSuffix)
 		return WritePrivate(j.path, data)
 	})
 	if err != nil {
 		return nil, err
 	}
-	defer s.Depot.prune()
+	defer s.Backups.prune()
 	// The lock says that its run is alive, and ends with the process.
 	j.lock = flock.New(j.path)
 	_, _ = j.lock.TryLock() // without it, another run may only do the same roll-back
@@ -55,7 +51,7 @@ func (s *Store) Journals(now *rules.State) []*Journal {
 		return nil
 	}
 	var journals []*Journal
-	for _, path := range s.Depot.journalFiles(s.key(now)) {
+	for _, path := range s.Backups.list(s.key(now), journalSuffix) {
 		j := &Journal{path: path}
 		data, err := os.ReadFile(path)
 		if err == nil && abandoned(path) && json.Unmarshal(data, j) == nil && j.Lineage == now.Lineage {
@@ -65,7 +61,7 @@ func (s *Store) Journals(now *rules.State) []*Journal {
 	return journals
 }
 
-// Discard removes a journal whose roll-backs are made, or were never owed.
+// Discard removes a journal whose roll-backs are made, or were never needed.
 func (j *Journal) Discard() {
 	if j == nil {
 		return
@@ -74,12 +70,4 @@ func (j *Journal) Discard() {
 		_ = j.lock.Close()
 	}
 	_ = os.Remove(j.path) // one that stays finds nothing to do
-}
-
-// abandoned reports whether no live process holds the lock on a file.
-func abandoned(path string) bool {
-	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
-	free, _ := lock.TryLock()
-	_ = lock.Close()
-	return free
 }

@@ -31,12 +31,12 @@ func (s *Store) push(old *Snapshot, data []byte) error {
 		if err := s.Terraform.AwaitLock(max(time.Until(deadline), 0)); errors.As(err, new(Held)) {
 			return notWritten{err}
 		}
-		now, err := s.Read()
+		now, err := s.read()
 		if err != nil {
 			return notWritten{err}
 		}
 		if now.State == nil || now.Lineage != old.Lineage || now.Serial != old.Serial {
-			return notWritten{errOvertaken}
+			return notWritten{errWrittenSince}
 		}
 		switch err = s.Replace(old, data, s.Terraform.Push); {
 		case errors.Is(err, ErrUnconfirmed):
@@ -69,7 +69,7 @@ func (s *Store) Replace(old *Snapshot, data []byte, push func([]byte) (Pushed, e
 			"and tfmend has written over that", pushed.Over))
 	}
 	// Even a push that failed may have landed.
-	now, err := s.Read()
+	now, err := s.read()
 	if err == nil && (now.State == nil || digest(now.Bytes()) != digest(data)) {
 		if failed != nil {
 			return failed

@@ -79,21 +79,21 @@ func TestAPushNeedsABackupTheLockAndAnUnchangedState(t *testing.T) {
 		theirs      string
 		lock        error
 		ours        string
-		noDepot     bool
+		noBackups   bool
 		want, error string
 	}{
-		"nothing in the way":  {theirs: first, want: text(2, "ours")},
-		"another's write":     {theirs: text(2, "theirs"), want: text(2, "theirs"), error: "someone else"},
-		"another's destroy":   {error: "someone else"},
-		"a held lock":         {theirs: first, lock: Held{errors.New("held")}, want: first, error: "held"},
-		"nowhere to back up":  {theirs: first, noDepot: true, want: first, error: "cannot back it up"},
-		"a wrong mended text": {theirs: first, ours: strings.Replace(first, `"l"`, `"other"`, 1), want: first, error: "its own check"},
+		"nothing in the way": {theirs: first, want: text(2, "ours")},
+		"another's write":    {theirs: text(2, "theirs"), want: text(2, "theirs"), error: "someone else"},
+		"another's destroy":  {error: "someone else"},
+		"a held lock":        {theirs: first, lock: Held{errors.New("held")}, want: first, error: "held"},
+		"nowhere to back up": {theirs: first, noBackups: true, want: first, error: "cannot back it up"},
+		"a wrong edit":       {theirs: first, ours: strings.Replace(first, `"l"`, `"other"`, 1), want: first, error: "is not valid"},
 	} {
 		b := &backend{stored: first}
 		b.whileWaiting = func() error { b.stored = c.theirs; return c.lock }
-		s := &Store{Terraform: b, Depot: Depot{t.TempDir()}, Encrypted: func() bool { return false }}
-		if c.noDepot {
-			s.Depot = nil
+		s := &Store{Terraform: b, Backups: BackupDirs{t.TempDir()}, Encrypted: func() bool { return false }}
+		if c.noBackups {
+			s.Backups = nil
 		}
 		backup, err := s.Write(must(s.Read()), []byte(cmp.Or(c.ours, text(1, "ours"))))
 		if b.stored != c.want || (err == nil) != (c.error == "") || err != nil && !strings.Contains(err.Error(), c.error) {

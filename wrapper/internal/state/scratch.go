@@ -9,11 +9,11 @@ import (
 )
 
 // Scratch is a private directory for the plans and variables of one recovery.
-// It is in the depot rather than the system's temporary directory so that, if
+// It is beside the backups rather than the system's temporary directory so that, if
 // tfmend is killed, the next run finds it at no cost and removes it.
 // The directory is made when the first path is asked for.
 type Scratch struct {
-	Depot Depot
+	Backups BackupDirs
 
 	dir  string
 	lock *flock.Flock
@@ -27,7 +27,7 @@ const (
 // Path returns the path for a file of this name.
 func (s *Scratch) Path(name string) (string, error) {
 	if s.lock == nil {
-		err := s.Depot.each(scratchDir, func(parent string) (err error) {
+		err := s.Backups.each(scratchDir, func(parent string) (err error) {
 			s.dir, err = os.MkdirTemp(parent, "")
 			return err
 		})
@@ -52,7 +52,7 @@ func (s *Scratch) File(name string, data []byte) (string, error) {
 	return path, os.WriteFile(path, data, 0o600)
 }
 
-// Remove removes the directory. What it cannot, [Depot.Sweep] will.
+// Remove removes the directory. What it cannot, a later [Scratch.Sweep] will.
 func (s *Scratch) Remove() {
 	if s.lock != nil {
 		_ = s.lock.Close()
@@ -61,8 +61,8 @@ func (s *Scratch) Remove() {
 }
 
 // Sweep removes the scratch directories of runs that were killed.
-func (d Depot) Sweep() {
-	for _, dir := range d.list(scratchDir, "") {
+func (s *Scratch) Sweep() {
+	for _, dir := range s.Backups.list(scratchDir, "") {
 		// One with no files yet may be about to be locked by its maker.
 		files, _ := os.ReadDir(dir)
 		lock := filepath.Join(dir, scratchLock)

@@ -1,6 +1,23 @@
+// Package state finds a root module's state, reads it, and writes it safely.
+//
+// A [Location] is where the state is: a file, or a workspace of the backend that `terraform init` recorded. A [Store]
+// reads and writes it. Every write is backed up first, is made under the backend's lock, and fails if someone else
+// has written since the state was read. How depends on where it is:
+//
+//   - A local file is locked as Terraform locks it, compared with what was read, and overwritten in place (file.go).
+//     No Terraform is needed for that.
+//   - Any other state goes through `terraform state push`, with the serial after the one that was read. Terraform
+//     refuses that if the serial is taken. It checks nothing if the stored state is empty, so push.go does.
+//
+// The backups are in [BackupDirs], along with all else that must outlive a process: a [Journal] of Helm releases for
+// the roll-back after a kill, a rescue's records, and each run's [Scratch] directory.
+//
+// This package is only the mechanism. Packages repair and rescue decide what to write, and alone call the methods
+// that do.
 package state
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,7 +30,7 @@ import (
 	"tfmend/rules"
 )
 
-// MaxSize is the largest state that tfmend looks at. Mending one takes about
+// MaxSize is the largest state that tfmend reads. Repairing one takes about
 // five times its size in memory.
 const MaxSize = 1 << 30
 
@@ -35,12 +52,12 @@ type Held struct{ Err error }
 func (h Held) Error() string { return h.Err.Error() }
 func (h Held) Unwrap() error { return h.Err }
 
-var errOvertaken = errors.New("someone else wrote it in the meantime")
+var errWrittenSince = errors.New("someone else wrote it in the meantime")
 
 // Store is one state.
 type Store struct {
 	Location
-	Depot     Depot
+	Backups   BackupDirs
 	Terraform Terraform
 	// LockTimeout is how long to wait for the lock.
 	LockTimeout time.Duration
@@ -48,20 +65,38 @@ type Store struct {
 	Interrupted <-chan struct{}
 	// Encrypted reports whether OpenTofu encrypts a remote state.
 	Encrypted func() bool
-	// Seal encrypts a state as OpenTofu would store it.
-	Seal func(state []byte) ([]byte, error)
+	// Encrypt encrypts a state as OpenTofu would store it.
+	Encrypt func(state []byte) ([]byte, error)
+
+	// Unlocated is why the Location is not known, or nil.
+	Unlocated error
+	// Unreadable and Unwritable are set if the user's flags rule that out.
+	Unreadable, Unwritable error
+	// Undecryptable is set for a file that Terraform's state commands would not use. Only an encrypted one needs them.
+	Undecryptable error
 }
 
 // Snapshot is a state as it was read. Its State is nil if there is none yet.
 type Snapshot struct {
 	*rules.State
 	// stored is what a backup must hold: for an encrypted file, the ciphertext.
-	stored []byte
-	sealed bool
+	stored    []byte
+	encrypted bool
 }
 
 // Read reads the state. Like `terraform state pull`, it takes no lock.
 func (s *Store) Read() (*Snapshot, error) {
+	if err := cmp.Or(s.Unlocated, s.Unreadable); err != nil {
+		return nil, err
+	}
+	snap, err := s.read()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w%s", s.Location, err, s.BackupHint())
+	}
+	return snap, nil
+}
+
+func (s *Store) read() (*Snapshot, error) {
 	read := s.readFile
 	if s.Path == "" {
 		read = s.Terraform.Pull
@@ -73,7 +108,9 @@ func (s *Store) Read() (*Snapshot, error) {
 	snap := &Snapshot{stored: data}
 	snap.State, err = Parse(data)
 	if errors.Is(err, rules.ErrEncrypted) {
-		snap.sealed = true
+		if snap.encrypted = true; s.Undecryptable != nil {
+			return nil, s.Undecryptable
+		}
 		if data, err = s.Terraform.Pull(); err == nil {
 			snap.State, err = Parse(data)
 		}
@@ -97,10 +134,10 @@ func (s *Store) readFile() ([]byte, error) {
 	return os.ReadFile(s.Path)
 }
 
-// SurelyClean reports whether a quick look proves that there is nothing to
-// mend. Only a local file allows one. Any trouble is left for Read to name.
+// SurelyClean reports whether a quick scan proves that there is nothing to
+// repair. Only a local file allows one. Any trouble is left for Read to name.
 func (s *Store) SurelyClean() bool {
-	if s.Path == "" || len(s.Depot.journalFiles(s.key(nil))) > 0 {
+	if s.Path == "" || len(s.Backups.list(s.key(nil), journalSuffix)) > 0 {
 		return false
 	}
 	f, err := os.Open(s.Path)
@@ -118,20 +155,19 @@ func (s *Store) SurelyClean() bool {
 // Write replaces the state that was read as old with data, one serial later.
 // It returns the path of the backup. old is spent afterwards: read again.
 func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
-	kept, err := s.forBackup(old)
-	if err != nil {
-		return "", err
+	if s.Unwritable != nil {
+		return "", s.Unwritable
 	}
 	if data, err = sjson.SetBytes(data, "serial", old.Serial+1); err != nil {
 		return "", err
 	}
 	if next, err := Parse(data); err != nil || next == nil || next.Lineage != old.Lineage {
-		return "", errors.New("the mended state did not pass its own check")
+		return "", errors.New("the edited state is not valid")
 	}
-	if backup, err = s.Depot.backUp(s.key(old.State), kept, data); err != nil {
+	if backup, err = s.BackUp(old, data); err != nil {
 		return "", fmt.Errorf("cannot back it up: %w", err)
 	}
-	if s.Path == "" || old.sealed {
+	if s.Path == "" || old.encrypted {
 		err = s.push(old, data)
 	} else {
 		err = s.writeFile(old.stored, data)
@@ -140,48 +176,38 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 		_ = os.Remove(backup) // or refused writes would push out real backups
 		return "", err
 	}
-	s.Depot.prune()
+	s.Backups.prune()
 	return backup, err
 }
 
 // ReadBack returns the state that [Store.Write] has just stored, as the backend
 // has it: a push stores another serial than it was given.
 func (s *Store) ReadBack(written *rules.State) (*Snapshot, error) {
-	now, err := s.Read()
+	now, err := s.read()
 	if err == nil && (now.State == nil || digest(now.Bytes()) != digest(written.Bytes())) {
-		err = errOvertaken
+		err = errWrittenSince
 	}
 	return now, err
 }
 
-// BackUp keeps a copy of a state that Terraform is about to replace with next.
-func (s *Store) BackUp(old *Snapshot, next []byte) (string, error) {
-	kept, err := s.forBackup(old)
-	if err != nil {
-		return "", err
+// BackUp keeps a copy of a state that is about to be replaced with next. It is encrypted if the state is.
+func (s *Store) BackUp(old *Snapshot, next []byte) (path string, err error) {
+	data := old.stored
+	if s.Path == "" && s.Encrypted() {
+		if data, err = s.Encrypt(data); err != nil {
+			return "", fmt.Errorf("the state is encrypted, and a backup of it cannot be: %w", err)
+		}
 	}
-	return s.Depot.backUp(s.key(old.State), kept, next)
-}
-
-// forBackup returns what a backup of a state must hold.
-func (s *Store) forBackup(old *Snapshot) ([]byte, error) {
-	if s.Path != "" || !s.Encrypted() {
-		return old.stored, nil
-	}
-	sealed, err := s.Seal(old.stored)
-	if err != nil {
-		return nil, fmt.Errorf("the state is encrypted, and a backup of it cannot be: %w", err)
-	}
-	return sealed, nil
+	return s.Backups.backUp(s.key(old.State), data, next)
 }
 
 // Undo restores the backup of tfmend's last write, unless the state has changed since.
 func (s *Store) Undo() (restored string, err error) {
 	now, err := s.Read()
 	if err != nil {
-		return "", fmt.Errorf("cannot read %s: %w%s", s.Location, err, s.BackupHint())
+		return "", fmt.Errorf("cannot read %w", err)
 	}
-	backups := s.Depot.backups(s.key(now.State))
+	backups := s.Backups.backups(s.key(now.State))
 	if len(backups) == 0 {
 		return "", fmt.Errorf("there is no backup of %s", s.Location)
 	}
@@ -215,7 +241,7 @@ func (s *Store) BackupHint() string {
 		return ""
 	}
 	var last backup
-	if backups := s.Depot.backups(s.key(nil)); len(backups) > 0 {
+	if backups := s.Backups.backups(s.key(nil)); len(backups) > 0 {
 		last = backups[0]
 	}
 	if info, err := os.Stat(s.Path + ".backup"); err == nil && info.Size() > 0 && info.ModTime().After(last.made) {
@@ -227,7 +253,7 @@ func (s *Store) BackupHint() string {
 	return fmt.Sprintf("; its last backup is %s, which you can copy over it if nothing was applied since", last.path)
 }
 
-// key names the state in the depot. A file is known by its path, which still
+// key names the state in the backup directory. A file is known by its path, which still
 // works when it is damaged; a remote state by its lineage, which is the same
 // from every checkout.
 func (s *Store) key(content *rules.State) string {

@@ -21,7 +21,7 @@ func must[V any](value V, err error) V {
 }
 
 func localStore(t *testing.T) *Store {
-	s := &Store{Location: Location{Path: filepath.Join(t.TempDir(), "terraform.tfstate")}, Depot: Depot{t.TempDir()}}
+	s := &Store{Location: Location{Path: filepath.Join(t.TempDir(), "terraform.tfstate")}, Backups: BackupDirs{t.TempDir()}}
 	must(0, os.WriteFile(s.Path, []byte(text(1, "first")), 0o640))
 	return s
 }
@@ -55,7 +55,7 @@ func TestWriteFailsAfterAnothers(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	s.want(t, text(2, "theirs"))
-	if backups := s.Depot.backups(s.key(nil)); len(backups) > 0 {
+	if backups := s.Backups.backups(s.key(nil)); len(backups) > 0 {
 		t.Errorf("a refused write left %v", backups)
 	}
 }
@@ -64,7 +64,7 @@ func TestTenBackupsAreKeptForSevenDays(t *testing.T) {
 	s := localStore(t)
 	write := func() []backup {
 		must(s.Write(must(s.Read()), []byte(text(0, "next"))))
-		return s.Depot.backups(s.key(nil))
+		return s.Backups.backups(s.key(nil))
 	}
 	for range 11 {
 		write()

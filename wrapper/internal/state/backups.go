@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -20,13 +23,14 @@ const (
 
 	// A backup is named TIME_DIGEST.tfstate, where DIGEST identifies the state
 	// that replaced it. Its directory is named for the state it belongs to.
-	backupTime   = "20060102T150405.000000000Z"
-	backupSuffix = ".tfstate"
+	backupTime    = "20060102T150405.000000000Z"
+	backupSuffix  = ".tfstate"
+	journalSuffix = ".journal"
 )
 
-// Depot is where tfmend keeps files that hold state, and so secrets. It writes
-// under the first of its directories that can be written, and reads them all.
-type Depot []string
+// BackupDirs are where tfmend keeps its own files, which may hold secrets from a state. It writes
+// under the first of them that can be written, and reads them all.
+type BackupDirs []string
 
 const fingerprintSize = 12
 
@@ -37,7 +41,7 @@ func Fingerprint(data []byte) string {
 }
 
 // each calls try with a subdirectory of each root in turn, until one succeeds.
-func (d Depot) each(sub string, try func(dir string) error) error {
+func (d BackupDirs) each(sub string, try func(dir string) error) error {
 	errs := []error{}
 	for _, root := range d {
 		dir := filepath.Join(root, sub)
@@ -54,7 +58,7 @@ func (d Depot) each(sub string, try func(dir string) error) error {
 }
 
 // list returns the paths in a subdirectory of every root whose names end in suffix.
-func (d Depot) list(sub, suffix string) []string {
+func (d BackupDirs) list(sub, suffix string) []string {
 	var paths []string
 	for _, root := range d {
 		entries, _ := os.ReadDir(filepath.Join(root, sub)) // it is usually absent
@@ -90,7 +94,7 @@ type backup struct {
 	made             time.Time
 }
 
-func (d Depot) backUp(key string, old, next []byte) (path string, err error) {
+func (d BackupDirs) backUp(key string, old, next []byte) (path string, err error) {
 	name := time.Now().UTC().Format(backupTime) + "_" + digest(next) + backupSuffix
 	err = d.each(key, func(dir string) error {
 		path = filepath.Join(dir, name)
@@ -100,7 +104,7 @@ func (d Depot) backUp(key string, old, next []byte) (path string, err error) {
 }
 
 // backups returns a state's backups, newest first.
-func (d Depot) backups(key string) []backup {
+func (d BackupDirs) backups(key string) []backup {
 	var found []backup
 	for _, path := range d.list(key, backupSuffix) {
 		stamp, replacedBy, _ := strings.Cut(strings.TrimSuffix(filepath.Base(path), backupSuffix), "_")
@@ -114,7 +118,7 @@ func (d Depot) backups(key string) []backup {
 
 // prune removes the old files of every state. It touches only names of its
 // own, as TFMEND_BACKUP_DIR may hold other things. What fails is left for next time.
-func (d Depot) prune() {
+func (d BackupDirs) prune() {
 	for _, dir := range d.list("", "") {
 		key := filepath.Base(dir)
 		if _, err := hex.DecodeString(key); err != nil || len(key) != len(Fingerprint(nil)) {
@@ -131,7 +135,7 @@ func (d Depot) prune() {
 			}
 		}
 		// Under Coder each build has a directory of its own, and never comes back to it.
-		for _, path := range d.journalFiles(key) {
+		for _, path := range d.list(key, journalSuffix) {
 			if olderThan(path, journalKeptFor) && abandoned(path) {
 				_ = os.Remove(path)
 			}
@@ -145,4 +149,40 @@ func (d Depot) prune() {
 func olderThan(path string, age time.Duration) bool {
 	info, err := os.Stat(path)
 	return err == nil && time.Since(info.ModTime()) > age
+}
+
+// The records of runs that left a state unsaved or locked share one subdirectory.
+// Each is named RANDOM-OWNER.json, where OWNER identifies a root module and its state.
+const (
+	recordDir    = "tfmend-leftovers"
+	recordSuffix = ".json"
+)
+
+// KeepRecord stores a new record, and returns its path.
+func (d BackupDirs) KeepRecord(owner string, record []byte) (string, error) {
+	for _, old := range d.list(recordDir, "") {
+		if olderThan(old, journalKeptFor) {
+			_ = os.Remove(old) // or next time
+		}
+	}
+	var path string
+	err := d.each(recordDir, func(dir string) error {
+		path = filepath.Join(dir, rand.Text()+"-"+owner+recordSuffix)
+		return WritePrivate(path, record)
+	})
+	if err != nil {
+		return "", err
+	}
+	return path, nil
+}
+
+// Records returns the paths of an owner's records.
+func (d BackupDirs) Records(owner string) []string { return d.list(recordDir, "-"+owner+recordSuffix) }
+
+// abandoned reports whether no live process holds the lock on a file.
+func abandoned(path string) bool {
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	free, _ := lock.TryLock()
+	_ = lock.Close()
+	return free
 }

@@ -15,9 +15,9 @@ import (
 	"tfmend/wrapper/internal/workdir"
 )
 
-// seal encrypts a pulled state, for a backup. OpenTofu does it, by pushing the
+// encrypt encrypts a pulled state, for a backup. OpenTofu does it, by pushing the
 // state into a module that has this one's keys and no backend.
-func seal(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error) {
+func encrypt(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error) {
 	var config bytes.Buffer
 	for text, body := range tf.Dir.Files("") {
 		native, ok := body.(*hclsyntax.Body)
@@ -43,8 +43,8 @@ func seal(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error
 		return nil, err
 	}
 	dir := filepath.Dir(path)
-	sealedFile := filepath.Join(dir, "terraform.tfstate")
-	defer os.Remove(sealedFile) // the directory goes too
+	encryptedFile := filepath.Join(dir, "terraform.tfstate")
+	defer os.Remove(encryptedFile) // the directory goes too
 
 	var flags cmdline.Flags
 	for _, file := range tf.Dir.VarFiles() {
@@ -65,5 +65,5 @@ func seal(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error
 		return nil, err
 	}
 	// If the keys are for plans alone, the backup is not encrypted, but neither is the state.
-	return os.ReadFile(sealedFile)
+	return os.ReadFile(encryptedFile)
 }

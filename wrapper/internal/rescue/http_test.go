@@ -1,4 +1,4 @@
-package state
+package rescue
 
 import (
 	"encoding/pem"
@@ -25,10 +25,10 @@ func TestAskingAnHTTPServerWhoHoldsTheLock(t *testing.T) {
 		"TF_HTTP_CLIENT_CA_CERTIFICATE_PEM": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE",
 			Bytes: server.Certificate().Raw})),
 	}
-	backend := HTTPBackend{
-		Config: fmt.Sprintf(`{"lock_address": "%s?token=a-secret", "lock_method": "POST",
+	backend := httpBackend{
+		config: fmt.Sprintf(`{"lock_address": "%s?token=a-secret", "lock_method": "POST",
 "username": "ci", "password": null}`, server.URL),
-		Getenv: func(name string) string { return env[name] },
+		getenv: func(name string) string { return env[name] },
 	}
 	for _, c := range []struct {
 		status            int
@@ -41,13 +41,13 @@ func TestAskingAnHTTPServerWhoHoldsTheLock(t *testing.T) {
 		{200, "", "", "POST ci:new;UNLOCK ci:new;", false},
 	} {
 		status, answer, asked = c.status, c.answer, ""
-		lock, held, err := backend.Holder(t.Context())
-		if lock.ID != c.id || asked != c.asked || (err != nil) != c.fails || err == nil && held != (c.id != "") {
-			t.Errorf("status %d: got %+v, %t, %v after %q", c.status, lock, held, err, asked)
+		lock, err := backend.holder(t.Context())
+		if (lock != nil) != (c.id != "") || lock != nil && lock.ID != c.id || asked != c.asked || (err != nil) != c.fails {
+			t.Errorf("status %d: got %+v, %v after %q", c.status, lock, err, asked)
 		}
 	}
 	server.Close()
-	if _, _, err := backend.Holder(t.Context()); err == nil || strings.Contains(err.Error(), "a-secret") {
+	if _, err := backend.holder(t.Context()); err == nil || strings.Contains(err.Error(), "a-secret") {
 		t.Errorf("with no server, got %v", err)
 	}
 }

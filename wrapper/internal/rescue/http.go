@@ -1,4 +1,4 @@
-package state
+package rescue
 
 import (
 	"bytes"
@@ -22,66 +22,69 @@ import (
 	"github.com/tidwall/gjson"
 
 	"tfmend/rules"
+	"tfmend/wrapper/internal/state"
 )
 
 const (
 	// A lock's description takes a few hundred bytes.
 	maxLockAnswer = 1 << 16
-	// patience allows for the upload of a large state.
-	patience = 2 * time.Minute
+	// requestTimeout allows for the upload of a large state.
+	requestTimeout = 2 * time.Minute
 )
 
-// HTTPBackend is the settings of an http backend. Those that are not in Config come from the environment.
-type HTTPBackend struct {
-	Config string
-	Getenv func(name string) string
+// httpBackend makes the requests to an http backend for which Terraform has no command.
+// The settings that are not in config come from the environment.
+type httpBackend struct {
+	config string
+	getenv func(name string) string
 }
 
-// Setting returns the value of an argument of the backend, or "".
-func (b HTTPBackend) Setting(name string) string {
-	return cmp.Or(gjson.Get(b.Config, name).String(), b.Getenv("TF_HTTP_"+strings.ToUpper(name)))
+// setting returns the value of an argument of the backend, or "".
+func (b httpBackend) setting(name string) string {
+	return cmp.Or(gjson.Get(b.config, name).String(), b.getenv("TF_HTTP_"+strings.ToUpper(name)))
 }
 
-// Holder asks the server who holds the lock, for a Terraform that does not pass the answer on.
-// The only way to ask is to request the lock. If that is granted, it is released again, and held is false.
-func (b HTTPBackend) Holder(ctx context.Context) (l rules.Lock, held bool, err error) {
-	probe := rules.Lock{ID: rand.Text(), Operation: ProbeOperation, Who: Me(), Created: time.Now().UTC()}
-	status, answer, err := b.send(ctx, b.method("lock", "LOCK"), b.Setting("lock_address"), encodeLock(probe))
+// holder asks the server who holds the lock, for a Terraform that does not pass the answer on.
+// The only way to ask is to request the lock. If that is granted, it is released again, and the result is nil.
+func (b httpBackend) holder(ctx context.Context) (*rules.Lock, error) {
+	probe := rules.Lock{ID: rand.Text(), Operation: state.ProbeOperation, Who: state.Me(), Created: time.Now().UTC()}
+	status, answer, err := b.send(ctx, b.method("lock", "LOCK"), b.setting("lock_address"), encodeLock(probe))
 	if err != nil {
-		return l, false, err
+		return nil, err
 	}
 	switch status {
 	case http.StatusConflict, http.StatusLocked:
-		if json.Unmarshal(answer, &l) != nil || l.ID == "" {
-			return rules.Lock{}, true, errors.New("the server does not say")
+		var held rules.Lock
+		if json.Unmarshal(answer, &held) != nil || held.ID == "" {
+			return nil, errors.New("the server does not say")
 		}
-		return l, true, nil
+		return &held, nil
 	case http.StatusOK:
-		return l, false, b.Unlock(context.WithoutCancel(ctx), probe)
+		return nil, b.unlock(context.WithoutCancel(ctx), probe)
 	}
-	return l, false, statusError(status)
+	return nil, statusError(status)
 }
 
-// Unlock releases a lock by its id, as its holder would. `terraform force-unlock` sends no id, and repeats a
+// unlock releases a lock by its id, as its holder would. `terraform force-unlock` sends no id, and repeats a
 // request that got no answer, so it can release the lock of the run that comes next.
-func (b HTTPBackend) Unlock(ctx context.Context, l rules.Lock) error {
-	status, _, err := b.send(ctx, b.method("unlock", "UNLOCK"), b.Setting("unlock_address"), encodeLock(l))
+func (b httpBackend) unlock(ctx context.Context, l rules.Lock) error {
+	status, _, err := b.send(ctx, b.method("unlock", "UNLOCK"), b.setting("unlock_address"), encodeLock(l))
 	if err == nil && status != http.StatusOK {
 		return statusError(status)
 	}
 	return err
 }
 
-// Write stores a state as the holder of a lock would, which no Terraform command can do for another's lock.
-func (b HTTPBackend) Write(ctx context.Context, lockID string, state []byte) error {
-	address, err := url.Parse(b.Setting("address"))
+// write stores a state as the holder of a lock would, which no Terraform command can do for another's lock.
+func (b httpBackend) write(ctx context.Context, lockID string, data []byte) error {
+	address, err := url.Parse(b.setting("address"))
 	if err != nil {
 		return errBadSetting
 	}
 	query := address.Query()
 	query.Set("ID", lockID)
 	address.RawQuery = query.Encode()
-	status, _, err := b.send(ctx, b.method("update", http.MethodPost), address.String(), state)
+	status, _, err := b.send(ctx, b.method("update", http.MethodPost), address.String(), data)
 	if err == nil && !slices.Contains([]int{http.StatusOK, http.StatusCreated, http.StatusNoContent}, status) {
 		return statusError(status)
 	}
@@ -102,12 +105,12 @@ func encodeLock(l rules.Lock) []byte {
 	return data
 }
 
-func (b HTTPBackend) method(action, usual string) string {
-	return cmp.Or(b.Setting(action+"_method"), usual)
+func (b httpBackend) method(action, usual string) string {
+	return cmp.Or(b.setting(action+"_method"), usual)
 }
 
 // send makes a request as Terraform would, but only once.
-func (b HTTPBackend) send(ctx context.Context, method, address string, body []byte) (int, []byte, error) {
+func (b httpBackend) send(ctx context.Context, method, address string, body []byte) (int, []byte, error) {
 	config, err := b.tlsConfig()
 	if err != nil {
 		return 0, nil, err
@@ -116,17 +119,17 @@ func (b HTTPBackend) send(ctx context.Context, method, address string, body []by
 	if err != nil {
 		return 0, nil, errBadSetting
 	}
-	for name, value := range gjson.Get(b.Config, "headers").Map() { // only OpenTofu has them
+	for name, value := range gjson.Get(b.config, "headers").Map() { // only OpenTofu has them
 		req.Header.Set(name, value.String())
 	}
 	sum := md5.Sum(body)
 	req.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(sum[:]))
 	req.Header.Set("Content-Type", "application/json")
-	if user := b.Setting("username"); user != "" {
-		req.SetBasicAuth(user, b.Setting("password"))
+	if user := b.setting("username"); user != "" {
+		req.SetBasicAuth(user, b.setting("password"))
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
-	resp, err := (&http.Client{Transport: transport, Timeout: patience, CheckRedirect: keepMethod}).Do(req)
+	resp, err := (&http.Client{Transport: transport, Timeout: requestTimeout, CheckRedirect: keepMethod}).Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return 0, nil, fmt.Errorf("no answer from the server: %w", failure.Err) // the address may hold a token
 	} else if err != nil {
@@ -145,14 +148,14 @@ func keepMethod(next *http.Request, earlier []*http.Request) error {
 	return nil
 }
 
-func (b HTTPBackend) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{InsecureSkipVerify: gjson.Get(b.Config, "skip_cert_verification").Bool()}
-	if authority := b.Setting("client_ca_certificate_pem"); authority != "" {
+func (b httpBackend) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: gjson.Get(b.config, "skip_cert_verification").Bool()}
+	if authority := b.setting("client_ca_certificate_pem"); authority != "" {
 		config.RootCAs = x509.NewCertPool()
 		config.RootCAs.AppendCertsFromPEM([]byte(authority))
 	}
-	if certificate := b.Setting("client_certificate_pem"); certificate != "" {
-		pair, err := tls.X509KeyPair([]byte(certificate), []byte(b.Setting("client_private_key_pem")))
+	if certificate := b.setting("client_certificate_pem"); certificate != "" {
+		pair, err := tls.X509KeyPair([]byte(certificate), []byte(b.setting("client_private_key_pem")))
 		if err != nil {
 			return nil, err
 		}
