@@ -117,6 +117,7 @@ func TestFirstApplyIsNotMadeInAnotherAccount(t *testing.T) {
 			o.Terraform("plan", "-out=saved").WantCode(0)
 			c.change(o)
 			o.Tfmend("apply", "saved").WantCode(1).WantMessage(c.message)
+			o.Tfmend("apply", "-auto-approve").WantCode(1)
 			wantEqual(t, "writes", o.aws.Landed(), map[string]int{})
 		})
 	}

@@ -176,6 +176,25 @@ func TestTfmendInsideExecKeepsItsOwnKeys(t *testing.T) {
 	wantEqual(t, "who acted", o.actors(stack.AnyAWS), []string{own.Account + "/unit"})
 }
 
+func TestExecChangesNoProfile(t *testing.T) {
+	t.Parallel()
+	for profile, message := range map[string]string{"own": "", "default": "the default profile has credentials"} {
+		t.Run(profile, func(t *testing.T) {
+			t.Parallel()
+			o := newByDefault(t, awsParameter)
+			own := o.writeProfile(profile)
+			o.Write("aws.tf", strings.Replace(o.Read("aws.tf"), "region ", fmt.Sprintf("profile = %q\nregion ", profile), 1))
+			run := o.Tfmend("mend", "exec", "--", harness.Tfmend(t), "apply", "-auto-approve").WantCode(0)
+			if message == "" {
+				run.WantSilence()
+			} else {
+				run.WantMessage(message)
+			}
+			wantEqual(t, "who acted", o.actors(stack.Action("PutParameter")), []string{own.Account + "/personal"})
+		})
+	}
+}
+
 func TestSTSIsAskedWithTheUsersCABundle(t *testing.T) {
 	t.Parallel()
 	o := newByDefault(t, awsParameter)

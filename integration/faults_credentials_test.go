@@ -97,6 +97,23 @@ func TestApplyOutlivesItsSessionsByDefault(t *testing.T) {
 	run.WantSame(unbroken)
 }
 
+// The s3 backend and the AWS provider log the answers of a server of keys.
+func TestKeysStayOutOfTerraformsDebugLog(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, awsParameter).withS3State()
+	o.Unsetenv("TEST_AWS_FRONT")
+	apply := []string{"apply", "-auto-approve"}
+	run := func(args ...string) harness.Result {
+		return o.Tfmend(args...).WantCode(0).WantHidden(o.aws.Session().SecretAccessKey, o.aws.Session().Token)
+	}
+	run(append([]string{"mend", "exec", "--", "env", "TF_LOG=debug", harness.Tfmend(t)}, apply...)...).
+		WantOutput("HTTP Response Received")
+	o.Setenv("TF_LOG", "debug")
+	run(apply...).WantOutput("HTTP Response Received")
+	o.Setenv("TF_LOG", "info")
+	run(apply...).WantOutput("CredentialsEndpointProvider")
+}
+
 func TestKeepAliveActsAsPlainTerraformDoes(t *testing.T) {
 	t.Parallel()
 	signOut := func(o keptAlive) {

@@ -25,6 +25,9 @@ func (k awsKeys) same(other awsKeys) bool {
 	return k.ID != "" && k.ID == other.ID && k.Secret == other.Secret && k.Token == other.Token
 }
 
+// endsSoon reports whether the keys say that they have less than a minute left.
+func (k awsKeys) endsSoon() bool { return !k.Expires.IsZero() && time.Until(k.Expires) < time.Minute }
+
 // keysIn returns the keys in an environment, and whether there are any.
 func keysIn(env cmdline.Env) (awsKeys, bool) {
 	keys := awsKeys{env.Get(awsKeyID), env.Get(awsSecret), env.Get(awsToken), AWSExpiry(env)}

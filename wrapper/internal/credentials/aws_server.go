@@ -1,7 +1,6 @@
 package credentials
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/json"
@@ -11,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -34,6 +34,7 @@ type keyServer struct {
 	close func()
 	// variables hide the profiles that would outrank the server.
 	variables []string
+	lastCheck checkResult
 }
 
 // cover points env at the server, if there is one, and takes out the variables that would outrank it.
@@ -50,18 +51,26 @@ type address struct{ URL, Token string }
 
 // update is what a session tells its server.
 type update struct {
-	Keys awsKeys
+	Keys      awsKeys
+	LastCheck checkResult
 	// Hold makes clients wait for the next update.
 	Hold bool
 	// End ends the sidecar, even if a daemon that the program left behind still holds its lifeline.
 	End bool
 }
 
+// checkResult is the result of the latest check that a nested tfmend asked for.
+type checkResult struct {
+	Number int
+	// Expired is set if the keys had expired, and could not be renewed.
+	Expired bool
+}
+
 // reply is what a sidecar tells its session: that it has taken an update, or that the keys need a check.
 type reply struct{ Check bool }
 
 // startKeyServer starts a server. It calls check whenever a nested tfmend has found the keys expired,
-// and answers that tfmend after the next update.
+// and answers that tfmend once an update has the result.
 func startKeyServer(supervisor *proc.Supervisor, first update, check func()) (*keyServer, error) {
 	if runtime.GOOS == "windows" { // there, Terraform ends with a killed tfmend
 		l, err := listen(first, check)
@@ -175,22 +184,44 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	u, next := l.get()
-	if r.Method == http.MethodPost && !u.End {
-		u.Hold = true
+	asks, before := r.Method == http.MethodPost, u.LastCheck.Number
+	if asks {
 		l.check()
 	}
-	for ; u.Hold; u, next = l.get() {
+	for ; u.Hold || asks && u.LastCheck.Number == before && !u.End; u, next = l.get() {
 		select {
 		case <-next:
 		case <-r.Context().Done():
 			return
 		}
 	}
+	if asks && u.LastCheck.Expired {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	end := statedEnd(u.Keys, r.UserAgent()).UTC().Format(time.RFC3339)
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(struct { // a client that hangs up needs no answer
-		AccessKeyID                        string `json:"AccessKeyId"`
-		SecretAccessKey, Token, Expiration string
-	}{u.Keys.ID, u.Keys.Secret, u.Keys.Token, statedEnd(u.Keys, r.UserAgent()).UTC().Format(time.RFC3339)})
+	_ = json.NewEncoder(w).Encode(servedKeys{u.Keys.ID, u.Keys.Secret, u.Keys.Token, end}) // the client may have gone
+}
+
+// servedKeys is the answer of a container's credential endpoint.
+type servedKeys struct {
+	AccessKeyID                        string `json:"AccessKeyId"`
+	SecretAccessKey, Token, Expiration string
+}
+
+// debugLog names a variable that turns Terraform's debug log on, or is "". The AWS provider and the
+// s3 backend write each answer of a server of keys to that log, with the token in clear.
+func debugLog(env cmdline.Env) string {
+	for _, entry := range env.Only("TF_LOG") {
+		name, level, _ := strings.Cut(entry, "=")
+		// Terraform takes a level that it does not know for TRACE.
+		if !strings.HasPrefix(name, "TF_LOG_PATH") &&
+			!slices.Contains([]string{"", "OFF", "ERROR", "WARN", "INFO"}, strings.ToUpper(level)) {
+			return name
+		}
+	}
+	return ""
 }
 
 // statedEnd is when a client is told that keys expire.
@@ -208,25 +239,4 @@ func statedEnd(keys awsKeys, agent string) time.Time {
 	default:
 		return now.Add(time.Hour)
 	}
-}
-
-// outerServer returns the server of a tfmend around this one, if Terraform takes its keys from there.
-func outerServer(env cmdline.Env) (a address, used bool) {
-	a = address{env.Get(serverURL), env.Get(serverToken)}
-	return a, env.Get(hidden+awsConfigFile) != "" && strings.HasPrefix(a.URL, "http://127.0.0.1:") &&
-		!HasAWSKeys(env) && env.Get("AWS_WEB_IDENTITY_TOKEN_FILE") == ""
-}
-
-// askToCheck returns once the server's tfmend has renewed its keys, if they had expired and it could.
-func (a address) askToCheck(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, a.URL, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", a.Token)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return errors.New("the tfmend that served this run's AWS keys has ended")
-	}
-	return response.Body.Close()
 }

@@ -146,23 +146,25 @@ func TestWhyNoKeepAlive(t *testing.T) {
 	const on, program = "<nil>", "runs a program"
 	for text, want := range map[string]string{
 		``: on,
-		"resource \"a\" \"a\" {\nprovisioner \"local-exec\" {}\n}":                               program,
-		"# provisioner \"local-exec\" {}":                                                        on,
-		`variable "a" { description = "for local-exec" }`:                                        on,
-		`data "external" "a" {}`:                                                                 program,
-		"check \"a\" {\ndata \"external\" \"a\" {}\n}":                                           program,
-		`resource "aws_lb" "external" {}`:                                                        on,
-		"provider \"kubernetes\" {\nexec { command = \"aws\" }\n}":                               on,
-		`provider "helm" { kubernetes = { exec = { command = "aws" } } }`:                        on,
-		"provider \"kubernetes\" {\nexec { command = \"./token.sh\" }\n}":                        program,
-		`provider "helm" { kubernetes = { exec = { command = var.tool } } }`:                     program,
-		`provider "kubernetes" { config_path = "~/.kube/config" }`:                               program,
-		"provider \"kubernetes\" {\nexec {\ncommand = \"aws\"\nargs = [\"eks\", var.name]\n}\n}": on,
-		"provider \"kubernetes\" {\nexec {\ncommand = \"aws\"\nargs = var.args\n}\n}":            program,
-		`provider "kubectl" { host = "a" }`:                                                      program,
-		`provider "kubectl" { load_config_file = false }`:                                        on,
-		`provider "kubernetes" { token = file("token") }`:                                        "file()",
-		`provider "aws" { profile = "a" }`:                                                       "asks for a profile",
+		"resource \"a\" \"a\" {\nprovisioner \"local-exec\" {}\n}":                                  program,
+		"# provisioner \"local-exec\" {}":                                                           on,
+		`variable "a" { description = "for local-exec" }`:                                           on,
+		`data "external" "a" {}`:                                                                    program,
+		"check \"a\" {\ndata \"external\" \"a\" {}\n}":                                              program,
+		`resource "aws_lb" "external" {}`:                                                           on,
+		"provider \"kubernetes\" {\nexec { command = \"aws\" }\n}":                                  on,
+		`provider "helm" { kubernetes = { exec = { command = "aws" } } }`:                           on,
+		"provider \"kubernetes\" {\nexec { command = \"./token.sh\" }\n}":                           program,
+		`provider "helm" { kubernetes = { exec = { command = var.tool } } }`:                        program,
+		`provider "kubernetes" { config_path = "~/.kube/config" }`:                                  program,
+		"provider \"kubernetes\" {\nexec {\ncommand = \"aws\"\nargs = [\"eks\", var.name]\n}\n}":    on,
+		"provider \"kubernetes\" {\nexec {\ncommand = \"aws\"\nargs = var.args\n}\n}":               program,
+		`resource "kubectl_manifest" "a" {}`:                                                        program,
+		`provider "kustomization" { kubeconfig_path = "a" }`:                                        program,
+		`provider "kubectl" { host = "a" }`:                                                         program,
+		"provider \"kubectl\" { load_config_file = false }\nresource \"kubectl_manifest\" \"a\" {}": on,
+		`provider "kubernetes" { token = file("token") }`:                                           "file()",
+		`provider "aws" { profile = "a" }`:                                                          "asks for a profile",
 	} {
 		c := examineText("resource \"aws_vpc\" \"a\" {}\n" + text)
 		if got := fmt.Sprint(Refresher{Command: "a"}.WhyNoKeepAlive(env, c)); !strings.Contains(got, want) {
@@ -171,8 +173,10 @@ func TestWhyNoKeepAlive(t *testing.T) {
 	}
 	inJSON := examineText(`{"resource": {"aws_vpc": {"a": {"provisioner": [{"local-exec": {}}]}}}}`)
 	for want, err := range map[string]error{
-		program:            Refresher{Command: "a"}.WhyNoKeepAlive(env, inJSON),
-		on:                 Refresher{Command: "a", Every: time.Minute}.WhyNoKeepAlive(env, inJSON),
+		program: Refresher{Command: "a"}.WhyNoKeepAlive(env, inJSON),
+		on:      Refresher{Command: "a", Every: time.Minute}.WhyNoKeepAlive(env, inJSON),
+		"TF_LOG_PROVIDER turns": Refresher{Command: "a", Every: time.Minute}.WhyNoKeepAlive(
+			append(env, "TF_LOG=info", "TF_LOG_PATH=a", "TF_LOG_PROVIDER=1"), inJSON),
 		"is off":           Refresher{Command: "a", Off: true}.WhyNoKeepAlive(env, inJSON),
 		"is not set":       Refresher{}.WhyNoKeepAlive(env, inJSON),
 		"not temporary":    Refresher{Command: "a"}.WhyNoKeepAlive(env[:len(env)-1], inJSON),

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -28,6 +29,10 @@ type Configuration struct {
 	region string
 	fips   bool
 
+	// kubectl is the first file that uses that provider, which reads a kubeconfig if it has no block.
+	kubectl         string
+	hasKubectlBlock bool
+
 	sources workdir.Sources
 }
 
@@ -38,7 +43,7 @@ var (
 	mentionsAWS = lazy.Regexp(`\baws(cc)?[_"\s]|"s3"`)
 	// worthParsing matches every file in which the patterns below could find something.
 	worthParsing = lazy.Regexp(
-		`provider|backend|remote_state|(?i:profile)|local[-_](exec|command)|external|shell_|sops_`)
+		`provider|backend|remote_state|(?i:profile)|local[-_](exec|command)|external|shell_|sops_|kubectl_`)
 
 	profileArgument = lazy.Regexp(`\b((aws_)?profile|shared_(config|credentials)_files?)` + isSet)
 	profileOption   = lazy.Regexp(`--profile\b|\bAWS_(DEFAULT_)?PROFILE\b`)
@@ -55,7 +60,7 @@ var (
 	execBlock      = lazy.Regexp(`\bexec"?\s*[{=:]`)
 	awsCommand     = lazy.Regexp(`\bcommand"?\s*[=:]\s*"aws"`)
 	computedInput  = lazy.Regexp(`\b(args|env)"?\s*[=:]\s*[^\[{\s]`)
-	kubeconfigPath = lazy.Regexp(`\bconfig_paths?` + isSet)
+	kubeconfigPath = lazy.Regexp(`config_paths?` + isSet)
 	noKubeconfig   = lazy.Regexp(`\bload_config_file"?\s*[=:]\s*"?false`)
 )
 
@@ -75,6 +80,7 @@ func Examine(sources workdir.Sources, backend string) Configuration {
 			}
 		}
 	}
+	note(&c.program, c.kubectl, !c.hasKubectlBlock)
 	return c
 }
 
@@ -114,8 +120,10 @@ func (c *Configuration) readFile(name string, text []byte) {
 		block := b.Range().SliceBytes(code)
 		note(&c.profile, name, profileOption().Match(block))
 		note(&c.program, name, localExec().Match(block) || isProgram(b) || slices.ContainsFunc(b.Body.Blocks, isProgram))
+		note(&c.kubectl, name, len(b.Labels) == 2 && strings.HasPrefix(b.Labels[0], "kubectl_"))
 		switch {
 		case b.Type == "provider":
+			c.hasKubectlBlock = c.hasKubectlBlock || slices.Contains(b.Labels, "kubectl")
 			note(&c.program, name, providerRunsProgram(block, slices.Contains(b.Labels, "kubectl")))
 			note(&c.profile, name, profileArgument().Match(block))
 			if mentionsAWS().Match(block) {

@@ -45,8 +45,8 @@ type KeepAlive struct {
 	asked chan struct{}
 	// why is the reason that the keys are not being kept alive, or that the last refresh did not help.
 	why error
-	// keyless is set once the default keep-alive has learnt that the command prints no keys.
-	keyless bool
+	// printedKeys is set once the command has printed keys. keyless is set if it has run by default, and never has.
+	printedKeys, keyless bool
 	// expiryReported is set once the user has been told that the session has expired.
 	expiryReported bool
 	warned         []string
@@ -122,12 +122,8 @@ func (k *KeepAlive) startOnRequest(ctx context.Context, mayServe bool) {
 	printed, err := k.refresh(ctx, false)
 	// A command that failed may print keys next time, and temporary keys will need that.
 	if mayServe && (HasAWSKeys(printed) || err != nil && k.keys.Token != "") {
-		if k.why = whyNotServed(k.env, k.config); k.why == nil {
-			if _, err := k.account.began(ctx); err != nil && !errors.Is(err, errExpired) {
-				k.why = fmt.Errorf("cannot tell whose keys the run began with: %w", err)
-			} else {
-				k.why = k.serve(false)
-			}
+		if k.why = k.whyNotOnRequest(ctx); k.why == nil {
+			k.why = k.serve(false)
 		}
 		if k.why != nil && ctx.Err() == nil {
 			k.Warn("keep-alive serves no AWS keys: %v", k.why)
@@ -139,6 +135,21 @@ func (k *KeepAlive) startOnRequest(ctx context.Context, mayServe bool) {
 		k.server.close()
 		k.server = nil
 	}
+}
+
+// whyNotOnRequest returns the reason that keys cannot be served even though the user has asked, or nil.
+func (k *KeepAlive) whyNotOnRequest(ctx context.Context) error {
+	if err := whyNotServed(k.env, k.config); err != nil {
+		return err
+	}
+	// Any other profile that has been hidden is an error, but this one would be taken for empty.
+	if k.Mode == Always && !signInOf(withoutKeys(k.env), k.refresher.Dir).ambient {
+		return errors.New("the default profile has credentials, and a program that names it would get other keys")
+	}
+	if _, err := k.account.began(ctx); err != nil && !errors.Is(err, errExpired) {
+		return fmt.Errorf("cannot tell whose keys the run began with: %w", err)
+	}
+	return nil
 }
 
 // startByDefault serves the keys that the run has, and does not wait for STS. The server holds its first
@@ -199,6 +210,9 @@ func (k *KeepAlive) run(ctx, background context.Context) {
 			k.locked(func() {
 				printed, err := k.refresh(background, true)
 				k.take(background, printed, err)
+				if k.why != nil && k.keys.endsSoon() {
+					k.fallBack(ctx)
+				}
 			})
 			refresh, end = k.schedule(laterRefresh)
 		case <-end:
@@ -206,7 +220,11 @@ func (k *KeepAlive) run(ctx, background context.Context) {
 		case <-checks:
 			k.check(ctx, background, false)
 		case <-k.asked:
-			k.check(ctx, background, false)
+			expired := k.check(ctx, background, false)
+			k.locked(func() {
+				k.server.lastCheck = checkResult{k.server.lastCheck.Number + 1, expired}
+				k.publish()
+			})
 		}
 	}
 }
@@ -223,7 +241,7 @@ func (k *KeepAlive) schedule(byDefault time.Duration) (refresh, end <-chan time.
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	left := time.Until(k.keys.Expires)
-	if left > 0 {
+	if left > 0 && (k.config.AWS || k.refresher.Command == "") { // with no command, the configuration is not read
 		end = time.After(left)
 	}
 	if k.refresher.Every > 0 && !k.Observe || k.server != nil && !k.keyless {
@@ -259,8 +277,8 @@ func (k *KeepAlive) take(ctx context.Context, printed cmdline.Env, err error) {
 		k.warned = append(k.warned, err.Error())
 		k.Warn("keep-alive: %v; Terraform keeps the credentials that it has", err)
 	}
-	if err == nil && !HasAWSKeys(printed) {
-		k.keyless, err = k.refresher.Every == 0, errors.New("TFMEND_REFRESH_COMMAND prints no AWS keys")
+	if k.printedKeys = k.printedKeys || HasAWSKeys(printed); err == nil && !HasAWSKeys(printed) {
+		k.keyless, err = !k.requested() && !k.printedKeys, errors.New("TFMEND_REFRESH_COMMAND prints no AWS keys")
 	}
 	if k.server != nil || k.why == nil {
 		k.why = err
@@ -276,14 +294,31 @@ func (k *KeepAlive) replaceExpired(ctx context.Context, running bool) bool {
 	printed, err := k.refresh(ctx, running)
 	if k.take(ctx, printed, err); k.keys.same(expired) {
 		k.why = cmp.Or(k.why, errors.New("TFMEND_REFRESH_COMMAND printed the same keys again"))
-		return false
+		return k.fallBack(ctx)
 	}
 	k.Announce("the AWS session expired; ran TFMEND_REFRESH_COMMAND, and Terraform has the new keys (keep-alive)")
 	return true
 }
 
-// check renews the keys if they have expired, or says why it cannot. stated is set at the end that they state.
-func (k *KeepAlive) check(ctx, background context.Context, stated bool) {
+// fallBack serves the keys that the run began with again, if they have outlived the refresh command's.
+// Without keep-alive, Terraform would still have them.
+func (k *KeepAlive) fallBack(ctx context.Context) bool {
+	first := k.account.first.keys
+	if k.server == nil || k.keys.same(first) || first.endsSoon() {
+		return false
+	}
+	if _, err := k.account.sts.identify(ctx, first); err != nil {
+		return false
+	}
+	k.keys = first
+	k.publish()
+	signal(k.changed)
+	return true
+}
+
+// check renews the keys if they have expired, or says why it cannot, and reports whether they
+// stay expired. stated is set at the end that they state.
+func (k *KeepAlive) check(ctx, background context.Context, stated bool) bool {
 	var keys awsKeys
 	var who identity
 	var err error
@@ -293,18 +328,24 @@ func (k *KeepAlive) check(ctx, background context.Context, stated bool) {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	defer k.publish()
 	if !keys.same(k.keys) && !stated {
-		return // they were renewed meanwhile
+		return false // they were renewed meanwhile
 	}
 	if who.account != "" {
 		k.account.latest = who // STS may have been out of reach at the start
 	}
 	expired := stated && !time.Now().Before(k.keys.Expires) ||
 		errors.Is(err, errExpired) || errors.Is(err, errUnknownKeys) && k.account.known(ctx).principal != ""
-	if !expired || k.replaceExpired(background, true) || k.expiryReported {
-		return
+	if !expired || k.replaceExpired(background, true) {
+		return false
 	}
+	if !k.expiryReported {
+		k.reportExpiry()
+	}
+	return true
+}
+
+func (k *KeepAlive) reportExpiry() {
 	k.expiryReported = true
 	const text = "the AWS session expired; the AWS provider may now retry in silence for an hour. " +
 		"One interrupt (Ctrl-C) is safe; a second may lose state"

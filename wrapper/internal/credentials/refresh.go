@@ -136,5 +136,8 @@ func whyNotServed(env cmdline.Env, c Configuration) error {
 	if c.profile != "" {
 		return fmt.Errorf("%s asks for a profile, %s", c.profile, risk)
 	}
+	if name := debugLog(env); name != "" {
+		return fmt.Errorf("%s turns the debug log on, and Terraform would write served keys to it", name)
+	}
 	return nil
 }

@@ -3,6 +3,7 @@ package credentials
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 
 	"tfmend/wrapper/internal/cmdline"
@@ -75,7 +76,8 @@ func (s *Session) renew(ctx context.Context, env cmdline.Env, running bool) (pri
 	}
 	if outer, used := outerServer(s.env); used && HasAWSKeys(printed) {
 		// Keys in the environment would outrank that server, and nobody would keep them alive.
-		printed, err = withoutKeys(printed), outer.askToCheck(ctx)
+		printed = withoutKeys(printed)
+		_, err = askOuter(ctx, outer, http.MethodPost)
 	} else if s.config.AWS {
 		err = s.adopt(ctx, signInOf(merge(s.env, printed), s.refresher.Dir), running)
 	}
@@ -123,7 +125,7 @@ func (s *Session) adopt(ctx context.Context, next signIn, running bool) error {
 // publish gives the server the session's keys, and lets the clients that wait for them go on.
 func (s *Session) publish() {
 	if s.server != nil {
-		s.server.send(update{Keys: s.keys})
+		s.server.send(update{Keys: s.keys, LastCheck: s.server.lastCheck})
 	}
 }
 

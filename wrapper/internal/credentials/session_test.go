@@ -32,12 +32,16 @@ type rig struct {
 	t        *testing.T
 	given    cmdline.Env
 	warnings chan string
+	// ended holds the names of the sessions that have expired.
+	ended *sync.Map
 }
 
 func newRig(t *testing.T, every time.Duration) rig {
+	ended := &sync.Map{}
+	hasEnded := func(name string) bool { _, found := ended.Load(name); return found }
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		id := regexp.MustCompile(`Credential=(\w+)\.(\w+)\.(\w+)/`).FindStringSubmatch(r.Header.Get("Authorization"))
-		if id == nil {
+		if id == nil || hasEnded(id[3]) {
 			http.Error(w, "<E><Error><Code>ExpiredToken</Code><Message>hunter2</Message></Error></E>",
 				http.StatusForbidden)
 			return
@@ -56,7 +60,7 @@ func newRig(t *testing.T, every time.Duration) rig {
 	t.Cleanup(service.Close)
 	alone(t, "AWS_ENDPOINT_URL="+service.URL)
 	dir := t.TempDir()
-	r := rig{t: t, warnings: make(chan string, 100), given: cmdline.Env{
+	r := rig{t: t, ended: ended, warnings: make(chan string, 100), given: cmdline.Env{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
 		awsKeyID + "=1.deploy.first", awsSecret + "=hunter2", awsToken + "=hunter2",
 	}}
@@ -99,12 +103,16 @@ func (r rig) offer(id string, more ...string) {
 
 // awaitRefresh returns once a refresh has begun and ended.
 func (r rig) awaitRefresh() {
-	runs := func() int { text, _ := os.ReadFile(filepath.Join(r.Dir, "runs")); return len(text) }
-	for want, deadline := runs()+2, time.Now().Add(time.Minute); runs() < want; time.Sleep(time.Millisecond) {
+	for want, deadline := r.runs()+2, time.Now().Add(time.Minute); r.runs() < want; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.t.Fatal("the refresh command is not being run")
 		}
 	}
+}
+
+func (r rig) runs() int {
+	text, _ := os.ReadFile(filepath.Join(r.Dir, "runs"))
+	return len(text)
 }
 
 // wantWarnings checks all the warnings since the last call.
@@ -266,13 +274,62 @@ func TestByDefaultOnlyDeadKeysAreRenewedAtTheStart(t *testing.T) {
 func TestByDefaultACommandWithNoKeysRunsOnce(t *testing.T) {
 	r := newRig(t, 0)
 	r.Mode, r.Command = WhereSafe, "echo >>runs"
-	r.started(r.given.With(awsExpiration + "=" + time.Now().Add(5*time.Second).Format(time.RFC3339)))
-	if text := <-r.warnings; !strings.Contains(text, "expired") || !strings.Contains(text, "prints no AWS keys") {
-		t.Errorf("the warning is %q", text)
+	r.wantServed(r.started(r.given), "1.deploy.first")
+	r.expire("first")
+	r.expire("first")
+	r.wantWarnings("prints no AWS keys")
+	if r.runs() != 1 {
+		t.Errorf("the command ran %d times", r.runs())
 	}
-	if runs, _ := os.ReadFile(filepath.Join(r.Dir, "runs")); len(runs) != 1 {
-		t.Errorf("the command ran %d times", len(runs))
+}
+
+// nested returns the session of a tfmend that has been started with env.
+func (r rig) nested(env cmdline.Env) *Session {
+	return NewSession(Refresher{Command: r.Command, Dir: r.Dir}, Configuration{AWS: true}, env)
+}
+
+func TestKeysThatExpireUnderAWholeJob(t *testing.T) {
+	r := newRig(t, 0)
+	r.Mode = Always
+	r.offer("1.deploy.second")
+	env := r.started(r.given)
+	renew := func(want, served string) {
+		t.Helper()
+		if _, _, err := r.nested(env).Renew(t.Context(), env); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+		r.wantServed(env, served)
 	}
+
+	// The first keys have outlived the second, and there are no better ones.
+	r.ended.Store("second", true)
+	renew("<nil>", "1.deploy.first")
+
+	r.ended.Store("first", true)
+	r.offer("2.deploy.third")
+	renew("could not renew them", "1.deploy.first")
+	r.offer("1.deploy.fourth")
+	renew("<nil>", "1.deploy.fourth")
+}
+
+// expire ends a session, and returns once keep-alive has checked its keys.
+func (r rig) expire(session string) {
+	r.ended.Store(session, true)
+	_, _ = askOuter(r.t.Context(), r.server.address, http.MethodPost) // the caller checks what is served
+}
+
+func TestOneEmptyOutputDoesNotEndKeepAlive(t *testing.T) {
+	r := newRig(t, 0)
+	r.Mode, r.Command = WhereSafe, `echo >>runs; [ $(wc -l <runs) = 2 ] || cat printed`
+	r.offer("1.deploy.second")
+	env := r.started(r.given)
+	r.wantServed(env, "1.deploy.first")
+	r.expire("first")
+	r.offer("1.deploy.third")
+	r.expire("second")
+	r.wantServed(env, "1.deploy.second")
+	r.expire("second")
+	r.wantServed(env, "1.deploy.third")
 }
 
 func TestFailedRefreshIsOneWarning(t *testing.T) {

@@ -12,6 +12,7 @@ const keepAlive = "keep-alive"
 
 // startSession starts as much of keep-alive as the command may have, and sets Terraform's environment.
 func startSession(job Job) (_ *credentials.Session, stop func()) {
+	leaveOuterServer(job)
 	mode, config := credentials.OnRequest, examine(job)
 	switch {
 	case job.Command.Name == "init":
@@ -47,6 +48,12 @@ func startKeepAlive(job Job, mode credentials.Mode, c credentials.Configuration)
 	}
 	tf.Env, stop = alive.Start(tf.Supervisor.Context())
 	return alive.Session, stop
+}
+
+func leaveOuterServer(job Job) {
+	tf := job.Terraform
+	tf.Env = credentials.LeaveOuterServer(tf.Supervisor.Context(), tf.Env,
+		func() credentials.Configuration { return examine(job) })
 }
 
 // examine reads nothing unless there is a refresh command.

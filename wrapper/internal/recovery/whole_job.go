@@ -59,6 +59,7 @@ func MayRenewFor(c cmdline.Command, locate func() (state.Location, error)) bool 
 // expiry. One that writes is never run twice, so its AWS keys are checked first. The result has
 // an outcome only if there was an expiry.
 func RunWithRenewal(job Job) (Result, error) {
+	leaveOuterServer(job)
 	name := fullName(job.Command)
 	if writesState(job.Command) {
 		renewed, err := RenewExpiredKeys(job)
