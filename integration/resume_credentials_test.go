@@ -167,9 +167,14 @@ func TestCredentialsForAnotherClusterApplyNothing(t *testing.T) {
 		uid := p.k.Get("configmaps", "a").Metadata.UID
 		p.Write("b.tf", configMap("b", `"same"`, dependsOn("kubernetes_config_map.a")))
 
-		stops(p.applying(beforeUpdatingA, approve(p.scenario, toNew)...), "somewhere else")
+		p.Setenv("TF_VAR_value", "new")
+		run := stops(p.applying(beforeUpdatingA, approve(p.scenario)...), "somewhere else")
 		wantEqual(t, "writes to the other cluster", other.Landed(), nil)
 		wantEqual(t, "the state still has the first cluster's object", strings.Contains(p.State().Raw, uid), true)
+
+		p.k.Expire() // which writes the first cluster's kubeconfig again
+		p.follow(run.Result, "With the right credentials")
+		wantLanded(t, run, "PATCH configmaps/a", "POST configmaps/b")
 	})
 }
 
@@ -198,9 +203,12 @@ func TestReplacementThatStoresTheTokenIsNotBegun(t *testing.T) {
 	p := newPlay(t, usual, stack.Kubernetes)
 	p.Write("main.tf", valueVariable+renamedConfigMap("a", "data.local_sensitive_file.token.content", ""))
 	p.deploy()
-	p.savePlan(toNew)
-	wantLanded(t, stops(p.applying(atOnce, "saved"), "kubernetes_config_map.a", "reads a renewed"))
-	wantEqual(t, "the next plan", p.Pending(toNew), changes{"kubernetes_config_map.a": "replace"})
+	p.Setenv("TF_VAR_value", "new")
+	p.savePlan()
+	run := stops(p.applying(atOnce, "saved"), "kubernetes_config_map.a", "reads a renewed")
+	wantLanded(t, run)
+	p.follow(run.Result, "To go on")
+	wantLanded(t, run, "DELETE configmaps/a-old", "POST configmaps/a-new")
 }
 
 const twoSecretsFromOneRequest = `

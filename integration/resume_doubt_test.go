@@ -56,8 +56,10 @@ resource "terraform_data" "early" { input = local.rendered }`},
 			s.Write("next.json", fmt.Sprintf(upstream, `["a"]`))
 			s.Setenv("TFMEND_REFRESH_COMMAND", "echo TF_VAR_db_password=renewed")
 			s.Init()
-			s.mend("apply", "-auto-approve").WantCode(1).WantApplies(1).WantMessage(c.want)
+			stop := s.mend("apply", "-auto-approve").WantCode(1).WantApplies(1).WantMessage(c.want)
 			wantEqual(t, "the last step in the next plan", s.Pending()["terraform_data.last"], "create")
+			s.follow(stop, "To go on")
+			wantEqual(t, "the last step after the stop's command", s.State().Instances["terraform_data.last"].Attributes != nil, true)
 		})
 	}
 }

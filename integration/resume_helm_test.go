@@ -53,8 +53,13 @@ func TestReleaseReadAsMissingStaysInTheState(t *testing.T) {
 		"not-renewed": func(t *testing.T) {
 			trial := setUp(t)
 			trial.Unsetenv("TFMEND_REFRESH_COMMAND")
-			trial.Mended().WantCode(1).WantMessage("helm_release.app")
+			run := stops(trial, "cannot tell whether helm_release.app is gone")
 			wantEqual(t, "the state", trial.State().Addresses(), []string{"helm_release.app"})
+
+			p := playOf(t, run)
+			p.Setenv("TF_VAR_token", p.k.Token())
+			p.follow(run.Result, "With working credentials")
+			wantEqual(t, "the value", p.k.HelmValue(), "new")
 		},
 	}, func(t *testing.T, test func(*testing.T)) { test(t) })
 }

@@ -139,7 +139,11 @@ func TestUpdateThatBecameAReplacementStopsTheResume(t *testing.T) {
 		configMap("b", "var.value", dependsOn("kubernetes_config_map.a")), `= "b"`, "= data.local_file.tag.content", 1))
 	p.deploy()
 	at := beforeUpdatingA.meanwhile(func() { p.Write("tag.txt", "v2") })
-	wantLanded(t, stops(p.applying(at, "-auto-approve", toNew), "kubernetes_config_map.b"))
+	run := stops(p.applying(at, "-auto-approve", toNew), "kubernetes_config_map.b")
+	wantLanded(t, run)
+	p.Write("tag.txt", "v1")
+	p.follow(run.Result, "To go on")
+	wantLanded(t, run, "PATCH configmaps/a", "PATCH configmaps/v1")
 }
 
 const tagSource = "\ndata \"local_file\" \"tag\" { filename = \"tag.txt\" }\n"
