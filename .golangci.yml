@@ -21,7 +21,7 @@ linters:
             - { pkg: tfmend/rules, desc: it stands alone }
             - { pkg: tfmend/wrapper, desc: it stands alone }
         rules:
-          files: ["${base-path}/rules/**", "!$test"]
+          files: ["${base-path}/rules/**", "${base-path}/internal/{tfstate,tfplan}/**", "!$test"]
           deny:
             - { pkg: tfmend/installer, desc: it stands alone and does no I/O }
             - { pkg: tfmend/wrapper, desc: it stands alone and does no I/O }

@@ -3,6 +3,8 @@ package rules
 import (
 	"slices"
 	"strings"
+
+	"tfmend/internal/tfplan"
 )
 
 // Evidence is what is known of a run, apart from its errors.
@@ -12,7 +14,7 @@ type Evidence struct {
 	// Earlier is set if the credentials worked before the run: for its saved plan, or in an earlier attempt.
 	Earlier bool
 	// Progress is what the run did.
-	Progress *Progress
+	Progress *tfplan.Progress
 	// StateRead is set if the state was read just before the run, so that the backend's credentials worked.
 	StateRead bool
 	// PluginCache is set if a plugin cache is configured.
@@ -24,7 +26,7 @@ type Evidence struct {
 // JudgeRun is [Set.JudgeAll] for a run that was watched. A verdict that asks for [Proof] allows a
 // retry if the credentials can be renewed and have worked. Otherwise its error is unknown.
 func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
-	worked := e.Progress.answeredBy(ds)
+	worked := answeredBy(e.Progress, ds)
 	named := slices.ContainsFunc(ds, func(d Diagnostic) bool { return s.Judge(d).Rule == CredentialExpiry })
 	return s.judgeEach(ds, func(m message, v Verdict) Verdict {
 		// If a run loses its backend at the end, the backend's credentials worked when it began.
@@ -52,18 +54,18 @@ func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
 
 // answeredBy returns the providers, named as by [signsInTo], that read or changed something without
 // an error. It holds "" too if there is any, for the errors that have no address.
-func (p *Progress) answeredBy(errs []Diagnostic) map[string]bool {
+func answeredBy(p *tfplan.Progress, errs []Diagnostic) map[string]bool {
 	// Progress records only the start of a read. The read has succeeded if it gave no
 	// error, or if the apply phase began.
 	failed := map[string]bool{}
 	for _, d := range errs {
 		failed[d.Address] = !p.Began()
 	}
-	answered := slices.DeleteFunc(slices.Clone(p.reads), func(address string) bool {
+	answered := slices.DeleteFunc(p.Reads(), func(address string) bool {
 		return failed[address] || failed[""]
 	})
-	for address, s := range p.steps {
-		if s.Created || s.Updated || s.Deleted > 0 {
+	for _, address := range p.Addresses() {
+		if s := p.Steps(address); s.Created || s.Updated || s.Deleted > 0 {
 			answered = append(answered, address)
 		}
 	}

@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	"tfmend/internal/shell"
+	"tfmend/internal/tfstate"
 )
 
 var helmPending = Rule{
 	Name: HelmPending, judge: judgeHelmPending, final: true,
-	advise: func(v Verdict, s *State) string {
+	advise: func(v Verdict, s *tfstate.State) string {
 		return HelmPendingAdvice(s.Attribute(v.Address, "name"), s.Attribute(v.Address, "namespace"))
 	},
 }

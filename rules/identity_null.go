@@ -4,18 +4,19 @@ import (
 	"strings"
 
 	"tfmend/internal/lazy"
+	"tfmend/internal/tfstate"
 )
 
 var nullIdentity = Rule{
 	Name: NullIdentity, judge: judgeNullIdentity, Asks: Mending, Cause: "its identity was null",
 	Edit:   "its identity was stored as null; removed it from the state, for the provider to store again",
 	Action: "removed-identity",
-	mend: func(s *State, errs []Diagnostic) []Edit {
+	mend: func(s *tfstate.State, errs []Diagnostic) []Edit {
 		var reported []string
 		for _, d := range errs {
 			reported = append(reported, d.Address)
 		}
-		return s.DropNullIdentities(reported...)
+		return DropNullIdentities(s, reported...)
 	},
 }
 
@@ -94,7 +95,7 @@ func printedFields(s string) map[string]string {
 
 // keepsNullIdentity reports whether the object works with a null identity, and gets one from every
 // refresh. The kubernetes provider does not read a Secret back if its data is write-only.
-func (o *Object) keepsNullIdentity() bool {
-	return strings.HasPrefix(o.typ, "kubernetes_secret") &&
+func keepsNullIdentity(o *tfstate.Object) bool {
+	return strings.HasPrefix(o.Type(), "kubernetes_secret") &&
 		(o.Attribute("data_wo_revision").Int() > 0 || o.Attribute("binary_data_wo_revision").Int() > 0)
 }

@@ -1,6 +1,10 @@
 package rules
 
-import "testing"
+import (
+	"testing"
+
+	"tfmend/internal/tfstate"
+)
 
 const ctyNullField = `cty.NullVal(cty.String)`
 
@@ -34,13 +38,13 @@ func TestWriteOnlySecretKeepsItsNullIdentityUntilReported(t *testing.T) {
 		revision, reported string
 		edits              int
 	}{{"1", "", 0}, {"1", "kubernetes_secret_v1.a", 1}, {"null", "", 1}} {
-		state, err := ParseStateText(`{"version": 4, "serial": 1, "resources": [{"mode": "managed",
+		state, err := tfstate.ParseText(`{"version": 4, "serial": 1, "resources": [{"mode": "managed",
 			"type": "kubernetes_secret_v1", "name": "a",
 			"instances": [{"identity": {"name": null}, "attributes": {"data_wo_revision": ` + c.revision + `}}]}]}`)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := state.DropNullIdentities(c.reported); len(got) != c.edits {
+		if got := DropNullIdentities(state, c.reported); len(got) != c.edits {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

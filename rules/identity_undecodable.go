@@ -5,6 +5,7 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
+	"tfmend/internal/tfstate"
 )
 
 // UndecodableIdentity is the rule for an identity that another version of its provider stored.
@@ -32,7 +33,7 @@ func judgeUndecodableIdentity(m message, _ Set) (Verdict, bool) {
 
 // dropUndecodableIdentities goes by the fields that the errors name, because they name no address. Terraform
 // did not get as far as the objects that depend on those, so the same provider's identities go from them too.
-func dropUndecodableIdentities(s *State, errs []Diagnostic) (edits []Edit) {
+func dropUndecodableIdentities(s *tfstate.State, errs []Diagnostic) (edits []Edit) {
 	var fields []string
 	for _, d := range errs {
 		fields = append(fields, undecodableText().FindStringSubmatch(normalise(d).text)[1])
@@ -46,26 +47,26 @@ func dropUndecodableIdentities(s *State, errs []Diagnostic) (edits []Edit) {
 	type owned struct{ provider, resource string }
 	refused := map[owned]bool{}
 	for _, o := range s.Objects() {
-		if slices.ContainsFunc(fields, func(field string) bool { return o.get("identity." + field).Exists() }) {
-			refused[owned{providerName(o), addr.Resource(o.address)}] = true
+		if slices.ContainsFunc(fields, func(field string) bool { return o.Get("identity." + field).Exists() }) {
+			refused[owned{providerName(o), addr.Resource(o.Address())}] = true
 		}
 	}
 	for _, o := range s.Objects() {
 		provider := providerName(o)
-		affected := refused[owned{provider, addr.Resource(o.address)}]
-		for _, dependency := range o.get("dependencies").Array() {
+		affected := refused[owned{provider, addr.Resource(o.Address())}]
+		for _, dependency := range o.Get("dependencies").Array() {
 			affected = affected || refused[owned{provider, dependency.Str}]
 		}
-		if affected && o.get("identity").IsObject() {
-			o.set("identity", "")
-			edits = append(edits, Edit{UndecodableIdentity, o.address})
+		if affected && o.Get("identity").IsObject() {
+			o.Set("identity", "")
+			edits = append(edits, Edit{UndecodableIdentity, o.Address()})
 		}
 	}
 	return edits
 }
 
 // providerName is the same for every configuration of one provider.
-func providerName(o *Object) string {
+func providerName(o *tfstate.Object) string {
 	provider, _, _ := addr.ParseProvider(o.Provider())
 	return provider.Type
 }

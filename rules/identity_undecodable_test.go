@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"tfmend/internal/tfstate"
 )
 
 func undecodable(field string) Diagnostic {
@@ -50,7 +52,7 @@ func TestUndecodableIdentitiesGoWithThoseNotReached(t *testing.T) {
 		"no error":      {Set{}, nil, nil},
 		"turned off":    {Set{Skip: []string{UndecodableIdentity}}, []Diagnostic{undecodable("arn")}, nil},
 	} {
-		state, err := ParseStateText(text)
+		state, err := tfstate.ParseText(text)
 		if err != nil {
 			t.Fatal(err)
 		}

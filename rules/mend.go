@@ -4,9 +4,11 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"tfmend/internal/tfstate"
 )
 
-// Edit is one change that a rule made to a [State].
+// Edit is one change that a rule made to a state.
 type Edit struct {
 	Rule    string `json:"rule"`
 	Address string `json:"address"`
@@ -17,11 +19,11 @@ type Edit struct {
 // that only null fields differ. The provider stores a whole one at its next
 // read. identity_schema_version stays, as Terraform always writes it. An identity
 // that the provider would only store as null again stays too, until it is reported.
-func (s *State) DropNullIdentities(reported ...string) []Edit {
+func DropNullIdentities(s *tfstate.State, reported ...string) []Edit {
 	var edits []Edit
 	for _, o := range s.Objects() {
 		nulls, fields := 0, 0
-		if identity := o.get("identity"); identity.IsObject() {
+		if identity := o.Get("identity"); identity.IsObject() {
 			identity.ForEach(func(_, value gjson.Result) bool {
 				fields++
 				if value.Type == gjson.Null {
@@ -30,10 +32,10 @@ func (s *State) DropNullIdentities(reported ...string) []Edit {
 				return true
 			})
 		}
-		named := o.deposed == "" && slices.Contains(reported, o.address)
-		if nulls > 0 && (nulls == fields && !o.keepsNullIdentity() || named) {
-			o.set("identity", "")
-			edits = append(edits, Edit{NullIdentity, o.address})
+		named := o.Deposed() == "" && slices.Contains(reported, o.Address())
+		if nulls > 0 && (nulls == fields && !keepsNullIdentity(o) || named) {
+			o.Set("identity", "")
+			edits = append(edits, Edit{NullIdentity, o.Address()})
 		}
 	}
 	return edits

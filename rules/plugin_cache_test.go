@@ -1,6 +1,10 @@
 package rules
 
-import "testing"
+import (
+	"testing"
+
+	"tfmend/internal/tfplan"
+)
 
 func TestPluginCacheRace(t *testing.T) {
 	const path = "/my cache/registry.terraform.io/acme/widget/1.0.0/linux_amd64/terraform-provider-widget_v1.0.0"
@@ -15,7 +19,7 @@ func TestPluginCacheRace(t *testing.T) {
 		t.Errorf("the busy provider is %q", got)
 	}
 	for cache, want := range map[bool]string{true: PluginCache, false: Unknown} {
-		e := Evidence{Progress: &Progress{}, PluginCache: cache}
+		e := Evidence{Progress: &tfplan.Progress{}, PluginCache: cache}
 		if v := (Set{}).JudgeRun([]Diagnostic{changed}, e)[0]; v.Rule != want || v.Retry != cache {
 			t.Errorf("with a cache %t: got %+v", cache, v)
 		}

@@ -37,9 +37,9 @@ func TestRollBack(t *testing.T) {
 
 			var edits []Edit
 			if c.blind {
-				edits = now.RollBackReleases(before.Releases())
+				edits = RollBackReleases(now, Releases(before))
 			} else {
-				edits = now.RollBack(before, []string{c.to})
+				edits = RollBack(now, before, []string{c.to})
 			}
 
 			if diff := cmp.Diff(want, string(now.Bytes())); diff != "" || (len(edits) == 1) != c.restored {

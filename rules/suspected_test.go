@@ -3,6 +3,8 @@ package rules
 import (
 	"slices"
 	"testing"
+
+	"tfmend/internal/tfplan"
 )
 
 func TestErrorsThatMayBeAnExpiry(t *testing.T) {
@@ -66,18 +68,18 @@ func TestSuspicionNeedsProof(t *testing.T) {
 	const at = "acme_thing.a"
 	refused := []Diagnostic{errorAt(at, "401 Unauthorized")}
 	for name, c := range map[string]struct {
-		run    func(*Progress)
+		run    func(*tfplan.Progress)
 		proven bool
 	}{
-		"nothing done":             {func(*Progress) {}, false},
-		"its own refresh failed":   {func(p *Progress) { p.Read(at) }, false},
-		"the first create failed":  {func(p *Progress) { p.Start(at, Create) }, false},
-		"another provider worked":  {func(p *Progress) { p.Read("data.other_x.b"); p.Finish("other_x.b", Create) }, false},
-		"another refresh worked":   {func(p *Progress) { p.Read("module.m.acme_other.b"); p.Read(at) }, true},
-		"refreshed, then updating": {func(p *Progress) { p.Read(at); p.Start(at, Update) }, true},
-		"another create finished":  {func(p *Progress) { p.Finish("acme_other.b", Create) }, true},
+		"nothing done":             {func(*tfplan.Progress) {}, false},
+		"its own refresh failed":   {func(p *tfplan.Progress) { p.Read(at) }, false},
+		"the first create failed":  {func(p *tfplan.Progress) { p.Start(at, tfplan.Create) }, false},
+		"another provider worked":  {func(p *tfplan.Progress) { p.Read("data.other_x.b"); p.Finish("other_x.b", tfplan.Create) }, false},
+		"another refresh worked":   {func(p *tfplan.Progress) { p.Read("module.m.acme_other.b"); p.Read(at) }, true},
+		"refreshed, then updating": {func(p *tfplan.Progress) { p.Read(at); p.Start(at, tfplan.Update) }, true},
+		"another create finished":  {func(p *tfplan.Progress) { p.Finish("acme_other.b", tfplan.Create) }, true},
 	} {
-		p := &Progress{}
+		p := &tfplan.Progress{}
 		c.run(p)
 		for _, e := range []Evidence{
 			{Renewable: true, Progress: p, StateRead: true},
@@ -97,8 +99,8 @@ func TestSuspicionNeedsProof(t *testing.T) {
 }
 
 func TestLocalWorkProvesNoCredentials(t *testing.T) {
-	p := &Progress{}
-	p.Finish("terraform_data.a", Create)
+	p := &tfplan.Progress{}
+	p.Finish("terraform_data.a", tfplan.Create)
 	refused := []Diagnostic{errorAt("", "401 Unauthorized")}
 	if v := (Set{}).JudgeRun(refused, Evidence{Renewable: true, Progress: p, StateRead: true})[0]; v.Rule != Unknown {
 		t.Errorf("got %+v", v)
@@ -116,7 +118,7 @@ func TestSuspicionAboutALostBackend(t *testing.T) {
 		false: {Unknown, StateNotSaved, Unknown},
 	} {
 		var got []string
-		for _, v := range (Set{}).JudgeRun(errs, Evidence{Renewable: renewable, Earlier: true, Progress: &Progress{}}) {
+		for _, v := range (Set{}).JudgeRun(errs, Evidence{Renewable: renewable, Earlier: true, Progress: &tfplan.Progress{}}) {
 			if got = append(got, v.Rule); v.Retry {
 				t.Errorf("a retry with the state unsaved: %+v", v)
 			}
@@ -138,7 +140,7 @@ func TestReadingTheStateProvesTheBackendsCredentials(t *testing.T) {
 	refused := []Diagnostic{errorAt("", "error loading state: operation error S3: HeadObject, "+
 		"https response error StatusCode: 400, api error BadRequest: Bad Request")}
 	for _, read := range []bool{true, false} {
-		e := Evidence{Renewable: true, Progress: &Progress{}, StateRead: read}
+		e := Evidence{Renewable: true, Progress: &tfplan.Progress{}, StateRead: read}
 		if v := (Set{}).JudgeRun(refused, e)[0]; v.Retry != read {
 			t.Errorf("state read %t: got %+v", read, v)
 		}

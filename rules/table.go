@@ -3,6 +3,8 @@ package rules
 import (
 	"slices"
 	"time"
+
+	"tfmend/internal/tfstate"
 )
 
 // table holds the built-in rules. They are asked in order, and the first to
@@ -55,9 +57,9 @@ type Rule struct {
 	yields bool
 	// mend edits a state. It gets the errors that the rule recognised, and before
 	// a command it gets none.
-	mend func(*State, []Diagnostic) []Edit
+	mend func(*tfstate.State, []Diagnostic) []Edit
 	// advise gives more exact advice than the verdict's, from the state.
-	advise func(Verdict, *State) string
+	advise func(Verdict, *tfstate.State) string
 }
 
 // Need is something that a verdict asks of the recovery. Needs combine with |.
@@ -112,7 +114,7 @@ func (v Verdict) Asks(needs Need) bool { return Named(v.Rule).Asks&needs != 0 }
 
 // Explain returns the verdict's advice, made exact where a rule can do that from
 // the state. It calls state only then.
-func (v Verdict) Explain(state func() *State) string {
+func (v Verdict) Explain(state func() *tfstate.State) string {
 	if advise := Named(v.Rule).advise; advise != nil {
 		return advise(v, state())
 	}
@@ -127,7 +129,7 @@ func (s Set) MendsUnasked() bool { return slices.ContainsFunc(MendedUnasked(), s
 
 // Mend lets each rule in force edit the state, given the errors of a run. With no
 // errors, it mends the damage that can be seen in the state itself.
-func (s Set) Mend(state *State, errs []Diagnostic) []Edit {
+func (s Set) Mend(state *tfstate.State, errs []Diagnostic) []Edit {
 	recognised := map[string][]Diagnostic{}
 	for _, d := range errs {
 		name := s.Judge(d).Rule

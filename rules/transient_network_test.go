@@ -1,6 +1,10 @@
 package rules
 
-import "testing"
+import (
+	"testing"
+
+	"tfmend/internal/tfplan"
+)
 
 func TestOnlyBriefFaultsAreTransient(t *testing.T) {
 	const get = `Get "https://k.example/api/v1/namespaces/a": `
@@ -52,12 +56,12 @@ func TestOnlyBriefFaultsAreTransient(t *testing.T) {
 }
 
 func TestTransientFaultIsUnknownOnceAChangeHasBegun(t *testing.T) {
-	errs, p := []Diagnostic{errorAt("acme_thing.a", `Get "https://a.example": EOF`)}, &Progress{}
+	errs, p := []Diagnostic{errorAt("acme_thing.a", `Get "https://a.example": EOF`)}, &tfplan.Progress{}
 	p.Read("acme_thing.a")
 	if v := (Set{}).JudgeRun(errs, Evidence{Progress: p})[0]; v.Rule != TransientNetwork || !v.Retry {
 		t.Errorf("before a change: got %+v", v)
 	}
-	p.Start("acme_thing.b", Create)
+	p.Start("acme_thing.b", tfplan.Create)
 	if v := (Set{}).JudgeRun(errs, Evidence{Progress: p})[0]; v != (Verdict{Rule: Unknown, Address: "acme_thing.a"}) {
 		t.Errorf("after one: got %+v", v)
 	}

@@ -37,8 +37,8 @@ type Type struct {
 	StoresFailedUpdate bool
 	// GoneOn401 is set if the provider takes a refused token for "not found".
 	GoneOn401 bool
-	// Place lists the attributes in which a data source of this type says where its provider works.
-	Place []string
+	// Account lists the attributes in which a data source of this type names its provider's account or region.
+	Account []string
 }
 
 // Replaces reports whether a tainted object with these attributes may be replaced without approval.
@@ -57,10 +57,10 @@ const helmRelease = "helm_release"
 var types = sync.OnceValue(func() map[string]Type {
 	table := map[string]Type{
 		helmRelease:             {StoresFailedUpdate: true, GoneOn401: true},
-		"aws_caller_identity":   {Place: []string{"account_id"}},
-		"aws_region":            {Place: []string{"name"}},
-		"azurerm_client_config": {Place: []string{"tenant_id", "subscription_id"}},
-		"google_client_config":  {Place: []string{"project"}},
+		"aws_caller_identity":   {Account: []string{"account_id"}},
+		"aws_region":            {Account: []string{"name"}},
+		"azurerm_client_config": {Account: []string{"tenant_id", "subscription_id"}},
+		"google_client_config":  {Account: []string{"project"}},
 	}
 	maps.Copy(table, awsTypes())
 	maps.Copy(table, kubernetesTypes())

@@ -3,6 +3,8 @@ package rules
 import (
 	"strings"
 	"testing"
+
+	"tfmend/internal/tfplan"
 )
 
 func TestUnsavedStateIsNamed(t *testing.T) {
@@ -31,7 +33,7 @@ func TestALostBackendThatNamesAnExpiryIsNotMerelySuspected(t *testing.T) {
 	lost := Diagnostic{Summary: "Failed to save state", Detail: "Error saving state: StatusCode: 401, " +
 		"api error ExpiredToken: The security token included in the request is expired"}
 	locked := Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: StatusCode: 401"}
-	for _, v := range (Set{}).JudgeRun([]Diagnostic{lost, locked}, Evidence{Renewable: true, Progress: &Progress{}}) {
+	for _, v := range (Set{}).JudgeRun([]Diagnostic{lost, locked}, Evidence{Renewable: true, Progress: &tfplan.Progress{}}) {
 		if v.Rule != CredentialExpiry {
 			t.Errorf("got %v", v)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -33,7 +34,7 @@ func (c *Change) Causes() (verdicts []rules.Verdict, all bool) {
 	return verdicts, all
 }
 
-func (*survey) cause(pending []rules.Change) string {
+func (*survey) cause(pending []tfplan.Change) string {
 	return "the provider's settings are unknown while planning, because they come from " + described(pending)
 }
 
@@ -69,10 +70,10 @@ func (s *survey) otherCause(providers []addr.Provider, env cmdline.Env) string {
 }
 
 // described lists changes with what happens to each.
-func described(changes []rules.Change) string {
-	verbs := map[rules.Action]string{
-		rules.Create: "created", rules.Update: "updated in place", rules.Replace: "replaced",
-		rules.Delete: "deleted", rules.Forget: "forgotten",
+func described(changes []tfplan.Change) string {
+	verbs := map[tfplan.Action]string{
+		tfplan.Create: "created", tfplan.Update: "updated in place", tfplan.Replace: "replaced",
+		tfplan.Delete: "deleted", tfplan.Forget: "forgotten",
 	}
 	var items []string
 	for _, c := range changes {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -25,12 +27,12 @@ type Request struct {
 	Config *trace.Config
 
 	Verdicts []rules.Verdict
-	Progress *rules.Progress
+	Progress *tfplan.Progress
 
 	// Instances reads the state.
-	Instances func() ([]rules.Instance, error)
+	Instances func() ([]tfstate.Instance, error)
 	// Plan makes a plan out of the user's sight, in a file of this name, and returns it with its path.
-	Plan func(name string, flags cmdline.Flags) (*rules.Plan, string, error)
+	Plan func(name string, flags cmdline.Flags) (*tfplan.Plan, string, error)
 }
 
 // Change is a run that changes the cluster from which one of its own providers is configured.
@@ -82,7 +84,7 @@ func (c *Change) investigate() (err error) {
 	// These commands take each resource as the state has it, so only one that is
 	// not there yet can be unknown to them.
 	if c.Command.Name == "refresh" || c.Command.Name == "import" || c.Command.Flags.Bool("refresh-only", false) {
-		c.changes = slices.DeleteFunc(c.changes, func(ch rules.Change) bool { return ch.Action != rules.Create })
+		c.changes = slices.DeleteFunc(c.changes, func(ch tfplan.Change) bool { return ch.Action != tfplan.Create })
 	}
 	return nil
 }

@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/trace"
 	"tfmend/wrapper/internal/workdir"
@@ -39,7 +40,7 @@ data "x_cluster" "named" { depends_on = [x_cluster.a, x_cluster.b, x_nodes.n, te
 data "x_cluster" "gated" { name = terraform_data.wait.output }
 data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.wait] }
 `
-	instances := []rules.Instance{
+	instances := []tfstate.Instance{
 		{Address: "x_cluster.a", Attributes: `{"id": "a"}`}, {Address: "x_cluster.b", Attributes: `{"id": "b"}`},
 		{Address: "x_nodes.n"}, {Address: "x_address.ip"}, {Address: "local_file.config"}, {Address: "terraform_data.wait"},
 		{Address: "terraform_data.made", Attributes: `{"input": "https://made:6443"}`},
@@ -82,12 +83,12 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 	} {
 		s := survey{
 			config:    configOf(t, resources+"provider \"kubernetes\" {\n"+c.settings+"\n}\n"),
-			instances: instances, changes: []rules.Change{{Address: c.replaced, Action: rules.Replace}},
+			instances: instances, changes: []tfplan.Change{{Address: c.replaced, Action: tfplan.Replace}},
 		}
 		if !c.answered {
 			s.failing = s.providers()
 		}
-		d, err := s.findDoomed()
+		d, err := s.findDrain()
 		got := fmt.Sprint(d.addresses(), d.tokens)
 		if err != nil {
 			got = doubt
@@ -99,7 +100,7 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 }
 
 func TestDrainListsWhatHoldsData(t *testing.T) {
-	got := strings.Join(doomed{workloads: []rules.Instance{
+	got := strings.Join(drain{workloads: []tfstate.Instance{
 		{Address: "kubernetes_namespace_v1.a", Attributes: `{"metadata": [{"name": "shop"}]}`},
 		{Address: "kubernetes_secret.b", Attributes: `{"metadata": [{"name": "login"}]}`},
 		{Address: "kubernetes_persistent_volume_claim.c", Attributes: `{"metadata": [{"name": "orders"}]}`},

@@ -7,8 +7,9 @@ import (
 	"strings"
 	"sync"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/planfile"
 )
@@ -16,7 +17,7 @@ import (
 // drainStages returns the stages that empty the clusters which are going, once
 // it has checked that they would delete nothing else.
 func (c *Change) drainStages() ([]Stage, error) {
-	d, err := c.findDoomed()
+	d, err := c.findDrain()
 	if err != nil {
 		return nil, fmt.Errorf("%w, so it is not drained; "+
 			"destroy what is on it yourself, or set TFMEND_CLUSTER_CHANGE=stage", err)
@@ -53,7 +54,7 @@ func (c *Change) renewal(data []string) []Stage {
 // keepingTheirServers leaves out each data source that holds a server's address
 // and, read with the new variables, might hold the next cluster's.
 func (c *Change) keepingTheirServers(data []string) []string {
-	reread := sync.OnceValue(func() []rules.Instance {
+	reread := sync.OnceValue(func() []tfstate.Instance {
 		_, path, err := c.Plan("renewal.tfplan", c.commonFlags().With("refresh-only", "true").With("target", data...))
 		if err != nil {
 			return nil
@@ -72,21 +73,21 @@ func (c *Change) keepingTheirServers(data []string) []string {
 }
 
 // drainFlags turns the refresh off, since that plans the cluster's change too.
-func (c *Change) drainFlags(d doomed) cmdline.Flags {
+func (c *Change) drainFlags(d drain) cmdline.Flags {
 	return c.commonFlags().With("refresh", "false").With("target", d.addresses()...)
 }
 
 // planDrain returns the path of a checked plan. Terraform destroys whatever
 // depends on a target as well, and that may be a database.
-func (c *Change) planDrain(d doomed) (string, error) {
+func (c *Change) planDrain(d drain) (string, error) {
 	plan, path, err := c.Plan("drain.tfplan", c.drainFlags(d).With("destroy", "true"))
 	if err != nil {
 		return "", fmt.Errorf("cannot drain %s: %w", words.List(d.clusters), err)
 	}
 	own := d.addresses()
-	outside := slices.DeleteFunc(plan.Changes, func(ch rules.Change) bool {
+	outside := slices.DeleteFunc(plan.Changes, func(ch tfplan.Change) bool {
 		_, isOwn := slices.BinarySearch(own, ch.Address)
-		return isOwn || ch.Action == rules.Keep
+		return isOwn || ch.Action == tfplan.Keep
 	})
 	if len(outside) > 0 {
 		return "", fmt.Errorf("draining %s would also destroy %s, which is not on that cluster "+
@@ -121,7 +122,7 @@ func (c *Change) Recheck(s Stage) (path string, err error) {
 	for _, i := range now {
 		stored[[2]string{i.Address, i.Attributes}] = true
 	}
-	changed := func(i rules.Instance) bool { return !stored[[2]string{i.Address, i.Attributes}] }
+	changed := func(i tfstate.Instance) bool { return !stored[[2]string{i.Address, i.Attributes}] }
 	if slices.ContainsFunc(s.drains.workloads, changed) {
 		return "", ErrOvertaken
 	}

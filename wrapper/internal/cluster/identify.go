@@ -8,8 +8,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -29,7 +30,7 @@ func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.S
 	}
 	// A data source may find the cluster by name, and only wait for its resource.
 	for _, i := range s.instances {
-		findsIt := func(lookup rules.Instance) bool { return data.Has(lookup.Address) && describeOneCluster(i, lookup) }
+		findsIt := func(lookup tfstate.Instance) bool { return data.Has(lookup.Address) && describeOneCluster(i, lookup) }
 		if (kind(i.Address) || isCluster(i.Address)) && slices.ContainsFunc(s.instances, findsIt) {
 			clusters = append(clusters, i.Address)
 		}
@@ -40,12 +41,12 @@ func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.S
 // withoutRelays picks, from stand-ins that feed one another, those in which a
 // server's address first appears. If none holds one, any may be the cluster.
 func (s *survey) withoutRelays(clusters []string) []string {
-	holders := slices.DeleteFunc(slices.Clone(s.instances), func(i rules.Instance) bool {
+	holders := slices.DeleteFunc(slices.Clone(s.instances), func(i tfstate.Instance) bool {
 		return !slices.Contains(clusters, i.Address) || !isStandIn(i.Address) || len(servers(i.Attributes)) == 0
 	})
 	var first []string
 	for _, i := range holders {
-		feedsIt := func(j rules.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }
+		feedsIt := func(j tfstate.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }
 		if !slices.ContainsFunc(holders, feedsIt) {
 			first = append(first, i.Address)
 		}
@@ -59,14 +60,14 @@ func (s *survey) withoutRelays(clusters []string) []string {
 // isGate reports whether a stand-in's replacement will have the same server. The
 // stand-in is then only a step that waits for a cluster, and is not the cluster itself.
 func (s *survey) isGate(address string) bool {
-	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c rules.Change) bool {
+	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c tfplan.Change) bool {
 		return c.Address == address &&
 			sameServers(gjson.Get(attributesOf(s.instances, address), "input").Raw, c.Planned("input"))
 	})
 }
 
-func attributesOf(instances []rules.Instance, address string) string {
-	if i := slices.IndexFunc(instances, func(i rules.Instance) bool { return i.Address == address }); i >= 0 {
+func attributesOf(instances []tfstate.Instance, address string) string {
+	if i := slices.IndexFunc(instances, func(i tfstate.Instance) bool { return i.Address == address }); i >= 0 {
 		return instances[i].Attributes
 	}
 	return ""
@@ -97,7 +98,7 @@ func isStandIn(address string) bool { return addr.Type(address) == "terraform_da
 
 // describeOneCluster reports whether a resource and a data source have the same
 // type and id, or hold the same server's address.
-func describeOneCluster(resource, lookup rules.Instance) bool {
+func describeOneCluster(resource, lookup tfstate.Instance) bool {
 	if addr.Type(resource.Address) == addr.Type(lookup.Address) {
 		id := gjson.Get(resource.Attributes, "id").Str
 		return id != "" && id == gjson.Get(lookup.Attributes, "id").Str

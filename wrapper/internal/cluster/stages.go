@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -21,7 +22,7 @@ type Stage struct {
 	// notes name the objects that it destroys and that may hold data.
 	notes []string
 	// drains is set on the stage that empties a cluster.
-	drains *doomed
+	drains *drain
 }
 
 func (c *Change) destroys() bool {
@@ -35,17 +36,17 @@ func (c *Change) Stages() ([]Stage, error) {
 		return c.destroyStages(), nil
 	}
 	var stages []Stage
-	pending := slices.DeleteFunc(slices.Clone(c.changes), func(ch rules.Change) bool {
+	pending := slices.DeleteFunc(slices.Clone(c.changes), func(ch tfplan.Change) bool {
 		return ch.Deposed != "" || !slices.Contains(c.companions, ch.Address) || c.behind(c.suspects...).Has(ch.Address)
 	})
 	pending = append(c.pending(c.suspects...), pending...)
-	deleted := func(a string) bool { return c.does(a, rules.Delete) }
+	deleted := func(a string) bool { return c.does(a, tfplan.Delete) }
 	if c.Mode == "drain" {
 		var err error
 		if stages, err = c.drainStages(); err != nil {
 			return nil, err
 		}
-	} else if d, _ := c.findDoomed(); slices.ContainsFunc(d.clusters, deleted) {
+	} else if d, _ := c.findDrain(); slices.ContainsFunc(d.clusters, deleted) {
 		return nil, fmt.Errorf("deleting %s first would leave %s out of reach for good; "+
 			"set TFMEND_CLUSTER_CHANGE=drain", words.List(d.clusters), words.List(d.addresses()))
 	}
@@ -66,7 +67,7 @@ func (c *Change) destroyStages() []Stage {
 	return append(c.renewal(words.Distinct(tokens)), Stage{What: "destroy", Command: "destroy", Flags: flags})
 }
 
-// lastStage is the user's command, with the replacements that are still owed.
+// lastStage is the user's command, with the replacements that are still pending.
 func (c *Change) lastStage() Stage {
 	flags := c.ownFlags()
 	if c.Command.Name == "import" || c.Command.Name == "refresh" {
@@ -78,7 +79,7 @@ func (c *Change) lastStage() Stage {
 	}
 	replace = slices.DeleteFunc(words.Distinct(append(replace, c.triggered()...)), func(address string) bool {
 		done := changesTo(trace.SetOf(address), c.changes)
-		return slices.ContainsFunc(done, func(ch rules.Change) bool { return ch.Action != rules.Update })
+		return slices.ContainsFunc(done, func(ch tfplan.Change) bool { return ch.Action != tfplan.Update })
 	})
 	what := "apply the rest"
 	if len(replace) > 0 {
@@ -101,7 +102,7 @@ func (c *Change) viewFlags() cmdline.Flags {
 func (c *Change) Obstacle() string {
 	const byHand = "; by hand:"
 	modes := "TFMEND_CLUSTER_CHANGE=stage makes apply take the cluster first and then the rest"
-	if d, _ := c.findDoomed(); len(d.workloads) > 0 {
+	if d, _ := c.findDrain(); len(d.workloads) > 0 {
 		modes += ", abandoning what is on the old cluster; TFMEND_CLUSTER_CHANGE=drain destroys that first"
 	}
 	switch mode := c.Mode; {

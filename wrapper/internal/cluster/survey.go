@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/trace"
@@ -12,12 +14,12 @@ import (
 // survey is what is known of a run's clusters. Its methods do no I/O.
 type survey struct {
 	config    *trace.Config
-	instances []rules.Instance
+	instances []tfstate.Instance
 	// failing are the providers that reported an error. suspects adds those whose
 	// cluster changes too, but whose resources were not reached.
 	failing, suspects []addr.Provider
 	// changes is the plan of what is behind the suspects, and all that it needs.
-	changes []rules.Change
+	changes []tfplan.Change
 	// companions are what goes along with a cluster, such as its node groups.
 	companions []string
 }
@@ -34,7 +36,7 @@ func (s *survey) providerOf(address string) (addr.Provider, bool) {
 	if p, ok := s.config.ProviderOf(address); ok {
 		return p, true
 	}
-	if i := slices.IndexFunc(s.instances, func(i rules.Instance) bool { return i.Address == address }); i >= 0 {
+	if i := slices.IndexFunc(s.instances, func(i tfstate.Instance) bool { return i.Address == address }); i >= 0 {
 		address = s.instances[i].Provider
 	}
 	p, _, ok := addr.ParseProvider(address)
@@ -72,7 +74,7 @@ func (s *survey) behind(providers ...addr.Provider) (resources trace.Set) {
 // candidates returns the addresses to plan, to learn what is pending. printed is
 // the plan that the failed run got as far as printing, or nil. It is within the
 // user's -target, so any provider's changes can be taken from it.
-func (s *survey) candidates(printed *rules.Plan) []string {
+func (s *survey) candidates(printed *tfplan.Plan) []string {
 	behind := s.behind(s.failing...)
 	if printed == nil {
 		return words.Distinct(append(behind.Names(), s.stored(behind)...))
@@ -86,12 +88,12 @@ func (s *survey) candidates(printed *rules.Plan) []string {
 
 // findCompanions looks for what Terraform must destroy before a cluster. -target
 // would leave it out, and a cloud may not delete a cluster that has nodes.
-func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
+func (s *survey) findCompanions(printed *tfplan.Plan, targets []string) {
 	if printed == nil {
 		return
 	}
 	whole := survey{changes: printed.Changes}
-	needs := func(i rules.Instance, addresses []string) bool {
+	needs := func(i tfstate.Instance, addresses []string) bool {
 		return slices.ContainsFunc(addresses, func(a string) bool {
 			return slices.Contains(i.Dependencies, addr.Resource(a))
 		})
@@ -102,7 +104,7 @@ func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
 		return slices.Contains(providers, p)
 	}
 	for _, i := range s.instances {
-		if whole.does(i.Address, rules.Replace, rules.Delete) && needs(i, clusters) &&
+		if whole.does(i.Address, tfplan.Replace, tfplan.Delete) && needs(i, clusters) &&
 			!inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
 			s.companions = append(s.companions, i.Address)
 		}
@@ -110,13 +112,13 @@ func (s *survey) findCompanions(printed *rules.Plan, targets []string) {
 }
 
 // pending returns the changes that leave these providers' settings unknown.
-func (s *survey) pending(providers ...addr.Provider) []rules.Change {
+func (s *survey) pending(providers ...addr.Provider) []tfplan.Change {
 	return changesTo(s.behind(providers...), s.changes)
 }
 
-func changesTo(set trace.Set, changes []rules.Change) []rules.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c rules.Change) bool {
-		return c.Action == rules.Keep || c.Deposed != "" || !set.Has(c.Address)
+func changesTo(set trace.Set, changes []tfplan.Change) []tfplan.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c tfplan.Change) bool {
+		return c.Action == tfplan.Keep || c.Deposed != "" || !set.Has(c.Address)
 	})
 }
 
@@ -131,8 +133,8 @@ func (s *survey) stored(set trace.Set) (addresses []string) {
 }
 
 // does reports whether the plan takes one of these actions on an instance.
-func (s *survey) does(address string, actions ...rules.Action) bool {
-	return slices.ContainsFunc(s.changes, func(c rules.Change) bool {
+func (s *survey) does(address string, actions ...tfplan.Action) bool {
+	return slices.ContainsFunc(s.changes, func(c tfplan.Change) bool {
 		return c.Address == address && c.Deposed == "" && slices.Contains(actions, c.Action)
 	})
 }
@@ -142,7 +144,7 @@ func (s *survey) does(address string, actions ...rules.Action) bool {
 func (s *survey) triggered() (addresses []string) {
 	for _, i := range s.instances {
 		if slices.ContainsFunc(s.config.Triggers(i.Address), func(t trace.Trigger) bool {
-			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c rules.Change) bool {
+			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c tfplan.Change) bool {
 				return c.Triggers(t.Path)
 			})
 		}) {
@@ -152,7 +154,7 @@ func (s *survey) triggered() (addresses []string) {
 	return addresses
 }
 
-func addressesOf(changes []rules.Change) (addresses []string) {
+func addressesOf(changes []tfplan.Change) (addresses []string) {
 	for _, c := range changes {
 		addresses = append(addresses, c.Address)
 	}

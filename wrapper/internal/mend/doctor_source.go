@@ -146,8 +146,8 @@ func sourceOfProvider(p addr.Provider, config *trace.Config, env cmdline.Env) cr
 	switch {
 	case len(reads.Data) > 0:
 		return from(reads.Data[0].Of.Names()[0], byRereading)
-	case len(reads.Fleeting) > 0:
-		return from(reads.Fleeting[0], byRereading)
+	case len(reads.Volatile) > 0:
+		return from(reads.Volatile[0], byRereading)
 	case len(reads.Files) > 0:
 		return from("a file", byRewriting)
 	case len(reads.Variables) > 0:

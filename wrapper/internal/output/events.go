@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"tfmend/internal/tfplan"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/diag"
 )
@@ -13,8 +14,8 @@ type event struct {
 	Type    string `json:"type"`
 	Message string `json:"@message"`
 	Hook    struct {
-		Resource resource     `json:"resource"`
-		Action   rules.Action `json:"action"`
+		Resource resource      `json:"resource"`
+		Action   tfplan.Action `json:"action"`
 	} `json:"hook"`
 	Change struct {
 		Resource  resource  `json:"resource"`
@@ -98,16 +99,16 @@ func (t *Transcript) skim(line []byte) bool {
 
 func (t *Transcript) readPlannedChange(e *event) {
 	t.sawWork()
-	c := rules.Change{
+	c := tfplan.Change{
 		Address: e.Change.Resource.Address, MovedFrom: e.Change.Previous.Address, Import: e.Change.Importing != nil,
 	}
 	switch action := e.Change.Action; action {
 	case "create", "update", "replace", "delete":
-		c.Action = rules.Action(action)
+		c.Action = tfplan.Action(action)
 	case "remove", "forget":
-		c.Action = rules.Forget
+		c.Action = tfplan.Forget
 	case "move", "import", "noop":
-		c.Action, c.Import = rules.Keep, action == "import"
+		c.Action, c.Import = tfplan.Keep, action == "import"
 	case "read", "open":
 		return
 	default:

@@ -9,7 +9,7 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
 	"tfmend/wrapper/internal/diag"
 )
 
@@ -62,22 +62,22 @@ func (t *Transcript) readHeading(heading string) {
 		t.Progress.AnnounceImported()
 	}
 	address, deposed, rest := cutAddress(heading)
-	c := rules.Change{Address: address, Deposed: deposed}
+	c := tfplan.Change{Address: address, Deposed: deposed}
 	switch words := strings.TrimSpace(rest); {
 	case strings.HasPrefix(words, "has moved to "):
-		c.Action, c.MovedFrom, c.Address = rules.Keep, c.Address, strings.TrimPrefix(words, "has moved to ")
+		c.Action, c.MovedFrom, c.Address = tfplan.Keep, c.Address, strings.TrimPrefix(words, "has moved to ")
 	case words == "will be imported":
-		c.Action, c.Import = rules.Keep, true
+		c.Action, c.Import = tfplan.Keep, true
 	case words == "will be created":
-		c.Action = rules.Create
+		c.Action = tfplan.Create
 	case words == "will be updated in-place":
-		c.Action = rules.Update
+		c.Action = tfplan.Update
 	case words == "will be destroyed":
-		c.Action = rules.Delete
+		c.Action = tfplan.Delete
 	case strings.Contains(words, "be replaced"):
-		c.Action = rules.Replace
+		c.Action = tfplan.Replace
 	case strings.HasPrefix(words, "will no longer be managed"), strings.HasPrefix(words, "will be removed from"):
-		c.Action = rules.Forget
+		c.Action = tfplan.Forget
 	default:
 		return
 	}
@@ -105,12 +105,12 @@ func (t *Transcript) readSummary(line string) {
 
 var stepWords = [...]struct {
 	words    string
-	action   rules.Action // empty for work that changes nothing
+	action   tfplan.Action // empty for work that changes nothing
 	finished bool
 }{
-	{": Creating...", rules.Create, false}, {": Creation complete", rules.Create, true},
-	{": Modifying...", rules.Update, false}, {": Modifications complete", rules.Update, true},
-	{": Destroying...", rules.Delete, false}, {": Destruction complete", rules.Delete, true},
+	{": Creating...", tfplan.Create, false}, {": Creation complete", tfplan.Create, true},
+	{": Modifying...", tfplan.Update, false}, {": Modifications complete", tfplan.Update, true},
+	{": Destroying...", tfplan.Delete, false}, {": Destruction complete", tfplan.Delete, true},
 	{": Refreshing state...", "", false}, {": Reading...", "", false},
 }
 
@@ -132,7 +132,7 @@ func (t *Transcript) readStep(line []byte) {
 	}
 }
 
-func (t *Transcript) noteStep(address string, action rules.Action, finished bool) {
+func (t *Transcript) noteStep(address string, action tfplan.Action, finished bool) {
 	t.sawWork()
 	if t.quoting && action != "" {
 		t.Progress.InsideError()
@@ -141,7 +141,7 @@ func (t *Transcript) noteStep(address string, action rules.Action, finished bool
 	switch {
 	case action == "" || action == "read":
 		t.Progress.Read(address)
-	case action != rules.Create && action != rules.Update && action != rules.Delete:
+	case action != tfplan.Create && action != tfplan.Update && action != tfplan.Delete:
 	case finished:
 		t.Progress.Finish(address, action)
 	default:

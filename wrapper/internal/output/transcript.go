@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"tfmend/internal/tfplan"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/diag"
 )
@@ -12,7 +13,7 @@ import (
 // Transcript is what one run of Terraform said.
 type Transcript struct {
 	Errors   []rules.Diagnostic
-	Progress rules.Progress
+	Progress tfplan.Progress
 	// Working is when Terraform was first seen at work on a resource, by which
 	// time it held the state lock. It is zero if it never was.
 	Working time.Time

@@ -8,7 +8,7 @@ import (
 	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
 
 	"tfmend/internal/addr"
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
 )
 
 // Action is what an entry of a plan does, numbered as in the file.
@@ -80,7 +80,7 @@ func parseChange(raw []byte) (c Change, err error) {
 	}
 	// Terraform and OpenTofu number this action differently.
 	if addr.Managed(c.Address) && (c.Action == 9 || c.Action == 10) {
-		return c, rules.ErrReplacesWithoutDestroying
+		return c, tfplan.ErrReplacesWithoutDestroying
 	}
 	if _, known := plainActions[c.Action]; addr.Managed(c.Address) && (!known || len(c.inner.all(valuesField)) == 0) {
 		return c, fmt.Errorf("the change of %s is of a kind that tfmend does not know how to carry over", c.Address)
@@ -93,14 +93,14 @@ func parseChange(raw []byte) (c Change, err error) {
 			importingField, generatedField, identityBeforeField, identityAfterField))
 }
 
-var plainActions = map[Action]rules.Action{
-	NoOp: rules.Keep, Create: rules.Create, Update: rules.Update, Delete: rules.Delete,
-	DeleteThenCreate: rules.Replace, CreateThenDelete: rules.Replace, Forget: rules.Forget,
+var plainActions = map[Action]tfplan.Action{
+	NoOp: tfplan.Keep, Create: tfplan.Create, Update: tfplan.Update, Delete: tfplan.Delete,
+	DeleteThenCreate: tfplan.Replace, CreateThenDelete: tfplan.Replace, Forget: tfplan.Forget,
 }
 
 // Plain returns the change of a managed object without its values.
-func (c Change) Plain() rules.Change {
-	return rules.Change{
+func (c Change) Plain() tfplan.Change {
+	return tfplan.Change{
 		Address: c.Address, Deposed: c.Deposed, MovedFrom: c.Previous, Import: c.Importing,
 		Action: plainActions[c.Action],
 	}

@@ -16,7 +16,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"tfmend/internal/addr"
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -74,7 +75,7 @@ func (f *File) Plan() (*Plan, error) {
 }
 
 // Approved returns the changes that the plan makes to managed objects.
-func (p *Plan) Approved() (changes []rules.Change) {
+func (p *Plan) Approved() (changes []tfplan.Change) {
 	for _, c := range p.Changes {
 		if addr.Managed(c.Address) {
 			changes = append(changes, c.Plain())
@@ -201,7 +202,7 @@ func (f *File) Backend() (state.Location, error) {
 }
 
 // Rewrite returns a copy of the file that holds this plan and starts from this state.
-func (f *File) Rewrite(p *Plan, from *rules.State) ([]byte, error) {
+func (f *File) Rewrite(p *Plan, from *tfstate.State) ([]byte, error) {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
 	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -88,7 +88,7 @@ func (f *File) message() (message, error) {
 
 // State returns the state that the plan starts from: refreshed, and with its
 // moves and imports made.
-func (f *File) State() (*rules.State, error) {
+func (f *File) State() (*tfstate.State, error) {
 	data, err := f.read(stateMember)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 )
 
 // StateText returns a state file. Each object is an address and then words: "tainted",
@@ -55,8 +56,8 @@ func StateText(serial int, objects ...string) string {
 }
 
 // State is [StateText], parsed.
-func State(serial int, objects ...string) *rules.State {
-	return Must(rules.ParseStateText(StateText(serial, objects...)))
+func State(serial int, objects ...string) *tfstate.State {
+	return Must(tfstate.ParseText(StateText(serial, objects...)))
 }
 
 // Must returns the value of a call that a test's own input cannot make fail.
@@ -98,7 +99,7 @@ func Message(changes ...string) []byte {
 }
 
 // File returns a plan file that holds a [Message] and a state.
-func File(message []byte, state *rules.State) []byte {
+func File(message []byte, state *tfstate.State) []byte {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
 	names := []string{"tfplan", "tfstate", "tfconfig/m-/main.tf"}
@@ -111,11 +112,11 @@ func File(message []byte, state *rules.State) []byte {
 
 // Progress returns what an apply reported. Each step is a verb and an address:
 // "creating", "created", "updating", "updated", "deleting" or "deleted".
-func Progress(steps ...string) *rules.Progress {
-	p := &rules.Progress{}
+func Progress(steps ...string) *tfplan.Progress {
+	p := &tfplan.Progress{}
 	for _, step := range steps {
 		verb, address, _ := strings.Cut(step, " ")
-		action := map[string]rules.Action{"creat": rules.Create, "updat": rules.Update, "delet": rules.Delete}[verb[:5]]
+		action := map[string]tfplan.Action{"creat": tfplan.Create, "updat": tfplan.Update, "delet": tfplan.Delete}[verb[:5]]
 		if p.Start(address, action); strings.HasSuffix(verb, "ed") {
 			p.Finish(address, action)
 		}
@@ -124,10 +125,10 @@ func Progress(steps ...string) *rules.Progress {
 }
 
 // Changes returns a printed plan. Each change is an action and an address.
-func Changes(changes ...string) (printed []rules.Change) {
+func Changes(changes ...string) (printed []tfplan.Change) {
 	for _, change := range changes {
 		words := append(strings.Fields(change), "")
-		printed = append(printed, rules.Change{Action: rules.Action(words[0]), Address: words[1], Deposed: words[2]})
+		printed = append(printed, tfplan.Change{Action: tfplan.Action(words[0]), Address: words[1], Deposed: words[2]})
 	}
 	return printed
 }

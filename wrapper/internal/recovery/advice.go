@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"tfmend/internal/shell"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -50,7 +52,7 @@ func (d adviser) stopped(a Attempt, left rescue.Unfinished, why error) {
 
 // onVerdicts gives each distinct piece of advice once.
 func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left rescue.Unfinished) {
-	known := sync.OnceValue(func() *rules.State {
+	known := sync.OnceValue(func() *tfstate.State {
 		if a.Before == nil && !d.store.Hosted() {
 			if snap, err := d.store.Read(); err == nil {
 				return snap.State
@@ -92,16 +94,16 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left rescue.Unf
 
 // onReplacements names the approved replacements that no plan would show again by itself.
 func (d adviser) onReplacements(a Attempt) {
-	var owed []string
+	var pending []string
 	for _, c := range a.approved() {
-		if steps := a.Progress.Steps(c.Address); c.Action == rules.Replace && !steps.Created && steps.Deleted == 0 {
-			owed = append(owed, c.Address)
+		if steps := a.Progress.Steps(c.Address); c.Action == tfplan.Replace && !steps.Created && steps.Deleted == 0 {
+			pending = append(pending, c.Address)
 		}
 	}
-	if len(owed) > 0 {
+	if len(pending) > 0 {
 		d.report.Fail("Terraform may forget approved replacements that have not happened; "+
 			"keep them by planning with %s",
-			shell.Quote(cmdline.Flags{}.With("replace", owed...).Args()...))
+			shell.Quote(cmdline.Flags{}.With("replace", pending...).Args()...))
 	}
 }
 

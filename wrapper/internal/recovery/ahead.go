@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"tfmend/internal/tfplan"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/resume"
@@ -67,7 +68,7 @@ func (f flow) renewedLaunch(given launch, expired resume.Expired) (launch, error
 	if err := f.access.checkPlanBackend(given.Plan); err != nil {
 		return launch{}, err
 	}
-	var notBegun rules.Progress
+	var notBegun tfplan.Progress
 	plan, err := resume.ReadPlan(given.Plan, given.Before, &notBegun)
 	if err != nil {
 		return launch{}, err

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -25,9 +27,9 @@ type launch struct {
 	// MayRecover is set if a failure need not be the end.
 	MayRecover bool
 	// Before is the state that an apply starts from, or nil if that is not known.
-	Before *rules.State
+	Before *tfstate.State
 	// Stored is the state that a remainder was made over. Unlike Before, it has the objects that the refresh missed.
-	Stored *rules.State
+	Stored *tfstate.State
 	// Plan is the saved plan or the remainder that is applied, if there is one that can be read.
 	Plan *planfile.File
 	// Kept are the tainted objects that the remainder takes as whole.
@@ -44,7 +46,7 @@ type Attempt struct {
 
 	Exit     proc.Exit
 	Errors   []rules.Diagnostic
-	Progress *rules.Progress
+	Progress *tfplan.Progress
 	// Verdicts has one verdict for each error. Others has those on the errors that
 	// do not come from losing the backend, as they stand once that is put right.
 	Verdicts, Others []rules.Verdict
@@ -63,7 +65,7 @@ type runner struct {
 	tf          *tfcli.Client
 	command     cmdline.Command
 	rules       rules.Set
-	openJournal func(before *rules.State) *state.Journal
+	openJournal func(before *tfstate.State) *state.Journal
 	canRenew    bool
 	cache       *cacheUser
 	relay       *relayer
@@ -164,7 +166,7 @@ func (a Attempt) gotToWork() bool {
 }
 
 // approved returns the changes that the attempt set out to make, as far as they can be told.
-func (a Attempt) approved() []rules.Change {
+func (a Attempt) approved() []tfplan.Change {
 	if a.Plan != nil {
 		if plan, err := a.Plan.Plan(); err == nil {
 			return plan.Approved()
@@ -176,14 +178,14 @@ func (a Attempt) approved() []rules.Change {
 }
 
 // begun returns those of the approved changes that may have altered the state.
-func (a Attempt) begun() []rules.Change {
-	return slices.DeleteFunc(slices.Clone(a.approved()), func(c rules.Change) bool {
-		return a.Progress.Steps(c.Address) == rules.Steps{} && c.MovedFrom == "" && (!a.Blind || c.Action == rules.Keep)
+func (a Attempt) begun() []tfplan.Change {
+	return slices.DeleteFunc(slices.Clone(a.approved()), func(c tfplan.Change) bool {
+		return a.Progress.Steps(c.Address) == tfplan.Steps{} && c.MovedFrom == "" && (!a.Blind || c.Action == tfplan.Keep)
 	})
 }
 
 // damage describes what the attempt may have done wrong to the state.
-func (a Attempt) damage(approved []rules.Change) repair.Damage {
+func (a Attempt) damage(approved []tfplan.Change) repair.Damage {
 	faulted := a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Keeping) })
 	for _, d := range a.Errors {
 		faulted = append(faulted, rules.RefusedAtApply(d))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/planfile"
@@ -60,7 +61,7 @@ func (c *checker) beforeAnything(mayBeBlank bool) error {
 
 // startingState mends known damage before a command. For an apply it returns the
 // state that the apply starts from and the saved plan, where they are known.
-func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rules.State, *planfile.File) {
+func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*tfstate.State, *planfile.File) {
 	if c.store.Hosted() {
 		return nil, nil
 	}
@@ -68,7 +69,7 @@ func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rule
 		return c.mendKnownDamage(), nil
 	}
 	// Any write would make the saved plan stale, so the state is not mended.
-	var before *rules.State
+	var before *tfstate.State
 	plan, err := savedPlan()
 	if err == nil {
 		before, err = plan.State()
@@ -85,7 +86,7 @@ func (c *checker) startingState(savedPlan func() (*planfile.File, error)) (*rule
 	return before, plan
 }
 
-func (c *checker) mendKnownDamage() *rules.State {
+func (c *checker) mendKnownDamage() *tfstate.State {
 	switch {
 	case !c.command.Plans():
 		return nil
@@ -113,7 +114,7 @@ func (c *checker) mendKnownDamage() *rules.State {
 }
 
 // openJournal notes what an apply may have to roll back, should tfmend be killed.
-func (c *checker) openJournal(before *rules.State) *state.Journal {
+func (c *checker) openJournal(before *tfstate.State) *state.Journal {
 	if !c.command.Applies() || !c.rules.On(rules.FailedUpdate) || c.observe || c.store.Unlocated != nil {
 		return nil
 	}

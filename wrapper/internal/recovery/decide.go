@@ -51,7 +51,7 @@ type Situation struct {
 // decide picks the step that follows a failed attempt.
 func decide(a Attempt, s Situation) Step {
 	if s.Hosted {
-		return Step{Why: errors.New("the run executes remotely, where tfmend cannot mend it")}
+		return Step{Why: errors.New("the run executes remotely, where tfmend cannot repair it")}
 	}
 	step := Step{Rescue: a.Unfinished.Any() && s.MayRescue && !s.Abandoned}
 	step.Remedy, step.Why = remedyFor(a, s)

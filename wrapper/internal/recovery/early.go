@@ -6,7 +6,7 @@ import (
 	"os"
 	"strconv"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
 )
@@ -87,7 +87,7 @@ func (f flow) planEarly() (_ Attempt, kept bool, _ error) {
 
 // besidePlan checks the state and writes nothing. It reports whether a plan that runs
 // meanwhile can stand. named is set if the workspace comes from TF_WORKSPACE.
-func (c *checker) besidePlan(named bool) (_ *rules.State, stands bool) {
+func (c *checker) besidePlan(named bool) (_ *tfstate.State, stands bool) {
 	snap, err := c.store.Read()
 	switch {
 	case err != nil && c.supervisor.Interrupted():

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -65,7 +67,7 @@ func markOf(a Attempt, store *state.Store) mark {
 	return nil
 }
 
-func overtaken(left mark, now *rules.State) bool {
+func overtaken(left mark, now *tfstate.State) bool {
 	return left != nil && (now == nil || now.Serial != *left)
 }
 
@@ -100,7 +102,7 @@ func (m mender) withoutResuming(a Attempt, left mark, unfinished rescue.Unfinish
 // checkOwn fails unless now is the state as the attempt left it. For a saved plan
 // that includes Terraform's own check that the plan is current, because a
 // credential error can come before it, and a remainder always passes it.
-func checkOwn(a Attempt, left mark, approved []rules.Change, now *rules.State) error {
+func checkOwn(a Attempt, left mark, approved []tfplan.Change, now *tfstate.State) error {
 	if overtaken(left, now) {
 		return errors.New("another run has written the state since this one failed; plan again and review")
 	}

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/inputs"
@@ -112,7 +113,7 @@ func (r *relayer) show(
 }
 
 func (r *relayer) start(tf tfcli.Client, l *launch, packages []relay.Package) (*relay.Relay, error) {
-	read := func() (*rules.State, error) {
+	read := func() (*tfstate.State, error) {
 		snap, err := r.job.Store.Read()
 		if err != nil {
 			return nil, err

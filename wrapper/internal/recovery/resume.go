@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/rescue"
@@ -49,7 +51,7 @@ func (f flow) resumer(renewed bool) resume.Resumer {
 }
 
 // launchRemainder gets a remainder approved, as the attempt that comes after this many retries.
-func (f flow) launchRemainder(rest *resume.Remainder, stored *rules.State, retry int) (launch, error) {
+func (f flow) launchRemainder(rest *resume.Remainder, stored *tfstate.State, retry int) (launch, error) {
 	l := launch{
 		Retry: retry, MayRecover: retry < f.job.Retries,
 		Before: rest.Base, Stored: stored, Plan: rest.Plan, Kept: rest.Kept(),
@@ -69,7 +71,7 @@ func (c *access) checkPlanBackend(plan *planfile.File) error {
 }
 
 // forResuming checks that the state is the attempt's to repair, and repairs it in one write.
-func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (resume.Progress, error) {
+func (m mender) forResuming(a Attempt, left mark, approved []tfplan.Change) (resume.Progress, error) {
 	p := resume.Progress{Reported: *a.Progress, Errors: a.Errors, Verdicts: a.Verdicts, Restored: a.asking(rules.Mending)}
 	snap, err := m.store.Read()
 	if err != nil {
@@ -92,7 +94,7 @@ func (m mender) forResuming(a Attempt, left mark, approved []rules.Change) (resu
 	}
 	if len(edits) > 0 {
 		if snap, err = m.store.ReadBack(snap.State); err != nil {
-			return p, fmt.Errorf("cannot read the mended state back: %w", err)
+			return p, fmt.Errorf("cannot read the repaired state back: %w", err)
 		}
 	}
 	for _, e := range edits {

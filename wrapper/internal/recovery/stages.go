@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cluster"
 	"tfmend/wrapper/internal/cmdline"
@@ -73,7 +75,7 @@ func (s stager) changeCluster(first Attempt) Attempt {
 	return first
 }
 
-func (s stager) instances() ([]rules.Instance, error) {
+func (s stager) instances() ([]tfstate.Instance, error) {
 	snap, err := s.mend.store.Read()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
@@ -82,7 +84,7 @@ func (s stager) instances() ([]rules.Instance, error) {
 }
 
 // planUnseen makes a plan in the scratch directory.
-func (s stager) planUnseen(name string, flags cmdline.Flags) (*rules.Plan, string, error) {
+func (s stager) planUnseen(name string, flags cmdline.Flags) (*tfplan.Plan, string, error) {
 	path, err := s.scratch.File(name, nil)
 	if err == nil {
 		_, err = s.tf.Plan(s.tf.PlanCall(flags, path))
@@ -97,7 +99,7 @@ func (s stager) planUnseen(name string, flags cmdline.Flags) (*rules.Plan, strin
 	if err != nil {
 		return nil, "", err
 	}
-	plan, err := rules.ParsePlan(bytes.NewReader(text))
+	plan, err := tfplan.Parse(bytes.NewReader(text))
 	return plan, path, err
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/inputs"
@@ -36,7 +36,7 @@ type Planner struct {
 	// Refresh runs that command again. It is nil if there is none.
 	Refresh func(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error)
 	// State reads the stored state, without its lock.
-	State func() (*rules.State, error)
+	State func() (*tfstate.State, error)
 }
 
 // planning is what one second Terraform leaves for the next.
@@ -139,7 +139,7 @@ func (p *planning) targets(config *trace.Config, blocks []addr.Provider) (target
 const maxRemoved = 20
 
 // removedFrom returns resources of a provider block that are in the state and no longer in the configuration.
-func removedFrom(config *trace.Config, state *rules.State, block addr.Provider) (addresses []string) {
+func removedFrom(config *trace.Config, state *tfstate.State, block addr.Provider) (addresses []string) {
 	for _, o := range state.Objects() {
 		owner, _, _ := addr.ParseProvider(o.Provider())
 		if _, configured := config.ProviderOf(o.Address()); owner == block && !configured && len(addresses) < maxRemoved {

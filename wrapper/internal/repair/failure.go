@@ -4,19 +4,21 @@ import (
 	"slices"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 )
 
 // Damage is what a failed apply may have done wrong to the state.
 type Damage struct {
 	// Before is the state that the apply started from, or nil if that is not known.
-	Before *rules.State
+	Before *tfstate.State
 	// Stored is set for the apply of a remainder. It still has the objects that Before lacks because
 	// a refresh did not find them, which proves nothing if the credentials were dead then too.
-	Stored   *rules.State
-	Progress *rules.Progress
+	Stored   *tfstate.State
+	Progress *tfplan.Progress
 	// Approved are the changes that it set out to make, as far as they are known.
-	Approved []rules.Change
+	Approved []tfplan.Change
 	// Errors are those that it ended with.
 	Errors []rules.Diagnostic
 	// Distrusted is set if its credentials died.
@@ -37,46 +39,46 @@ func (d Damage) FailedUpdates(retrying bool) []string {
 
 // Possible reports whether the state is worth reading after an apply that is not retried.
 func (d Damage) Possible() bool {
-	goneOn401 := func(o *rules.Object) bool { return rules.TypeOf(o.Type()).GoneOn401 }
-	return len(d.FailedUpdates(false)) > 0 || len(d.NotWhole) > 0 || d.Blind && len(d.Before.Releases()) > 0 ||
+	goneOn401 := func(o *tfstate.Object) bool { return rules.TypeOf(o.Type()).GoneOn401 }
+	return len(d.FailedUpdates(false)) > 0 || len(d.NotWhole) > 0 || d.Blind && len(rules.Releases(d.Before)) > 0 ||
 		d.Distrusted && slices.ContainsFunc(slices.Concat(d.Before.Objects(), d.Stored.Objects()), goneOn401)
 }
 
 // Mend edits the state that the apply left, so that the next plan shows all that remains.
-func (d Damage) Mend(now *rules.State, set rules.Set, retrying bool) (edits []rules.Edit) {
+func (d Damage) Mend(now *tfstate.State, set rules.Set, retrying bool) (edits []rules.Edit) {
 	if now == nil || d.Before != nil && d.Before.Lineage != "" && d.Before.Lineage != now.Lineage {
 		return nil
 	}
 	if set.On(rules.FailedUpdate) && d.Blind {
-		edits = now.RollBackReleases(d.Before.Releases())
+		edits = rules.RollBackReleases(now, rules.Releases(d.Before))
 	} else if set.On(rules.FailedUpdate) {
 		// A refresh from the old state would store a write-only value that has landed as an ordinary one.
 		failed := slices.DeleteFunc(d.FailedUpdates(retrying), func(address string) bool {
 			return (retrying || d.Distrusted) && now.Find(address).HasWriteOnly() && !rules.AllRefused(d.Errors, address)
 		})
-		edits = append(now.RollBack(d.Before, failed), d.unimport(now, failed)...)
+		edits = append(rules.RollBack(now, d.Before, failed), d.unimport(now, failed)...)
 	}
 	if d.Distrusted {
 		edits = slices.Concat(edits,
-			now.PutBack(d.Before, d.Approved, d.Progress), now.PutBack(d.Stored, d.Approved, d.Progress))
+			rules.PutBack(now, d.Before, d.Approved, d.Progress), rules.PutBack(now, d.Stored, d.Approved, d.Progress))
 	}
-	return append(edits, now.TaintAgain(d.NotWhole)...)
+	return append(edits, rules.TaintAgain(now, d.NotWhole)...)
 }
 
 // MendAfterOthers is [Damage.Mend] for a state that another run has written since.
 // That run refreshed, which corrects every type but releases, and may have upgraded a release itself.
-func (d Damage) MendAfterOthers(now *rules.State, set rules.Set) []rules.Edit {
+func (d Damage) MendAfterOthers(now *tfstate.State, set rules.Set) []rules.Edit {
 	failed := d.FailedUpdates(false)
 	if now == nil || d.Before == nil || d.Before.Lineage != now.Lineage || !set.On(rules.FailedUpdate) ||
 		len(failed) == 0 && !d.Blind {
 		return nil
 	}
-	return now.RollBackReleases(d.Before.Releases(), failed...)
+	return rules.RollBackReleases(now, rules.Releases(d.Before), failed...)
 }
 
 // unimport removes each object that the apply imported and then failed to update.
 // There is no earlier state of it to go back to, and the next plan imports it again.
-func (d Damage) unimport(now *rules.State, failed []string) (edits []rules.Edit) {
+func (d Damage) unimport(now *tfstate.State, failed []string) (edits []rules.Edit) {
 	for _, c := range d.Approved {
 		o := now.Find(c.Address)
 		if c.Import && o != nil && d.Before.Find(c.Address) == nil && slices.Contains(failed, c.Address) {

@@ -71,7 +71,7 @@ func FindDamage(
 // Replay edits snap as the journals ask.
 func Replay(snap *state.Snapshot, journals []*state.Journal) (edits []rules.Edit) {
 	for _, j := range journals {
-		edits = append(edits, snap.RollBackReleases(j.Releases)...)
+		edits = append(edits, rules.RollBackReleases(snap.State, j.Releases)...)
 	}
 	return edits
 }

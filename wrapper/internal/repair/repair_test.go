@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/plantest"
@@ -71,8 +72,8 @@ func TestDamageIsMended(t *testing.T) {
 		c.damage.Before, c.damage.Progress = plantest.State(1, plantest.List(c.before)...), plantest.Progress(plantest.List(c.did)...)
 		now, want := plantest.State(2, plantest.List(c.now)...), plantest.State(2, plantest.List(c.want)...)
 		c.damage.Mend(now, rules.Set{}, false)
-		got := plantest.Must(rules.ParseState(now.Bytes()))
-		if !slices.EqualFunc(got.Objects(), want.Objects(), func(a, b *rules.Object) bool { return a.SameValues(b) && a.Tainted() == b.Tainted() }) {
+		got := plantest.Must(tfstate.Parse(now.Bytes()))
+		if !slices.EqualFunc(got.Objects(), want.Objects(), func(a, b *tfstate.Object) bool { return a.SameValues(b) && a.Tainted() == b.Tainted() }) {
 			t.Errorf("%s: got %s", name, got.Bytes())
 		}
 	}

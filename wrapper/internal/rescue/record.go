@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/workdir"
 )
@@ -35,9 +36,9 @@ type Run struct {
 	Unfinished
 	Holder
 	// Before is the state that it started from, or nil if that is not known.
-	Before *rules.State
+	Before *tfstate.State
 	// Begun are the changes that it started on, and its moves, as far as they are known.
-	Begun []rules.Change
+	Begun []tfplan.Change
 	// Ahead is the most by which failed saves can have put the serial of its file
 	// ahead of its last write. It is 0 if they could not be counted.
 	Ahead uint64

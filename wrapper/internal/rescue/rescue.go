@@ -29,6 +29,7 @@ import (
 
 	"github.com/tidwall/sjson"
 
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
@@ -72,7 +73,7 @@ type Preview struct {
 	Lock *rules.Lock
 
 	stored *state.Snapshot
-	file   *rules.State
+	file   *tfstate.State
 }
 
 // Result is what a rescue did.
@@ -287,7 +288,7 @@ func (x *Rescuer) release(r *Record, lock rules.Lock, done *Result) error {
 
 // successor is the file with the serial that follows the stored one. Terraform then refuses to
 // push it if anyone has written since stored was read.
-func successor(stored, file *rules.State) ([]byte, error) {
+func successor(stored, file *tfstate.State) ([]byte, error) {
 	serial := uint64(1)
 	if stored != nil {
 		serial = stored.Serial + 1

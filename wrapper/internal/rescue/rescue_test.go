@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/state"
@@ -24,7 +26,7 @@ type failedRun struct {
 	// asked is set if the user has asked for the rescue.
 	asked bool
 
-	stored *rules.State
+	stored *tfstate.State
 	lock   *rules.Lock
 	// needsID makes the backend refuse a write past the lock, and inGap runs before a locking push.
 	needsID bool
@@ -105,7 +107,7 @@ func (s *failedRun) push(_ *state.Snapshot, data []byte) error {
 
 // write refuses what `terraform state push` does.
 func (s *failedRun) write(step string, data []byte) error {
-	next := plantest.Must(rules.ParseState(data))
+	next := plantest.Must(tfstate.Parse(data))
 	if len(s.stored.Objects()) > 0 && next.Lineage != "" &&
 		(next.Lineage != s.stored.Lineage || next.Serial <= s.stored.Serial) {
 		return errors.New("it is not newer")
@@ -152,18 +154,18 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		s.file = strings.Replace(s.file, `"lineage": "`+plantest.State(1).Lineage, `"lineage": "`, 1)
 	}
 	// The run's file has another value for t.a, which it refreshed or, if that is among begun, changed.
-	changesA := func(begun ...rules.Change) func(*failedRun) {
+	changesA := func(begun ...tfplan.Change) func(*failedRun) {
 		return func(s *failedRun) { s.file, s.run.Begun = plantest.StateText(8, "t.a v=ours", "t.b", "t.c"), begun }
 	}
-	update, replace := rules.Change{Address: "t.a", Action: rules.Update}, rules.Change{Address: "t.a", Action: rules.Replace}
-	create := rules.Change{Address: "t.c", Action: rules.Create}
+	update, replace := tfplan.Change{Address: "t.a", Action: tfplan.Update}, tfplan.Change{Address: "t.a", Action: tfplan.Replace}
+	create := tfplan.Change{Address: "t.c", Action: tfplan.Create}
 	asked := func(s *failedRun) { s.asked = true }
 	deletesA := func(s *failedRun) {
-		s.file, s.run.Begun = plantest.StateText(8, "t.b", "t.c"), []rules.Change{{Address: "t.a", Action: rules.Delete}}
+		s.file, s.run.Begun = plantest.StateText(8, "t.b", "t.c"), []tfplan.Change{{Address: "t.a", Action: tfplan.Delete}}
 	}
 	output := func(value string) func(*failedRun) {
 		return func(s *failedRun) {
-			s.stored = plantest.Must(rules.ParseStateText(withOutput(string(s.stored.Bytes()), value)))
+			s.stored = plantest.Must(tfstate.ParseText(withOutput(string(s.stored.Bytes()), value)))
 		}
 	}
 	type all = []func(*failedRun)
@@ -238,7 +240,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		if kept := x.tf.Dir.ErroredState() != nil; kept != (s.file != "" && c.why != "") || record.Any() != (c.why != "") {
 			t.Errorf("%s: the file is kept: %t; left: %+v", name, kept, record.Unfinished)
 		}
-		if err == nil && s.file != "" && len(differences(s.stored, plantest.Must(rules.ParseStateText(s.file)))) > 0 {
+		if err == nil && s.file != "" && len(differences(s.stored, plantest.Must(tfstate.ParseText(s.file)))) > 0 {
 			t.Errorf("%s: the backend has %s", name, s.stored.Bytes())
 		}
 	}

@@ -9,8 +9,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -22,7 +23,7 @@ import (
 // gives theirs the same serial. So its content must also be what the run could have saved.
 //
 // A caveat means that the run's lock is in place and nothing points to another writer, yet one cannot be ruled out.
-func (r *Record) checkStored(stored, file *rules.State, locked bool) (caveat string, err error) {
+func (r *Record) checkStored(stored, file *tfstate.State, locked bool) (caveat string, err error) {
 	switch {
 	case absent(stored) && r.Lineage == "":
 		return "", nil
@@ -54,10 +55,10 @@ func (r *Record) checkStored(stored, file *rules.State, locked bool) (caveat str
 }
 
 // absent reports whether there is no state. Terraform pulls that as one without a lineage.
-func absent(s *rules.State) bool { return s == nil || s.Lineage == "" && len(s.Objects()) == 0 }
+func absent(s *tfstate.State) bool { return s == nil || s.Lineage == "" && len(s.Objects()) == 0 }
 
 // noteChanges records what the run did to each address, for [Record.explain]. file may be nil.
-func (r *Record) noteChanges(run Run, file *rules.State) {
+func (r *Record) noteChanges(run Run, file *tfstate.State) {
 	before, after := contentOf(run.Before), contentOf(file)
 	for _, d := range differences(run.Before, file) {
 		r.Before[d.Address] = before.values(d.Address)
@@ -71,7 +72,7 @@ func (r *Record) noteChanges(run Run, file *rules.State) {
 		from := cmp.Or(c.MovedFrom, c.Address)
 		r.Before[c.Address] = before.values(from)
 		r.Changed[from], r.Changed[c.Address] = ids(before.objects[from]), ids(before.objects[from])
-		if c.Action == rules.Update {
+		if c.Action == tfplan.Update {
 			r.Updated = append(r.Updated, c.Address)
 		}
 	}
@@ -79,7 +80,7 @@ func (r *Record) noteChanges(run Run, file *rules.State) {
 
 // explain goes through the differences between stored and file. foreign lists those that the run cannot have caused.
 // unsure lists the objects that it updated after a refresh whose result is not known.
-func (r *Record) explain(stored, file *rules.State) (foreign, unsure []string) {
+func (r *Record) explain(stored, file *tfstate.State) (foreign, unsure []string) {
 	theirs, ours := contentOf(stored), contentOf(file)
 	for _, d := range differences(stored, file) {
 		if r.Before[d.Address] == theirs.values(d.Address) {
@@ -88,12 +89,12 @@ func (r *Record) explain(stored, file *rules.State) (foreign, unsure []string) {
 		earlier, changed := r.Changed[d.Address]
 		updated := slices.Contains(r.Updated, d.Address)
 		// An object may be one that the file has too, before it was deposed or tainted, or an old one that is gone since.
-		unexplained := slices.DeleteFunc(slices.Clone(theirs.objects[d.Address]), func(o *rules.Object) bool {
-			return slices.ContainsFunc(ours.objects[d.Address], func(p *rules.Object) bool {
+		unexplained := slices.DeleteFunc(slices.Clone(theirs.objects[d.Address]), func(o *tfstate.Object) bool {
+			return slices.ContainsFunc(ours.objects[d.Address], func(p *tfstate.Object) bool {
 				return o.SameValues(p) && (!o.Tainted() || p.Tainted())
 			}) || !updated && slices.Contains(earlier, id(o))
 		})
-		isNew := func(o *rules.Object) bool {
+		isNew := func(o *tfstate.Object) bool {
 			return !slices.Contains(slices.Concat(earlier, ids(ours.objects[d.Address])), id(o))
 		}
 		switch {
@@ -116,9 +117,9 @@ type Difference struct {
 }
 
 // differences compares the managed objects and the outputs of two states.
-func differences(stored, file *rules.State) (found []Difference) {
+func differences(stored, file *tfstate.State) (found []Difference) {
 	theirs, ours := byAddress(stored), byAddress(file)
-	same := func(a, b *rules.Object) bool {
+	same := func(a, b *tfstate.Object) bool {
 		return a.Deposed() == b.Deposed() && a.Tainted() == b.Tainted() && a.SameValues(b)
 	}
 	for _, address := range words.Distinct(slices.AppendSeq(slices.Collect(maps.Keys(theirs)), maps.Keys(ours))) {
@@ -139,8 +140,8 @@ func differences(stored, file *rules.State) (found []Difference) {
 const outputPrefix = "output."
 
 // byAddress groups each current object with those that were deposed from its address.
-func byAddress(s *rules.State) map[string][]*rules.Object {
-	grouped := map[string][]*rules.Object{}
+func byAddress(s *tfstate.State) map[string][]*tfstate.Object {
+	grouped := map[string][]*tfstate.Object{}
 	for _, o := range s.Objects() {
 		grouped[o.Address()] = append(grouped[o.Address()], o)
 	}
@@ -148,22 +149,22 @@ func byAddress(s *rules.State) map[string][]*rules.Object {
 }
 
 // ids returns fingerprints, as an id may be a secret.
-func ids(objects []*rules.Object) (fingerprints []string) {
+func ids(objects []*tfstate.Object) (fingerprints []string) {
 	for _, o := range objects {
 		fingerprints = append(fingerprints, id(o))
 	}
 	return fingerprints
 }
 
-func id(o *rules.Object) string { return state.Fingerprint([]byte(o.ID())) }
+func id(o *tfstate.Object) string { return state.Fingerprint([]byte(o.ID())) }
 
 // content is a state's objects and outputs.
 type content struct {
-	objects map[string][]*rules.Object
+	objects map[string][]*tfstate.Object
 	outputs map[string]gjson.Result
 }
 
-func contentOf(s *rules.State) content { return content{byAddress(s), state.Outputs(s)} }
+func contentOf(s *tfstate.State) content { return content{byAddress(s), state.Outputs(s)} }
 
 // values returns a fingerprint of what is at an address.
 func (c content) values(address string) string {

@@ -9,6 +9,8 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/credentials"
@@ -18,7 +20,7 @@ import (
 
 // samples are existing objects, by provider configuration. If new credentials find one
 // as it was, they are for the same account or cluster.
-type samples map[addr.Provider][]*rules.Object
+type samples map[addr.Provider][]*tfstate.Object
 
 // maxSamples, for each provider, allows for two that someone has deleted, and keeps the refresh short.
 const maxSamples = 3
@@ -38,7 +40,7 @@ func (r *run) providersAtWork() map[addr.Provider]string {
 	return providers
 }
 
-func providerOf(o *rules.Object) addr.Provider {
+func providerOf(o *tfstate.Object) addr.Provider {
 	p, _, _ := addr.ParseProvider(o.Provider())
 	return p
 }
@@ -51,7 +53,7 @@ func (r *run) chooseSamples(unreachable []string) samples {
 			unfit = append(unfit, c.MovedFrom)
 		}
 	}
-	all, rank := samples{}, map[*rules.Object]int{} // the lowest is the best
+	all, rank := samples{}, map[*tfstate.Object]int{} // the lowest is the best
 	for _, o := range r.Stored.Objects() {
 		p := providerOf(o)
 		c, listed := changing[objectKey{o.Address(), ""}]
@@ -59,7 +61,7 @@ func (r *run) chooseSamples(unreachable []string) samples {
 			slices.Contains(unfit, o.Address()) {
 			continue
 		}
-		if all[p] = append(all[p], o); listed && c.status == waiting && c.Action != rules.Update {
+		if all[p] = append(all[p], o); listed && c.status == waiting && c.Action != tfplan.Update {
 			rank[o] = 4 // someone may have deleted it already
 		} else if listed {
 			rank[o] = 1
@@ -69,7 +71,7 @@ func (r *run) chooseSamples(unreachable []string) samples {
 		}
 	}
 	for p, objects := range all {
-		slices.SortStableFunc(objects, func(a, b *rules.Object) int { return cmp.Compare(rank[a], rank[b]) })
+		slices.SortStableFunc(objects, func(a, b *tfstate.Object) int { return cmp.Compare(rank[a], rank[b]) })
 		all[p] = objects[:min(len(objects), maxSamples)]
 	}
 	return all
@@ -96,7 +98,7 @@ func (s samples) without(addresses []string) samples {
 }
 
 // accountAttributes returns what data sources say of the account, host or region of the providers with work left.
-func (r *run) accountAttributes(base *rules.State) []dataAttribute {
+func (r *run) accountAttributes(base *tfstate.State) []dataAttribute {
 	atWork, tokens := r.providersAtWork(), attributesOf(base, r.credentialReads().Data)
 	reads := r.inputs.Config.ProviderReads(credentials.NamesDestination, slices.Collect(maps.Keys(atWork))...)
 	// One text, such as a kubeconfig, may hold both the host and the token.
@@ -106,7 +108,7 @@ func (r *run) accountAttributes(base *rules.State) []dataAttribute {
 		})
 	})
 	for _, source := range base.DataSources() {
-		for _, name := range rules.TypeOf(source.Type()).Place {
+		for _, name := range rules.TypeOf(source.Type()).Account {
 			if atWork[providerOf(source)] != "" {
 				attributes = append(attributes, dataAttribute{source, []string{name}})
 			}
@@ -116,7 +118,7 @@ func (r *run) accountAttributes(base *rules.State) []dataAttribute {
 }
 
 // checkAccount stops unless each provider with work left is in the account or cluster that the apply worked in.
-func (r *run) checkAccount(base *rules.State, seen refreshResult, asked samples) error {
+func (r *run) checkAccount(base *tfstate.State, seen refreshResult, asked samples) error {
 	named := map[addr.Provider]bool{}
 	for _, a := range r.accountAttributes(base) {
 		if a.differsIn(seen.state) {
@@ -125,7 +127,7 @@ func (r *run) checkAccount(base *rules.State, seen refreshResult, asked samples)
 		named[providerOf(a.source)] = named[providerOf(a.source)] || a.source.Type() == "aws_caller_identity"
 	}
 	// An object whose change was cut off may be gone, so it counts only if it is found.
-	var gone []*rules.Object
+	var gone []*tfstate.Object
 	for _, address := range r.unsure() {
 		was, now := r.Stored.Find(address), seen.state.Find(address)
 		if was != nil && now == nil && rules.MayHideRefusal(was.Type(), r.Terraform.Dir.Providers()) {
@@ -155,7 +157,7 @@ func (r *run) checkAccount(base *rules.State, seen refreshResult, asked samples)
 
 // CheckAccount is for an apply that failed before its first change, and that is to be run again whole with
 // nobody to see its plan. It refreshes everything, and never applies that. What else goes wrong, the apply reports.
-func (resumer Resumer) CheckAccount(stored *rules.State) (err error) {
+func (resumer Resumer) CheckAccount(stored *tfstate.State) (err error) {
 	r, asked := &run{Resumer: resumer}, samples{}
 	if r.inputs, err = r.Inputs.Renew(nil, r.Terraform.Env, r.Printed); err != nil {
 		return err
@@ -183,17 +185,17 @@ func (resumer Resumer) CheckAccount(stored *rules.State) (err error) {
 	return nil
 }
 
-// placeVariable matches the end of an environment variable that tells a provider where to work.
-var placeVariable = lazy.Regexp(`(HOST|ADDR|ADDRESS|SERVER|_URL|PROJECT|SUBSCRIPTION_ID|TENANT_ID|REGION)$`)
+// accountVariable matches the end of an environment variable that tells a provider where to work.
+var accountVariable = lazy.Regexp(`(HOST|ADDR|ADDRESS|SERVER|_URL|PROJECT|SUBSCRIPTION_ID|TENANT_ID|REGION)$`)
 
 // confirm checks one provider, by the objects that a refresh was asked for, and without any by its settings.
-func (r *run) confirm(p addr.Provider, asked []*rules.Object, seen *rules.State) error {
+func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.State) error {
 	// Where some have a uid or an ARN, the others prove nothing.
-	marked := slices.DeleteFunc(slices.Clone(asked), func(o *rules.Object) bool { return len(o.Marks()) == 0 })
+	marked := slices.DeleteFunc(slices.Clone(asked), func(o *tfstate.Object) bool { return len(o.Marks()) == 0 })
 	if len(marked) > 0 {
 		asked = marked
 	}
-	if slices.ContainsFunc(asked, func(o *rules.Object) bool {
+	if slices.ContainsFunc(asked, func(o *tfstate.Object) bool {
 		now := seen.SameObject(o)
 		return now != nil && !otherObject(o, now)
 	}) {
@@ -209,7 +211,7 @@ func (r *run) confirm(p addr.Provider, asked []*rules.Object, seen *rules.State)
 		prefix = "ARM"
 	}
 	for name, value := range r.Printed.Only(prefix + "_").Map() {
-		if old := r.Inputs.Env().Get(name); old != "" && old != value && placeVariable().MatchString(name) {
+		if old := r.Inputs.Env().Get(name); old != "" && old != value && accountVariable().MatchString(name) {
 			return r.elsewhere("the refresh command has changed %s", name)
 		}
 	}
@@ -227,7 +229,7 @@ func (r *run) confirm(p addr.Provider, asked []*rules.Object, seen *rules.State)
 }
 
 // otherObject reports whether a server has given two objects of one name different ids.
-func otherObject(was, now *rules.Object) bool {
+func otherObject(was, now *tfstate.Object) bool {
 	marks := now.Marks()
 	for name, old := range was.Marks() {
 		if marks[name] != "" && marks[name] != old {

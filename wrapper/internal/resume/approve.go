@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/planfile"
@@ -18,11 +20,11 @@ type Remainder struct {
 	// Plan is nil if it is encrypted.
 	Plan *planfile.File
 	// Base is the state that it starts from.
-	Base *rules.State
+	Base *tfstate.State
 
 	run     *run
 	path    string
-	changes []rules.Change
+	changes []tfplan.Change
 }
 
 // Kept returns the tainted objects that the remainder takes as complete.
@@ -53,7 +55,7 @@ func (rest *Remainder) Approve() (tfcli.Call, error) {
 func (rest *Remainder) announce() {
 	r, left, done := rest.run, map[string]bool{}, 0
 	for _, c := range rest.changes {
-		left[c.Address] = left[c.Address] || c.Action != rules.Keep
+		left[c.Address] = left[c.Address] || c.Action != tfplan.Keep
 	}
 	for _, c := range r.changes {
 		if c.done() || !left[c.Address] {
@@ -89,18 +91,18 @@ func (rest *Remainder) announce() {
 
 // done counts what the approved plan has and the remainder lacks, for Terraform's closing line.
 func (rest *Remainder) done() (n output.Counts) {
-	add := func(c rules.Change, by int) {
+	add := func(c tfplan.Change, by int) {
 		if c.Import {
 			n.Import += by
 		}
 		switch c.Action {
-		case rules.Create:
+		case tfplan.Create:
 			n.Add += by
-		case rules.Update:
+		case tfplan.Update:
 			n.Change += by
-		case rules.Delete:
+		case tfplan.Delete:
 			n.Remove += by
-		case rules.Replace:
+		case tfplan.Replace:
 			n.Add, n.Remove = n.Add+by, n.Remove+by
 		}
 	}
@@ -108,8 +110,8 @@ func (rest *Remainder) done() (n output.Counts) {
 		add(c, 1)
 	}
 	for _, c := range rest.changes {
-		if c.Action == rules.Replace && rest.Base.Find(c.Address) == nil {
-			c.Action = rules.Create // the old object is gone already
+		if c.Action == tfplan.Replace && rest.Base.Find(c.Address) == nil {
+			c.Action = tfplan.Create // the old object is gone already
 		}
 		add(c, -1)
 	}
@@ -127,7 +129,7 @@ func (rest *Remainder) ask() error {
 			lines = append(lines, fmt.Sprintf("  %-8s %s (deposed object %s)", c.Action, c.Address, c.Deposed))
 		case slices.Contains(kept, c.Address):
 			lines = append(lines, fmt.Sprintf("  %-8s %s", "keep", c.Address))
-		case c.Action != rules.Keep:
+		case c.Action != tfplan.Keep:
 			lines = append(lines, fmt.Sprintf("  %-8s %s", c.Action, c.Address))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/shell"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
 )
@@ -59,7 +60,7 @@ func (r *run) stopTainted(addresses []string, cause string) Stop {
 }
 
 // unusualBlock names what in an object's block would make a second plan of it differ from its create, if anything.
-func (r *run) unusualBlock(o *rules.Object) string {
+func (r *run) unusualBlock(o *tfstate.Object) string {
 	sets := func(pick func(path ...string) bool) bool { return r.inputs.Config.Sets(o.Address(), pick) }
 	switch {
 	case sets(func(path ...string) bool {
@@ -80,8 +81,8 @@ func (r *run) unusualBlock(o *rules.Object) string {
 // hasWriteOnly reports whether a resource has a write-only argument. No other can take an ephemeral value.
 func (r *run) hasWriteOnly(address string) bool {
 	arguments, _ := r.inputs.Config.ResourceReads(address)
-	return r.inputs.Config.Sets(address, func(path ...string) bool { return rules.NamesWriteOnly(path[len(path)-1]) }) ||
-		slices.ContainsFunc(arguments.Fleeting, isEphemeral) ||
+	return r.inputs.Config.Sets(address, func(path ...string) bool { return tfstate.NamesWriteOnly(path[len(path)-1]) }) ||
+		slices.ContainsFunc(arguments.Volatile, isEphemeral) ||
 		slices.ContainsFunc(arguments.Variables, func(name string) bool {
 			return r.inputs.Config.Variables()[name].Ephemeral
 		})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/trace"
@@ -26,7 +26,7 @@ func (r *run) credentialReads() trace.Reads {
 
 // renewData copies into base the attributes of data sources that credential arguments
 // read, and returns those that changed. The rest of each keeps what the plan read.
-func (r *run) renewData(base, seen *rules.State) (renewed []dataAttribute) {
+func (r *run) renewData(base, seen *tfstate.State) (renewed []dataAttribute) {
 	for _, a := range attributesOf(base, r.credentialReads().Data) {
 		if a.differsIn(seen) {
 			now := seen.Find(a.source.Address())
@@ -71,7 +71,7 @@ func (r *run) renewPlan(refresh *planfile.Plan) ([]trace.File, error) {
 
 // dataAttribute is one attribute of a data source in a state, or with no path all of them.
 type dataAttribute struct {
-	source *rules.Object
+	source *tfstate.Object
 	path   []string
 }
 
@@ -80,7 +80,7 @@ func (a dataAttribute) String() string {
 }
 
 // attributesOf returns the attributes of a state's data sources that these reads lead to.
-func attributesOf(s *rules.State, reads []trace.DataRead) (attributes []dataAttribute) {
+func attributesOf(s *tfstate.State, reads []trace.DataRead) (attributes []dataAttribute) {
 	for _, source := range s.DataSources() {
 		for _, read := range reads {
 			if read.Of.Has(source.Address()) {
@@ -92,7 +92,7 @@ func attributesOf(s *rules.State, reads []trace.DataRead) (attributes []dataAttr
 }
 
 // locate returns the attribute's gjson path in one copy of its data source.
-func (a dataAttribute) locate(source *rules.Object) string {
+func (a dataAttribute) locate(source *tfstate.Object) string {
 	var steps []string
 	value := source.Attribute("")
 	for _, step := range a.path {
@@ -109,7 +109,7 @@ func isWrapped(v gjson.Result) bool {
 	return v.IsObject() && v.Get("type").Exists() && v.Get("value").Exists() && len(v.Map()) == 2
 }
 
-func (a dataAttribute) valueIn(source *rules.Object) gjson.Result {
+func (a dataAttribute) valueIn(source *tfstate.Object) gjson.Result {
 	value := source.Attribute(a.locate(source))
 	if isWrapped(value) {
 		return value.Get("value")
@@ -118,7 +118,7 @@ func (a dataAttribute) valueIn(source *rules.Object) gjson.Result {
 }
 
 // differsIn reports whether a later state has another value for the attribute.
-func (a dataAttribute) differsIn(later *rules.State) bool {
+func (a dataAttribute) differsIn(later *tfstate.State) bool {
 	was, is := a.valueIn(a.source), a.valueIn(later.Find(a.source.Address()))
 	return is.Exists() && was.Raw != is.Raw && !reflect.DeepEqual(was.Value(), is.Value())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/credentials"
@@ -30,7 +31,7 @@ type Expired struct {
 // FindExpired finds the tokens that have run out behind the providers of a plan, but for
 // those that renew their own and would report a refusal. In a plan that it cannot read, it finds none.
 func FindExpired(
-	file *planfile.File, before *rules.State, env cmdline.Env, renewsItself func(*trace.Config, addr.Provider) bool,
+	file *planfile.File, before *tfstate.State, env cmdline.Env, renewsItself func(*trace.Config, addr.Provider) bool,
 ) Expired {
 	if file == nil || before == nil {
 		return Expired{}
@@ -66,7 +67,7 @@ func FindExpired(
 
 // Renew is [Resumer.Prepare] for a saved plan whose apply has not begun. The remainder is all
 // of the plan, with its tokens renewed. stored is the state in the backend.
-func (resumer Resumer) Renew(plan Plan, stored *rules.State, expired Expired) (*Remainder, error) {
+func (resumer Resumer) Renew(plan Plan, stored *tfstate.State, expired Expired) (*Remainder, error) {
 	defer debug.SetGCPercent(debug.SetGCPercent(leanGC))
 	r, err := resumer.begin(plan, Progress{Stored: stored})
 	if err != nil {
@@ -103,10 +104,10 @@ func (t token) notRenewed(hasCommand bool) error {
 // kubeToken is where the Kubernetes providers look when their block gives no token.
 const kubeToken = "KUBE_TOKEN"
 
-// tokenSources are the places from which the apply of a saved plan takes its tokens.
+// tokenSources are where the apply of a saved plan takes its tokens from.
 type tokenSources struct {
 	// state is the plan's, with the data sources as the plan read them.
-	state     *rules.State
+	state     *tfstate.State
 	variables map[string]json.RawMessage
 	env       cmdline.Env
 }
@@ -148,7 +149,7 @@ func (s tokenSources) anyDead(now time.Time) bool {
 		}
 	}
 	return dead(gjson.Result{Type: gjson.String, Str: s.env.Get(kubeToken)}) ||
-		slices.ContainsFunc(s.state.DataSources(), func(o *rules.Object) bool { return dead(o.Attribute("")) })
+		slices.ContainsFunc(s.state.DataSources(), func(o *tfstate.Object) bool { return dead(o.Attribute("")) })
 }
 
 // dead returns a token for each provider that has work among the changes, and whose tokens have all run out.
@@ -197,7 +198,7 @@ func (s tokenSources) behind(config *trace.Config, p addr.Provider) (tokens []to
 	if !signsIn && (p.Type == "kubernetes" || p.Type == "helm") {
 		add(kubeToken, s.env.Get(kubeToken), false)
 	}
-	if ageless || len(reads.Files)+len(reads.Fleeting) > 0 {
+	if ageless || len(reads.Files)+len(reads.Volatile) > 0 {
 		return nil
 	}
 	return tokens

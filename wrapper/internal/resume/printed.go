@@ -9,7 +9,8 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/cmdline"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/tfcli"
@@ -18,7 +19,7 @@ import (
 
 // cutPrinted cuts the remainder from a new plan. What was approved is the printed addresses and actions.
 func (r *run) cutPrinted() (c cut, err error) {
-	refreshed := cmp.Or(r.Stored, rules.EmptyState()).Clone()
+	refreshed := cmp.Or(r.Stored, tfstate.Empty()).Clone()
 	seen, err := r.refresh(refreshed)
 	if err != nil {
 		return c, err
@@ -79,9 +80,9 @@ func (r *run) planAgain(flags cmdline.Flags) (string, error) {
 
 // replacements returns the addresses for which the new plan needs -replace. Terraform forgets a
 // replace_triggered_by once its trigger is applied, and never stores -replace.
-func (r *run) replacements(base *rules.State) []string {
+func (r *run) replacements(base *tfstate.State) []string {
 	falselyGone := r.changes.where(func(c change) bool {
-		return c.Action == rules.Create && c.status == cutOff && base.Find(c.Address) != nil
+		return c.Action == tfplan.Create && c.status == cutOff && base.Find(c.Address) != nil
 	})
 	// A replacement that was printed only because something was falsely gone is not wanted.
 	// The new plan makes it again by itself, unless a flag or another trigger had asked for it.
@@ -96,7 +97,7 @@ func (r *run) replacements(base *rules.State) []string {
 	}
 	return r.changes.where(func(c change) bool {
 		o := base.Find(c.Address)
-		return c.Action == rules.Replace && (c.status == waiting || c.status == cutOff) && o != nil &&
+		return c.Action == tfplan.Replace && (c.status == waiting || c.status == cutOff) && o != nil &&
 			(!slices.ContainsFunc(falselyGone, o.DependsOn) || forced(c.Address))
 	})
 }
@@ -120,11 +121,11 @@ var colourInKey = lazy.Regexp(`(?i)\[".*\[[a-z_]+\].*"\]`)
 
 // match gives the fate of each change of a new plan. It stops if a printed change has grown
 // or is missing. base is the state that the rest will be applied to.
-func (r *run) match(next []rules.Change, base *rules.State) ([]fate, error) {
+func (r *run) match(next []tfplan.Change, base *tfstate.State) ([]fate, error) {
 	index, deposed := r.changes.index(), deposedKeys(base)
 	// deletes counts the printed deletes at each address, whose keys a -json run does not give.
 	deletes, matched := map[string]int{}, map[string]bool{}
-	for _, address := range r.changes.where(func(c change) bool { return c.Action == rules.Delete }) {
+	for _, address := range r.changes.where(func(c change) bool { return c.Action == tfplan.Delete }) {
 		deletes[address]++
 	}
 	fates := make([]fate, len(next))
@@ -132,7 +133,7 @@ func (r *run) match(next []rules.Change, base *rules.State) ([]fate, error) {
 		switch c, printed := index[objectKey{n.Address, ""}]; {
 		case n.Deposed != "":
 			own := slices.Contains(c.deposing, n.Deposed)
-			wanted := own || deletes[n.Address] > 0 || n.Action == rules.Forget && printed
+			wanted := own || deletes[n.Address] > 0 || n.Action == tfplan.Forget && printed
 			if !own {
 				deletes[n.Address]--
 			}
@@ -141,10 +142,10 @@ func (r *run) match(next []rules.Change, base *rules.State) ([]fate, error) {
 			}
 		case printed && !c.made():
 			fates[i], matched[n.Address] = c.match(n, base.Find(n.Address) != nil)
-		case n.Action != rules.Keep && !printed && colourInKey().MatchString(n.Address):
+		case n.Action != tfplan.Keep && !printed && colourInKey().MatchString(n.Address):
 			return nil, r.stop([]string{n.Address}, "Terraform does not print the key of %s as it is, "+
 				"so tfmend cannot tell whether its change was approved", n.Address)
-		case n.Action != rules.Keep:
+		case n.Action != tfplan.Keep:
 			fates[i] = strike
 		}
 	}
@@ -158,16 +159,16 @@ func (r *run) match(next []rules.Change, base *rules.State) ([]fate, error) {
 }
 
 // match judges n, the new plan's change of the same object. exists says whether the refresh left that in the state.
-func (c change) match(n rules.Change, exists bool) (_ fate, approved bool) {
-	inPlace := n.Action == rules.Keep || n.Action == rules.Update
+func (c change) match(n tfplan.Change, exists bool) (_ fate, approved bool) {
+	inPlace := n.Action == tfplan.Keep || n.Action == tfplan.Update
 	switch {
-	case c.creates() && !exists && n.Action == rules.Create:
+	case c.creates() && !exists && n.Action == tfplan.Create:
 		return apply, true
-	case c.creates() && !exists && (inPlace || n.Action == rules.Replace):
+	case c.creates() && !exists && (inPlace || n.Action == tfplan.Replace):
 		return recreate, true
-	case c.status == kept && n.Action == rules.Replace:
+	case c.status == kept && n.Action == tfplan.Replace:
 		return replan, true
-	case n.Action == rules.Replace && (c.status == replaced || c.Action == rules.Replace):
+	case n.Action == tfplan.Replace && (c.status == replaced || c.Action == tfplan.Replace):
 		return apply, true
 	// With dead credentials a provider may call an object gone, so that the plan printed
 	// its create. That approves its update.
@@ -175,7 +176,7 @@ func (c change) match(n rules.Change, exists bool) (_ fate, approved bool) {
 		return replan, true
 	case c.removes() && !exists:
 		return strike, true
-	case c.removes() && n.Action == c.Action, c.maybeDeposed && n.Action == rules.Keep:
+	case c.removes() && n.Action == c.Action, c.maybeDeposed && n.Action == tfplan.Keep:
 		return apply, true
 	default:
 		return strike, false
@@ -185,7 +186,7 @@ func (c change) match(n rules.Change, exists bool) (_ fate, approved bool) {
 // restOfPrinted returns the entries of a new plan that are approved and outstanding.
 // Their values are left unknown, since the new plan took them from data sources
 // that may have changed. The apply works them out again from base.
-func (r *run) restOfPrinted(next *planfile.Plan, base *rules.State) (rest []planfile.Change, _ error) {
+func (r *run) restOfPrinted(next *planfile.Plan, base *tfstate.State) (rest []planfile.Change, _ error) {
 	fates, err := r.match(next.Approved(), base)
 	if err != nil {
 		return nil, err
@@ -204,11 +205,11 @@ func (r *run) restOfPrinted(next *planfile.Plan, base *rules.State) (rest []plan
 			entry = entry.Replanned()
 		case fate == recreate:
 			entry = entry.Recreated()
-		case fate == strike && (action == rules.Update || action == rules.Replace):
+		case fate == strike && (action == tfplan.Update || action == tfplan.Replace):
 			entry = entry.Withdrawn()
 		case fate == strike:
 			continue
-		case action == rules.Create || action == rules.Update || action == rules.Replace:
+		case action == tfplan.Create || action == tfplan.Update || action == tfplan.Replace:
 			entry = entry.Blanked()
 		}
 		rest = append(rest, entry)
@@ -230,18 +231,18 @@ func (r *run) replanEncrypted() (_ *Remainder, encrypted bool, _ error) {
 	if err != nil {
 		return nil, true, err
 	}
-	plan, err := rules.ParsePlan(bytes.NewReader(text))
+	plan, err := tfplan.Parse(bytes.NewReader(text))
 	if err != nil || plan.Opaque() {
 		return nil, true, r.stop(nil, "the new plan makes changes that tfmend cannot follow")
 	}
-	seen := refreshResult{state: rules.PriorState(text)}
+	seen := refreshResult{state: tfstate.Prior(text)}
 	if err := r.checkRefreshed(r.Stored, seen, r.chooseSamples(nil)); err != nil {
 		return nil, true, err
 	}
 	fates, err := r.match(plan.Changes, r.Stored)
 	for i, fate := range fates {
 		c := plan.Changes[i]
-		if inPlace := c.Action == rules.Keep || c.Action == rules.Update; fate != apply && (fate != replan || !inPlace) {
+		if inPlace := c.Action == tfplan.Keep || c.Action == tfplan.Update; fate != apply && (fate != replan || !inPlace) {
 			err = r.stop(nil, "a new plan would %s %s, and an encrypted plan cannot be edited", c.Action, c.Address)
 		}
 	}

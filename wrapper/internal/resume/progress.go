@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 )
 
@@ -27,8 +29,8 @@ const (
 
 // change is an approved change that creates, updates, replaces, deletes or forgets something.
 type change struct {
-	rules.Change
-	rules.Steps
+	tfplan.Change
+	tfplan.Steps
 	status status
 	// deposing holds the keys of the objects that the apply set aside and has yet to delete.
 	deposing []string
@@ -39,8 +41,8 @@ type change struct {
 
 func (c change) made() bool    { return c.status == finished || c.status == landed }
 func (c change) done() bool    { return c.made() && len(c.deposing) == 0 }
-func (c change) creates() bool { return c.Action == rules.Create || c.Action == rules.Replace }
-func (c change) removes() bool { return c.Action == rules.Delete || c.Action == rules.Forget }
+func (c change) creates() bool { return c.Action == tfplan.Create || c.Action == tfplan.Replace }
+func (c change) removes() bool { return c.Action == tfplan.Delete || c.Action == tfplan.Forget }
 
 type changes []change
 
@@ -65,14 +67,14 @@ type objectKey struct{ address, deposed string }
 func (cs changes) index() map[objectKey]change {
 	index := map[objectKey]change{}
 	for _, c := range cs {
-		if _, taken := index[objectKey{c.Address, c.Deposed}]; !taken || c.Action != rules.Delete {
+		if _, taken := index[objectKey{c.Address, c.Deposed}]; !taken || c.Action != tfplan.Delete {
 			index[objectKey{c.Address, c.Deposed}] = c
 		}
 	}
 	return index
 }
 
-func deposedKeys(s *rules.State) map[string][]string {
+func deposedKeys(s *tfstate.State) map[string][]string {
 	keys := map[string][]string{}
 	for _, o := range s.Objects() {
 		if key := o.Deposed(); key != "" {
@@ -84,7 +86,7 @@ func deposedKeys(s *rules.State) map[string][]string {
 
 // current is the state that the apply has got to. Until that is written, only a saved
 // plan's own state holds the plan's imports, moves and drift.
-func (r *run) current() *rules.State {
+func (r *run) current() *tfstate.State {
 	if r.saved != nil && !r.Written {
 		return r.Before
 	}
@@ -102,7 +104,7 @@ func (r *run) classify() error {
 	approved := map[string]bool{}
 	var unclear []string
 	for _, a := range r.Changes {
-		if approved[a.Address] = true; a.Action == rules.Keep {
+		if approved[a.Address] = true; a.Action == tfplan.Keep {
 			continue
 		}
 		c := change{Change: a, Steps: r.Reported.Steps(a.Address)}
@@ -124,7 +126,7 @@ func (r *run) classify() error {
 			} else if c.Deleting {
 				c.status = cutOff
 			}
-			c.maybeDeposed = c.Action == rules.Delete && len(was[c.Address]) > 0
+			c.maybeDeposed = c.Action == tfplan.Delete && len(was[c.Address]) > 0
 			agrees = before != nil || now != nil || c.Deleted > 0 || c.maybeDeposed || r.Before.Find(c.MovedFrom) != nil
 		}
 		if r.changes = append(r.changes, c); !agrees {
@@ -139,7 +141,7 @@ func (r *run) classify() error {
 }
 
 // ofCreate gives the status of a create or a replacement, and reports whether the state agrees with its steps.
-func (c change) ofCreate(before, now *rules.Object, restored bool) (status, bool) {
+func (c change) ofCreate(before, now *tfstate.Object, restored bool) (status, bool) {
 	// An old object that was tainted already is still there if a create-before-destroy made nothing.
 	stillOld := before.Tainted() && now.SameValues(before) && c.Deleted == 0 && len(c.deposing) == 0
 	switch {
@@ -147,7 +149,7 @@ func (c change) ofCreate(before, now *rules.Object, restored bool) (status, bool
 		return finished, now != nil && !now.Tainted()
 	case c.Creating && now.Tainted() && !stillOld:
 		return tainted, true
-	case c.Action == rules.Create && now != nil && !restored:
+	case c.Action == tfplan.Create && now != nil && !restored:
 		return waiting, false
 	case c.Creating || c.Deleting || restored:
 		return cutOff, true

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -20,7 +22,7 @@ import (
 // refreshResult is what a refresh-only plan read.
 type refreshResult struct {
 	plan  *planfile.Plan
-	state *rules.State
+	state *tfstate.State
 	// unread are the targets that the plan did not get to, and failure is its error then.
 	// Half-way through an apply, a local or a data source may fail for want of what is not made yet.
 	unread  []string
@@ -40,7 +42,7 @@ const (
 
 // refresh reads what was cut off and takes the steps that go by it. Then it waits until the
 // kept objects are ready. base is the state that the remainder will start from.
-func (r *run) refresh(base *rules.State) (refreshResult, error) {
+func (r *run) refresh(base *tfstate.State) (refreshResult, error) {
 	for pause, began := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
 		seen, samples, err := r.refreshWithSamples(base)
 		if err == nil {
@@ -76,11 +78,11 @@ func (r *run) refresh(base *rules.State) (refreshResult, error) {
 	}
 }
 
-func (r *run) checkRefreshed(base *rules.State, seen refreshResult, samples samples) error {
+func (r *run) checkRefreshed(base *tfstate.State, seen refreshResult, samples samples) error {
 	if err := r.checkAccount(base, seen, samples); err != nil {
 		return err
 	}
-	return errors.Join(r.decideCutOff(seen.state), r.checkFleeting())
+	return errors.Join(r.decideCutOff(seen.state), r.checkVolatile())
 }
 
 // unsure returns the addresses whose objects may not be as the state has them.
@@ -99,7 +101,7 @@ func (r *run) unsure() []string {
 }
 
 // refreshWithSamples also returns those of the objects that confirm the account which it got to.
-func (r *run) refreshWithSamples(base *rules.State) (refreshResult, samples, error) {
+func (r *run) refreshWithSamples(base *tfstate.State) (refreshResult, samples, error) {
 	wanted := r.unsure()
 	for _, a := range slices.Concat(attributesOf(base, r.credentialReads().Data), r.accountAttributes(base)) {
 		wanted = append(wanted, a.source.Address())
@@ -186,7 +188,7 @@ func (r *run) plan(name string, flags cmdline.Flags) (path string, read map[stri
 	return path, read, err
 }
 
-func openPlan(path string) (file *planfile.File, plan *planfile.Plan, from *rules.State, err error) {
+func openPlan(path string) (file *planfile.File, plan *planfile.Plan, from *tfstate.State, err error) {
 	if file, err = planfile.Open(path); err == nil {
 		from, err = file.State()
 	}
@@ -197,7 +199,7 @@ func openPlan(path string) (file *planfile.File, plan *planfile.Plan, from *rule
 }
 
 // takeRefresh gives base what a refresh showed of the changes that were cut off, and nothing else that it read.
-func (r *run) takeRefresh(base, seen *rules.State) {
+func (r *run) takeRefresh(base, seen *tfstate.State) {
 	unsure := r.unsure()
 	for _, c := range r.changes {
 		object, found := base.Find(c.Address), seen.Find(c.Address)
@@ -213,9 +215,9 @@ func (r *run) takeRefresh(base, seen *rules.State) {
 			object.TakeValues(r.Unrepaired.Find(c.Address))
 			object.SetAttribute("", found.Attribute("").Raw)
 			object.TakeIdentity(found)
-		case r.updatedButForIdentity(c), c.Action == rules.Create && c.status == cutOff:
+		case r.updatedButForIdentity(c), c.Action == tfplan.Create && c.status == cutOff:
 			object.TakeValues(found)
-		case c.Action == rules.Update:
+		case c.Action == tfplan.Update:
 			object.TakeIdentity(found) // without one, the update would fail
 		}
 	}

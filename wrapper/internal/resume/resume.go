@@ -24,6 +24,8 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
@@ -54,9 +56,9 @@ type Resumer struct {
 
 // Plan is an approved plan.
 type Plan struct {
-	Changes []rules.Change
+	Changes []tfplan.Change
 	// Before is the state that it starts from. For a printed plan, that is as it was before the plan's refresh.
-	Before *rules.State
+	Before *tfstate.State
 
 	// file and saved are nil if the apply printed its own plan.
 	file  *planfile.File
@@ -64,7 +66,7 @@ type Plan struct {
 }
 
 // ReadPlan returns the plan in a file or, if that is nil, the one that an apply printed.
-func ReadPlan(file *planfile.File, before *rules.State, printed *rules.Progress) (Plan, error) {
+func ReadPlan(file *planfile.File, before *tfstate.State, printed *tfplan.Progress) (Plan, error) {
 	if err := printed.Check(); err != nil {
 		return Plan{}, err
 	}
@@ -87,13 +89,13 @@ func ReadPlan(file *planfile.File, before *rules.State, printed *rules.Progress)
 
 // Progress is how far the apply of a plan has got. With only Stored set, it has not begun.
 type Progress struct {
-	Reported rules.Progress
+	Reported tfplan.Progress
 	// Verdicts has one verdict for each of the Errors.
 	Errors   []rules.Diagnostic
 	Verdicts []rules.Verdict
 
 	// Stored is the state in the backend, repaired. Unrepaired is that state as the apply left it.
-	Stored, Unrepaired *rules.State
+	Stored, Unrepaired *tfstate.State
 	// Written is set if the apply has written the state.
 	Written bool
 	// Restored lists the resources that the repair put back in the state, or took an identity from.
@@ -116,7 +118,7 @@ type cut struct {
 	plan   *planfile.Plan
 	source *planfile.File
 	// base is the state that it starts from. origin is that state without what the refresh read.
-	base, origin *rules.State
+	base, origin *tfstate.State
 }
 
 // leanGC is a GC percentage that makes the garbage collector run early, since a resume
@@ -173,7 +175,7 @@ func (r *run) write(c cut) (*Remainder, error) {
 		Restored: r.Restored, Landed: r.changes.with(landed),
 	}
 	if r.saved == nil {
-		evidence.Printed = &rules.Plan{Changes: r.Changes}
+		evidence.Printed = &tfplan.Plan{Changes: r.Changes}
 	}
 	if err := verify.Remainder(data, evidence); err != nil {
 		return nil, r.stop(nil, "the rest of the plan did not pass its own check: %v", err)

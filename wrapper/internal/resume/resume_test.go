@@ -5,7 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/plantest"
@@ -27,7 +28,7 @@ type failedApply struct {
 	next string
 }
 
-func stateOf(objects string) *rules.State {
+func stateOf(objects string) *tfstate.State {
 	return plantest.State(1, plantest.List(strings.TrimPrefix(objects, "-"))...)
 }
 
@@ -48,7 +49,7 @@ func (a failedApply) cut() (string, error) {
 	evidence := verify.Evidence{Source: file.Data, Progress: &r.Reported, Stored: now, Origin: now, Restored: r.Restored}
 	if a.next != "" {
 		r.Changes, r.saved = plantest.Changes(plantest.List(a.plan)...), nil
-		evidence.Printed = &rules.Plan{Changes: r.Changes}
+		evidence.Printed = &tfplan.Plan{Changes: r.Changes}
 	}
 	if err := r.classify(); err != nil {
 		return "", err
@@ -66,7 +67,7 @@ func (a failedApply) cut() (string, error) {
 	if r.takeRefresh(base, seen); a.next != "" {
 		plan.Changes, err = r.restOfPrinted(plan, base)
 	} else {
-		plan.Changes, err = r.restOfSaved(base, func(*rules.Object) ([]byte, error) { return []byte{0x80}, nil })
+		plan.Changes, err = r.restOfSaved(base, func(*tfstate.Object) ([]byte, error) { return []byte{0x80}, nil })
 	}
 	if err != nil {
 		return "", err

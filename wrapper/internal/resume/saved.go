@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/planfile"
 )
 
@@ -28,7 +28,7 @@ func (r *run) cutSaved() (cut, error) {
 }
 
 // savedBase returns the state from which the rest of a saved plan starts.
-func (r *run) savedBase() *rules.State {
+func (r *run) savedBase() *tfstate.State {
 	base := r.current().Clone()
 	if !r.Written {
 		r.Rules.Mend(base, r.Errors)
@@ -46,7 +46,7 @@ func (r *run) savedBase() *rules.State {
 }
 
 // restOfSaved returns the entries that are left of the saved plan. base is the state that they will be applied to.
-func (r *run) restOfSaved(base *rules.State, encode func(*rules.Object) ([]byte, error)) (rest []planfile.Change, _ error) {
+func (r *run) restOfSaved(base *tfstate.State, encode func(*tfstate.Object) ([]byte, error)) (rest []planfile.Change, _ error) {
 	index, deposed := r.changes.index(), deposedKeys(base)
 	for _, entry := range r.saved.Changes {
 		c, listed := index[objectKey{entry.Address, entry.Deposed}]
@@ -83,13 +83,13 @@ func (r *run) restOfSaved(base *rules.State, encode func(*rules.Object) ([]byte,
 }
 
 // readAlready reports whether the entry is for a deferred read that has been made by now.
-func readAlready(entry planfile.Change, base *rules.State) bool {
+func readAlready(entry planfile.Change, base *tfstate.State) bool {
 	return entry.Action == planfile.Read && !entry.InCheck() && base.Find(entry.Address) != nil
 }
 
 // checkRestored stops if a release that was put back in the state has no approved change. Its
 // provider called it gone while the plan was made, so the plan lacks whatever was to become of it.
-func (r *run) checkRestored(base *rules.State) error {
+func (r *run) checkRestored(base *tfstate.State) error {
 	outstanding := r.changes.where(func(c change) bool { return !c.done() })
 	left := slices.DeleteFunc(slices.Clone(r.Restored), func(address string) bool {
 		return base.Find(address) == nil || r.Unrepaired.Find(address) != nil || slices.Contains(outstanding, address)

@@ -11,15 +11,15 @@ import (
 	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
 
 	"tfmend/internal/addr"
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/tfcli"
 )
 
 // encoder packs an object as a plan stores it. That takes its provider's schema,
 // which can take seconds to load, so it is loaded only if an object is replaced.
-func encoder(tf *tfcli.Client) func(*rules.Object) ([]byte, error) {
+func encoder(tf *tfcli.Client) func(*tfstate.Object) ([]byte, error) {
 	load := sync.OnceValues(tf.Schemas)
-	return func(o *rules.Object) ([]byte, error) {
+	return func(o *tfstate.Object) ([]byte, error) {
 		schemas, err := load()
 		if err != nil {
 			return nil, fmt.Errorf("cannot load the providers' schemas, to replace %s: %w", o.Address(), err)

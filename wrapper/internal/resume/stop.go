@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"tfmend/internal/shell"
+	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/cmdline"
 )
 
@@ -42,7 +42,7 @@ func (s Stop) Error() string {
 func (r *run) stop(addresses []string, format string, args ...any) Stop {
 	// Terraform never stores -replace, and forgets a replace_triggered_by once its trigger is applied.
 	pending := r.changes.where(func(c change) bool {
-		return c.Action == rules.Replace && (c.status == waiting || c.status == cutOff) && r.current().Find(c.Address) != nil
+		return c.Action == tfplan.Replace && (c.status == waiting || c.status == cutOff) && r.current().Find(c.Address) != nil
 	})
 	subcommand, flags := "apply", r.scopeFlags().Without("lock", "lock-timeout", "parallelism")
 	if flags.Bool("destroy", false) || r.saved != nil && r.saved.Destroys() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 )
 
@@ -33,7 +34,7 @@ func (r *run) checkUnreadable() error {
 // decideCutOff goes by what the refresh saw. An update or a delete of which nothing shows is sent as it
 // was approved, so that it reverts nobody's later change. An update that shows is finished only if it is a
 // single write. Any other may lack a last write that no plan would show, such as the start of an instance.
-func (r *run) decideCutOff(seen *rules.State) error {
+func (r *run) decideCutOff(seen *tfstate.State) error {
 	var partial []string
 	var stops []error
 	for i, c := range r.changes {
@@ -88,7 +89,7 @@ type difference struct {
 
 // compare takes the object before the update, as its provider stored it on failing, and as it is now. Providers
 // on the older SDK store the planned values. The others store the old ones, so that any change counts as other.
-func compare(old, stored, now *rules.Object) (d difference) {
+func compare(old, stored, now *tfstate.Object) (d difference) {
 	if stored == nil {
 		stored = old
 	}
@@ -97,15 +98,15 @@ func compare(old, stored, now *rules.Object) (d difference) {
 	maps.Copy(paths, planned)
 	maps.Copy(paths, is)
 	for path := range paths {
-		switch moved := !rules.SameLeaf(was[path], is[path]); {
+		switch moved := !tfstate.SameLeaf(was[path], is[path]); {
 		case path == "metadata.0.resource_version": // a controller moves it too
 		case planned[path] == "null" && moved:
 			d.computed = true
-		case rules.SameLeaf(was[path], planned[path]):
+		case tfstate.SameLeaf(was[path], planned[path]):
 			d.other = d.other || moved
 		case !moved:
 			d.unwritten = true
-		case rules.SameLeaf(planned[path], is[path]):
+		case tfstate.SameLeaf(planned[path], is[path]):
 			d.written = true
 		default:
 			d.neither = true
@@ -114,11 +115,11 @@ func compare(old, stored, now *rules.Object) (d difference) {
 	return d
 }
 
-func isPending(o *rules.Object) bool {
+func isPending(o *tfstate.Object) bool {
 	return o != nil && o.Type() == helmRelease && strings.HasPrefix(o.Attribute("status").Str, "pending-")
 }
 
-func (r *run) stopPending(release *rules.Object) Stop {
+func (r *run) stopPending(release *tfstate.Object) Stop {
 	name, namespace, undo := release.Attribute("name").Str, release.Attribute("namespace").Str, "rollback"
 	if release.Attribute("status").Str == "pending-install" {
 		undo = "uninstall"

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"tfmend/internal/lazy"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/trace"
 )
@@ -19,14 +19,14 @@ func (r *run) toWrite() []string {
 
 // readsOf returns what the arguments and the provisioners of resources read. That includes what they get
 // through a data source that is in none of the known ones, but for the credentials that such a read signs in with.
-func (r *run) readsOf(known []*rules.Object, addresses ...string) (arguments, provisioners trace.Reads) {
+func (r *run) readsOf(known []*tfstate.Object, addresses ...string) (arguments, provisioners trace.Reads) {
 	arguments, provisioners = r.inputs.Config.ResourceReads(addresses...)
 	followed := map[string]bool{}
 	for i := 0; i < len(arguments.Data); i++ {
 		source := arguments.Data[i].Of
 		if name := source.Names()[0]; !followed[name] {
 			followed[name] = true
-			if !slices.ContainsFunc(known, func(o *rules.Object) bool { return source.Has(o.Address()) }) {
+			if !slices.ContainsFunc(known, func(o *tfstate.Object) bool { return source.Has(o.Address()) }) {
 				arguments.Add(r.inputs.Config.DataReads(notCredential, source))
 			}
 		}
@@ -36,7 +36,7 @@ func (r *run) readsOf(known []*rules.Object, addresses ...string) (arguments, pr
 
 var (
 	callsFile     = lazy.Regexp(`\b(file\w*|templatefile)\(`)
-	callsFleeting = lazy.Regexp(`\b((plan)?timestamp|uuid|bcrypt)\(`)
+	callsVolatile = lazy.Regexp(`\b((plan)?timestamp|uuid|bcrypt)\(`)
 )
 
 // withTemplates adds what the templates among the files read. One that cannot be found may call anything.
@@ -49,8 +49,8 @@ func (r *run) withTemplates(reads trace.Reads) trace.Reads {
 		if callsFile().Match(text) {
 			reads.Files = append(reads.Files, trace.File{Module: file.Module})
 		}
-		if err != nil || !file.Constant || callsFleeting().Match(text) {
-			reads.Fleeting = append(reads.Fleeting, file.Template)
+		if err != nil || !file.Constant || callsVolatile().Match(text) {
+			reads.Volatile = append(reads.Volatile, file.Template)
 		}
 	}
 	return reads
@@ -64,38 +64,38 @@ func (r *run) pathOf(file trace.File) string {
 func notCredential(path ...string) bool { return !credentials.Named(path...) }
 
 // readSources returns the data sources that the remainder does not read again.
-func (r *run) readSources() []*rules.Object {
+func (r *run) readSources() []*tfstate.Object {
 	if r.saved == nil {
 		return r.Stored.DataSources()
 	}
 	return slices.Concat(r.Stored.DataSources(), r.Before.DataSources())
 }
 
-// checkFleeting stops if a value that is new in each run of Terraform has gone into one
+// checkVolatile stops if a value that is new in each run of Terraform has gone into one
 // change, and would go into another or into an output.
-func (r *run) checkFleeting() error {
-	fleeting := func(known []*rules.Object, addresses ...string) []string {
+func (r *run) checkVolatile() error {
+	volatile := func(known []*tfstate.Object, addresses ...string) []string {
 		arguments, provisioners := r.readsOf(known, addresses...)
-		return slices.Concat(arguments.Fleeting, provisioners.Fleeting)
+		return slices.Concat(arguments.Volatile, provisioners.Volatile)
 	}
 	// A kept object is planned again, so it would itself get the second value.
 	for _, address := range r.changes.with(kept) {
-		if slices.Contains(fleeting(r.readSources(), address), trace.Inline) {
+		if slices.Contains(volatile(r.readSources(), address), trace.Inline) {
 			return r.stopTainted([]string{address}, "%s left a tainted object, and "+trace.Inline+" would now differ")
 		}
 	}
 	written := r.changes.where(func(c change) bool { return (c.made() || c.status == kept) && !c.removes() })
-	remaining := slices.Concat(fleeting(r.readSources(), r.toWrite()...),
-		r.withTemplates(r.inputs.Config.OutputReads()).Fleeting)
-	used := fleeting(nil, written...)
+	remaining := slices.Concat(volatile(r.readSources(), r.toWrite()...),
+		r.withTemplates(r.inputs.Config.OutputReads()).Volatile)
+	used := volatile(nil, written...)
 	for _, source := range r.Stored.DataSources() {
-		used = append(used, r.inputs.Config.DataReads(notCredential, trace.SetOf(source.Address())).Fleeting...)
+		used = append(used, r.inputs.Config.DataReads(notCredential, trace.SetOf(source.Address())).Volatile...)
 	}
 	for _, name := range words.Distinct(used) {
 		if name == trace.Inline || name == trace.PlanTime && r.saved != nil || !slices.Contains(remaining, name) {
 			continue
 		}
-		written = slices.DeleteFunc(written, func(a string) bool { return !slices.Contains(fleeting(nil, a), name) })
+		written = slices.DeleteFunc(written, func(a string) bool { return !slices.Contains(volatile(nil, a), name) })
 		stop := r.stop(written, "%s has been used, and what remains would get another value from it", name)
 		if isEphemeral(name) {
 			return stop.after(nil, "To give all one value, raise their write-only versions and")
@@ -146,7 +146,7 @@ func (r *run) renewedIn(reads trace.Reads, data []dataAttribute, files []trace.F
 
 // checkData stops if a new plan has built on data that has changed since the apply began, in a way that
 // the remainder cannot take back by starting from the stored data. planned is that plan's state.
-func (r *run) checkData(planned *rules.State, reads trace.Reads) error {
+func (r *run) checkData(planned *tfstate.State, reads trace.Reads) error {
 	// Terraform crashes on a module instance that its plan did not list.
 	reads.Add(r.inputs.Config.ModuleKeyReads())
 	for _, source := range planned.DataSources() {

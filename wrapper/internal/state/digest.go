@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 )
 
 // digest identifies a state's content, whatever its serial and layout: a push
@@ -63,4 +63,4 @@ func digest(data []byte) string {
 }
 
 // SameContent reports whether two states have the same lineage, resources and outputs.
-func SameContent(a, b *rules.State) bool { return digest(a.Bytes()) == digest(b.Bytes()) }
+func SameContent(a, b *tfstate.State) bool { return digest(a.Bytes()) == digest(b.Bytes()) }

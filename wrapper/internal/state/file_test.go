@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 )
 
 // filmedFile keeps its content after every byte written: all that a kill could leave.
@@ -52,7 +52,7 @@ func TestAWriteCutAtAnyByteNeverPassesForAState(t *testing.T) {
 			if left := string(bytes.TrimRight(frame, " ")); left == c.old || left == c.next {
 				continue
 			}
-			if _, err := rules.ScanState(bytes.NewReader(frame)); err == nil || json.Valid(frame) {
+			if _, err := tfstate.Scan(bytes.NewReader(frame)); err == nil || json.Valid(frame) {
 				t.Errorf("a kill could leave %s", frame)
 				break
 			}

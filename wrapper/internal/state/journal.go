@@ -8,6 +8,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"tfmend/internal/tfstate"
 	"tfmend/rules"
 )
 
@@ -24,8 +25,8 @@ type Journal struct {
 
 // OpenJournal records the releases of before. It returns nil if there are none,
 // or if the state is encrypted, since the journal would not be.
-func (s *Store) OpenJournal(before *rules.State) (*Journal, error) {
-	releases := before.Releases()
+func (s *Store) OpenJournal(before *tfstate.State) (*Journal, error) {
+	releases := rules.Releases(before)
 	if len(releases) == 0 || s.Encrypted() {
 		return nil, nil
 	}
@@ -46,7 +47,7 @@ func (s *Store) OpenJournal(before *rules.State) (*Journal, error) {
 }
 
 // Journals returns those that ended runs left for this state.
-func (s *Store) Journals(now *rules.State) []*Journal {
+func (s *Store) Journals(now *tfstate.State) []*Journal {
 	if now == nil {
 		return nil
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 )
 
 // Pushed is what `terraform state push` found in the backend just before it wrote.
@@ -113,7 +113,7 @@ func empty(s *Snapshot) bool {
 }
 
 // Outputs returns the JSON of a state's outputs, by name. s may be nil.
-func Outputs(s *rules.State) map[string]gjson.Result {
+func Outputs(s *tfstate.State) map[string]gjson.Result {
 	if s == nil {
 		return nil
 	}

@@ -27,7 +27,7 @@ import (
 
 	"github.com/tidwall/sjson"
 
-	"tfmend/rules"
+	"tfmend/internal/tfstate"
 )
 
 // MaxSize is the largest state that tfmend reads. Repairing one takes about
@@ -78,7 +78,7 @@ type Store struct {
 
 // Snapshot is a state as it was read. Its State is nil if there is none yet.
 type Snapshot struct {
-	*rules.State
+	*tfstate.State
 	// stored is what a backup must hold: for an encrypted file, the ciphertext.
 	stored    []byte
 	encrypted bool
@@ -107,7 +107,7 @@ func (s *Store) read() (*Snapshot, error) {
 	}
 	snap := &Snapshot{stored: data}
 	snap.State, err = Parse(data)
-	if errors.Is(err, rules.ErrEncrypted) {
+	if errors.Is(err, tfstate.ErrEncrypted) {
 		if snap.encrypted = true; s.Undecryptable != nil {
 			return nil, s.Undecryptable
 		}
@@ -119,8 +119,8 @@ func (s *Store) read() (*Snapshot, error) {
 }
 
 // Parse reads a state without copying it, so data must never be changed afterwards.
-func Parse(data []byte) (*rules.State, error) {
-	return rules.ParseStateText(unsafe.String(unsafe.SliceData(data), len(data)))
+func Parse(data []byte) (*tfstate.State, error) {
+	return tfstate.ParseText(unsafe.String(unsafe.SliceData(data), len(data)))
 }
 
 func (s *Store) readFile() ([]byte, error) {
@@ -148,7 +148,7 @@ func (s *Store) SurelyClean() bool {
 	if info, err := f.Stat(); err != nil || info.Size() > MaxSize {
 		return false
 	}
-	suspect, err := rules.ScanState(f)
+	suspect, err := tfstate.Scan(f)
 	return err == nil && !suspect
 }
 
@@ -182,7 +182,7 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 
 // ReadBack returns the state that [Store.Write] has just stored, as the backend
 // has it: a push stores another serial than it was given.
-func (s *Store) ReadBack(written *rules.State) (*Snapshot, error) {
+func (s *Store) ReadBack(written *tfstate.State) (*Snapshot, error) {
 	now, err := s.read()
 	if err == nil && (now.State == nil || digest(now.Bytes()) != digest(written.Bytes())) {
 		err = errWrittenSince
@@ -224,7 +224,7 @@ func (s *Store) Undo() (restored string, err error) {
 		if err != nil {
 			return "", err
 		}
-		if _, err := rules.ParseState(data); err != nil {
+		if _, err := tfstate.Parse(data); err != nil {
 			return "", fmt.Errorf("cannot restore %s: %w", b.path, err)
 		}
 		_, err = s.Write(now, data)
@@ -256,7 +256,7 @@ func (s *Store) BackupHint() string {
 // key names the state in the backup directory. A file is known by its path, which still
 // works when it is damaged; a remote state by its lineage, which is the same
 // from every checkout.
-func (s *Store) key(content *rules.State) string {
+func (s *Store) key(content *tfstate.State) string {
 	name := s.Path
 	if name == "" && content != nil {
 		name = s.Workspace + "\x00" + content.Lineage

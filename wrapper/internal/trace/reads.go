@@ -20,9 +20,9 @@ type Reads struct {
 	Variables []string
 	// Files has an entry for each call that reads a file.
 	Files []File
-	// Fleeting names what has another value in each run of Terraform: the ephemeral resources, and the locals,
+	// Volatile names what has another value in each run of Terraform: the ephemeral resources, and the locals,
 	// module calls and module outputs that call timestamp(), uuid() or bcrypt(). It may hold [PlanTime] and [Inline].
-	Fleeting []string
+	Volatile []string
 }
 
 // File is the path in a call such as file().
@@ -33,7 +33,7 @@ type File struct {
 	Path     string
 	Constant bool
 	// Template is set for templatefile(), whose text may call functions too. It is the
-	// name that [Reads.Fleeting] would have for a call there.
+	// name that [Reads.Volatile] would have for a call there.
 	Template string
 }
 
@@ -59,11 +59,11 @@ func fileOf(call *hclsyntax.FunctionCallExpr, in scope) File {
 // Add adds what other arguments read.
 func (r *Reads) Add(more Reads) {
 	r.Data, r.Variables = append(r.Data, more.Data...), append(r.Variables, more.Variables...)
-	r.Files, r.Fleeting = append(r.Files, more.Files...), append(r.Fleeting, more.Fleeting...)
+	r.Files, r.Volatile = append(r.Files, more.Files...), append(r.Volatile, more.Volatile...)
 }
 
 const (
-	// PlanTime stands in [Reads.Fleeting] for the time of the plan, which only a new plan changes.
+	// PlanTime stands in [Reads.Volatile] for the time of the plan, which only a new plan changes.
 	PlanTime = "plantimestamp()"
 	// Inline stands there for a call in a resource's own block, whose value nothing else gets.
 	Inline = "timestamp(), uuid() or bcrypt() in the resource's block"
@@ -93,9 +93,9 @@ func (c *Config) reader(r *Reads) *follower {
 		}
 		switch {
 		case call.Name == "plantimestamp":
-			r.Fleeting = append(r.Fleeting, PlanTime)
+			r.Volatile = append(r.Volatile, PlanTime)
 		case call.Name == "timestamp" || call.Name == "uuid" || call.Name == "bcrypt":
-			r.Fleeting = append(r.Fleeting, name)
+			r.Volatile = append(r.Volatile, name)
 		case len(call.Args) == 0:
 		case strings.HasPrefix(call.Name, "file"):
 			r.Files = append(r.Files, fileOf(call, in))
@@ -112,7 +112,7 @@ func (c *Config) reader(r *Reads) *follower {
 		if addr.Data(a.resource()) {
 			r.Data = append(r.Data, DataRead{Set{a}, path})
 		} else if !addr.Managed(a.resource()) {
-			r.Fleeting = append(r.Fleeting, Set{a}.Names()[0])
+			r.Volatile = append(r.Volatile, Set{a}.Names()[0])
 			f.followInputs(b, in)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"slices"
 
 	"tfmend/internal/addr"
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/state"
 )
 
@@ -19,12 +20,12 @@ type Evidence struct {
 	// Source is the plan file that the remainder was cut from.
 	Source []byte
 	// Printed is the approved plan if the apply had no saved one. Source is then a new plan.
-	Printed *rules.Plan
+	Printed *tfplan.Plan
 	// Progress is what the failed apply reported.
-	Progress *rules.Progress
+	Progress *tfplan.Progress
 	// Stored is the state in the backend, and Origin the one that the remainder must
 	// start from. That is the same, unless it is the state of a plan that no attempt got to.
-	Stored, Origin *rules.State
+	Stored, Origin *tfstate.State
 	// Restored lists the resources that tfmend has put back in the state, or taken an identity from.
 	Restored []string
 	// Landed lists the updates that were cut off, and that a refresh has shown to be made.
@@ -36,13 +37,13 @@ type object struct{ address, deposed string }
 type checker struct {
 	Evidence
 	// approved holds the actions that were approved at each address, and source the entries of Source.
-	approved map[string][]rules.Action
+	approved map[string][]tfplan.Action
 	source   map[object]entry
 	left     map[object]entry
 	// held holds the objects of the remainder's state.
-	held    map[object]*rules.Object
+	held    map[object]*tfstate.Object
 	deposed map[string][]object
-	start   *rules.State
+	start   *tfstate.State
 }
 
 // Remainder fails unless the plan file in data does exactly what is left to do.
@@ -60,8 +61,8 @@ func Remainder(data []byte, e Evidence) error {
 		return err
 	}
 	c := checker{
-		Evidence: e, approved: map[string][]rules.Action{}, source: map[object]entry{}, left: map[object]entry{},
-		held: map[object]*rules.Object{}, deposed: map[string][]object{},
+		Evidence: e, approved: map[string][]tfplan.Action{}, source: map[object]entry{}, left: map[object]entry{},
+		held: map[object]*tfstate.Object{}, deposed: map[string][]object{},
 	}
 	if c.start, err = state.Parse(text); err != nil || c.start == nil {
 		return errors.New("its state cannot be read")
@@ -103,20 +104,20 @@ func Remainder(data []byte, e Evidence) error {
 	return c.checkState()
 }
 
-func actionOf(e entry) rules.Action {
-	return map[uint64]rules.Action{
-		noOp: rules.Keep, create: rules.Create, update: rules.Update, remove: rules.Delete,
-		removeThenCreate: rules.Replace, createThenRemove: rules.Replace, forget: rules.Forget,
+func actionOf(e entry) tfplan.Action {
+	return map[uint64]tfplan.Action{
+		noOp: tfplan.Keep, create: tfplan.Create, update: tfplan.Update, remove: tfplan.Delete,
+		removeThenCreate: tfplan.Replace, createThenRemove: tfplan.Replace, forget: tfplan.Forget,
 	}[e.action]
 }
 
-func (c checker) approvedChanges(source plan) (changes []rules.Change) {
+func (c checker) approvedChanges(source plan) (changes []tfplan.Change) {
 	if c.Printed != nil {
 		return c.Printed.Changes
 	}
 	for _, e := range source.entries {
 		if addr.Managed(e.address) {
-			changes = append(changes, rules.Change{Address: e.address, Deposed: e.deposed, Action: actionOf(e)})
+			changes = append(changes, tfplan.Change{Address: e.address, Deposed: e.deposed, Action: actionOf(e)})
 		}
 	}
 	return changes
@@ -126,55 +127,55 @@ func (c checker) approvedChanges(source plan) (changes []rules.Change) {
 func (c checker) allows(e entry) bool {
 	source, inSource := c.source[object{e.address, e.deposed}]
 	steps, action, exists := c.Progress.Steps(e.address), actionOf(e), c.held[object{e.address, e.deposed}] != nil
-	approved := func(actions ...rules.Action) bool {
-		return slices.ContainsFunc(c.approved[e.address], func(a rules.Action) bool {
+	approved := func(actions ...tfplan.Action) bool {
+		return slices.ContainsFunc(c.approved[e.address], func(a tfplan.Action) bool {
 			return slices.Contains(actions, a)
 		})
 	}
 	// Without a saved plan no values were approved. With one, an entry is as approved, byte for byte.
 	asApproved := c.Printed != nil && inSource || source.whole == e.whole
 	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.address).Tainted() &&
-		approved(rules.Create, rules.Replace)
+		approved(tfplan.Create, tfplan.Replace)
 	restored := slices.Contains(c.Restored, e.address)
 	switch {
 	case !addr.Managed(e.address):
 		return source.whole == e.whole || source.action == read && e.action == noOp && c.start.Find(e.address) != nil
-	case action == rules.Keep:
+	case action == tfplan.Keep:
 		return inSource
 	case e.deposed != "":
 		return exists && (approved(action) && asApproved ||
-			action == rules.Delete && approved(rules.Replace) && steps.Creating)
-	case action == rules.Delete || action == rules.Forget:
+			action == tfplan.Delete && approved(tfplan.Replace) && steps.Creating)
+	case action == tfplan.Delete || action == tfplan.Forget:
 		return exists && approved(action) && asApproved
 	case steps.Created || steps.Updated || slices.Contains(c.Landed, e.address):
 		return false
-	case action == rules.Create:
-		return !exists && approved(rules.Create, rules.Replace) && asApproved
-	case action == rules.Replace:
-		return approved(rules.Replace) && asApproved && !halfMade ||
+	case action == tfplan.Create:
+		return !exists && approved(tfplan.Create, tfplan.Replace) && asApproved
+	case action == tfplan.Replace:
+		return approved(tfplan.Replace) && asApproved && !halfMade ||
 			halfMade && (c.Printed != nil || source.result == e.result)
-	case action == rules.Update && c.Printed != nil:
-		return exists && (approved(rules.Update, rules.Replace) || halfMade || restored && approved(rules.Create))
-	case action == rules.Update:
-		return exists && (halfMade || approved(rules.Update) && (asApproved || steps.Updating && restored))
+	case action == tfplan.Update && c.Printed != nil:
+		return exists && (approved(tfplan.Update, tfplan.Replace) || halfMade || restored && approved(tfplan.Create))
+	case action == tfplan.Update:
+		return exists && (halfMade || approved(tfplan.Update) && (asApproved || steps.Updating && restored))
 	default:
 		return false
 	}
 }
 
 // covers reports whether an approved change is finished, or will be by the remainder.
-func (c checker) covers(a rules.Change) bool {
+func (c checker) covers(a tfplan.Change) bool {
 	steps, here := c.Progress.Steps(a.Address), object{a.Address, a.Deposed}
 	left := c.left[here].action != noOp
 	switch a.Action {
-	case rules.Create, rules.Replace:
+	case tfplan.Create, tfplan.Replace:
 		if slices.ContainsFunc(c.deposed[a.Address], func(o object) bool { return c.left[o].action == noOp }) {
 			return false
 		}
 		return left || steps.Created && c.held[here] != nil
-	case rules.Update:
+	case tfplan.Update:
 		return left || steps.Updated || steps.Updating && slices.Contains(c.Landed, a.Address)
-	case rules.Delete, rules.Forget:
+	case tfplan.Delete, tfplan.Forget:
 		// A -json run prints the delete of a deposed object under the address alone.
 		return left || c.held[here] == nil || c.Printed != nil && a.Deposed == "" && c.source[here].action != remove
 	default:
@@ -192,7 +193,7 @@ func (c checker) checkState() error {
 		steps, now := c.Progress.Steps(o.Address()), c.held[object{o.Address(), o.Deposed()}]
 		touched := steps.Creating || steps.Updating || steps.Deleting || slices.Contains(c.Restored, o.Address())
 		finished := o.Deposed() == "" && (steps.Created || steps.Updated)
-		if now == nil && o.Deposed() != "" && slices.Contains(c.approved[o.Address()], rules.Delete) {
+		if now == nil && o.Deposed() != "" && slices.Contains(c.approved[o.Address()], tfplan.Delete) {
 			continue // the refresh found it gone
 		}
 		if (!touched || finished) && (!now.SameValues(o) || now.Tainted() != o.Tainted()) {

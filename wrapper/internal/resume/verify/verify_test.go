@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"tfmend/rules"
+	"tfmend/internal/tfplan"
 	"tfmend/wrapper/internal/plantest"
 )
 
@@ -47,7 +47,7 @@ func TestAWrongRemainderIsRefused(t *testing.T) {
 		now := plantest.State(2, list(stored)...)
 		rest := plantest.File(append(plantest.Message(edit(right, c.from, c.to)...), c.extra...),
 			plantest.State(cmp.Or(c.serial, 2), edit(stored, c.stateFrom, c.stateTo)...))
-		for _, printed := range []*rules.Plan{nil, {Changes: plantest.Changes(list(plan)[:5]...)}} {
+		for _, printed := range []*tfplan.Plan{nil, {Changes: plantest.Changes(list(plan)[:5]...)}} {
 			err := Remainder(rest, Evidence{
 				Source: plantest.File(plantest.Message(list(plan)...), now), Printed: printed,
 				Progress: plantest.Progress("created t.made", "updated t.sent"), Stored: now, Origin: now,

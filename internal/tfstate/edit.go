@@ -1,18 +1,22 @@
-package rules
+package tfstate
 
 import (
 	"bytes"
+	"fmt"
+	"hash/crc32"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/sjson"
+
+	"tfmend/internal/addr"
 )
 
-// EmptyState returns a state with nothing in it.
-func EmptyState() *State {
-	s, _ := ParseStateText(`{"version": 4, "serial": 0, "resources": []}`) // it is valid
+// Empty returns a state with nothing in it.
+func Empty() *State {
+	s, _ := ParseText(`{"version": 4, "serial": 0, "resources": []}`) // it is valid
 	return s
 }
 
@@ -50,6 +54,21 @@ func (s *State) Put(o *Object) *Object {
 	return s.add(s.resources[i], *o)
 }
 
+// PutBeside is [State.Put], but the copy is deposed if s has another object at its address.
+func (s *State) PutBeside(o *Object) {
+	back := *o
+	if back.deposed == "" && s.current[back.address] != nil {
+		back.deposed = fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(back.json)))
+		back.Set("deposed", strconv.Quote(back.deposed))
+	}
+	s.Put(&back)
+}
+
+// PutText adds an object, given as its [Object.Text], to a state that is only to be read.
+func (s *State) PutText(address, text string) {
+	s.add(&resource{}, Object{address: address, typ: addr.Type(address), json: text})
+}
+
 // Remove takes one of its own objects out of the state.
 func (s *State) Remove(o *Object) {
 	is := func(p *Object) bool { return p == o }
@@ -63,9 +82,9 @@ func (s *State) Remove(o *Object) {
 // SetTainted marks the object as tainted, or as whole.
 func (o *Object) SetTainted(tainted bool) {
 	if tainted {
-		o.set("status", `"tainted"`)
+		o.Set("status", `"tainted"`)
 	} else {
-		o.set("status", "")
+		o.Set("status", "")
 	}
 }
 
@@ -78,17 +97,17 @@ var valueKeys = []string{
 // TakeValues makes the object describe the remote object as from does.
 func (o *Object) TakeValues(from *Object) {
 	for _, key := range valueKeys {
-		o.set(key, from.get(key).Raw)
+		o.Set(key, from.Get(key).Raw)
 	}
 }
 
 // SetAttribute gives the attribute at a gjson path, or for "" all of them, a JSON value.
 func (o *Object) SetAttribute(path, raw string) {
-	o.set(strings.TrimSuffix("attributes."+path, "."), raw)
+	o.Set(strings.TrimSuffix("attributes."+path, "."), raw)
 }
 
-// set gives a key of the object a JSON value, or removes it if raw is empty.
-func (o *Object) set(key, raw string) {
+// Set gives a key of the object a JSON value, or removes it if raw is empty.
+func (o *Object) Set(key, raw string) {
 	// sjson fails only for a path with wildcards, and callers escape theirs.
 	if raw == "" {
 		o.json, _ = sjson.Delete(o.json, key)

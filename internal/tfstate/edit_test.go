@@ -1,4 +1,4 @@
-package rules
+package tfstate
 
 import (
 	"fmt"
@@ -21,7 +21,7 @@ func TestEditsReadBackAsTheyWereMade(t *testing.T) {
 	}
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 300 {
-		original := []*State{EmptyState(), parsed(t, stateText(1, "t.a", `{"index_key": 0, "attributes": {"v": 0}}`, "t.b", ""))}[r.IntN(2)]
+		original := []*State{Empty(), parsed(t, stateText(1, "t.a", `{"index_key": 0, "attributes": {"v": 0}}`, "t.b", ""))}[r.IntN(2)]
 		before := string(original.Bytes())
 		s, want := original.Clone(), describe(original)
 		for value := range r.IntN(12) {

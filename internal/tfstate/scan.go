@@ -1,4 +1,4 @@
-package rules
+package tfstate
 
 import (
 	"bytes"
@@ -16,12 +16,12 @@ const (
 	jsonSpace = " \t\r\n"
 )
 
-// ScanState reports whether a state may hold a null identity, in constant
+// Scan reports whether a state may hold a null identity, in constant
 // memory and without parsing it. It never misses one; an attribute that is
 // itself named "identity" can raise a false alarm, which parsing then settles.
 // It fails for a file that is plainly not a state, and with [io.EOF] for an
 // empty one.
-func ScanState(r io.Reader) (suspect bool, err error) {
+func Scan(r io.Reader) (suspect bool, err error) {
 	buf := make([]byte, scanOverlap+scanChunk)
 	kept, last := 0, byte(0)
 	for {

@@ -3,14 +3,14 @@ package rules
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"tfmend/internal/tfstate"
 )
 
 // stateText is a state with one resource for each pair of an address and its instances' JSON.
@@ -23,9 +23,9 @@ func stateText(serial int, pairs ...string) string {
 	return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {}, "resources": [%s]}`, serial, strings.Join(resources, ",\n"))
 }
 
-func parsed(t testing.TB, text string) *State {
+func parsed(t testing.TB, text string) *tfstate.State {
 	t.Helper()
-	s, err := ParseState([]byte(text))
+	s, err := tfstate.Parse([]byte(text))
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
@@ -75,15 +75,15 @@ func TestMendingChangesOnlyNullIdentitiesAndIsIdempotent(t *testing.T) {
 	for range 500 {
 		damaged, want, nulls := randomState(r)
 		s := parsed(t, damaged)
-		edits := s.DropNullIdentities()
+		edits := DropNullIdentities(s)
 		if diff := cmp.Diff(compact(t, []byte(want)), compact(t, s.Bytes())); diff != "" || len(edits) != nulls {
 			t.Fatalf("%d edits, want %d\n%s", len(edits), nulls, diff)
 		}
 		again := parsed(t, string(s.Bytes()))
-		if len(again.DropNullIdentities()) > 0 || !bytes.Equal(again.Bytes(), s.Bytes()) {
+		if len(DropNullIdentities(again)) > 0 || !bytes.Equal(again.Bytes(), s.Bytes()) {
 			t.Fatalf("a second mending changed\n%s", s.Bytes())
 		}
-		if suspect, err := ScanState(strings.NewReader(damaged)); err != nil || nulls > 0 && !suspect {
+		if suspect, err := tfstate.Scan(strings.NewReader(damaged)); err != nil || nulls > 0 && !suspect {
 			t.Fatalf("the scan missed it (%v)\n%s", err, damaged)
 		}
 	}
@@ -92,47 +92,15 @@ func TestMendingChangesOnlyNullIdentitiesAndIsIdempotent(t *testing.T) {
 func TestAddressesAreTerraforms(t *testing.T) {
 	s := parsed(t, stateText(1, "t.n", `{"index_key": 3, "identity": {"a": null}}, {"index_key": "a\"\n${x} é\u0001", "identity": {"a": null}}`))
 	want := []Edit{{NullIdentity, "t.n[3]"}, {NullIdentity, `t.n["a\"\n$${x} é\u0001"]`}}
-	if diff := cmp.Diff(want, s.DropNullIdentities()); diff != "" {
+	if diff := cmp.Diff(want, DropNullIdentities(s)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestPartlyNullIdentityGoesOnlyWhenReported(t *testing.T) {
 	s := parsed(t, stateText(1, "t.part", `{"identity": {"a": "x", "b": null}}`, "t.whole", `{"identity": {"a": "x"}}`))
-	if diff := cmp.Diff([]Edit{{NullIdentity, "t.part"}}, s.DropNullIdentities("t.part", "t.whole")); diff != "" {
+	if diff := cmp.Diff([]Edit{{NullIdentity, "t.part"}}, DropNullIdentities(s, "t.part", "t.whole")); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestBadStatesAreNamed(t *testing.T) {
-	good := stateText(1, "t.n", `{}`)
-	for text, want := range map[string]string{
-		good[:len(good)-1]:                      "cut short",
-		"\ufeff" + good:                         "byte-order mark",
-		"[]":                                    "not valid JSON",
-		`{"name": "x"}`:                         "not a Terraform state",
-		`{"version": 3, "serial": 1}`:           "format version 3",
-		`{"serial": 1, "encrypted_data": "AA"}`: "encrypted",
-	} {
-		if _, err := ParseState([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v, want %q", text, err, want)
-		}
-	}
-}
-
-func TestScanFindsAnIdentityAcrossAChunkEdge(t *testing.T) {
-	for _, identity := range []string{`{"a": null, "b": null}`, `{"a": null, "b": "x"}`} {
-		for _, edge := range []int{scanChunk, scanChunk + scanOverlap} {
-			for shift := range 200 {
-				text := stateText(1, "t.n", `{"pad": "`+strings.Repeat("y", edge-shift)+`", "identity": `+identity+`, "more": "`+strings.Repeat("y", 2*scanOverlap)+`"}`)
-				if suspect, err := ScanState(strings.NewReader(text)); err != nil || suspect == strings.Contains(identity, "x") {
-					t.Fatalf("%s at %d: got %v, %v", identity, edge-shift, suspect, err)
-				}
-			}
-		}
-	}
-	if _, err := ScanState(strings.NewReader(" \n")); !errors.Is(err, io.EOF) {
-		t.Errorf("an empty file gives %v", err)
 	}
 }
 
@@ -143,8 +111,8 @@ func FuzzStateScan(f *testing.F) {
 		f.Add([]byte(damaged))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		suspect, scanErr := ScanState(bytes.NewReader(data))
-		s, err := ParseState(data)
+		suspect, scanErr := tfstate.Scan(bytes.NewReader(data))
+		s, err := tfstate.Parse(data)
 		if err != nil || s == nil {
 			return
 		}
@@ -152,7 +120,7 @@ func FuzzStateScan(f *testing.F) {
 			t.Fatal("reading changed the state")
 		}
 		// Terraform writes no escape in a key, which the scan relies on.
-		if len(s.DropNullIdentities()) > 0 && !suspect && scanErr == nil && !bytes.Contains(data, []byte(`\u00`)) {
+		if len(DropNullIdentities(s)) > 0 && !suspect && scanErr == nil && !bytes.Contains(data, []byte(`\u00`)) {
 			t.Fatal("the scan missed a null identity")
 		}
 		parsed(t, string(s.Bytes()))

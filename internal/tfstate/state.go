@@ -1,7 +1,14 @@
-package rules
+// Package tfstate reads and edits Terraform's state files.
+//
+// A state is JSON: a serial that grows with each write, a lineage that names the state for life, and a list
+// of resources. Each resource has instances, and an instance has one current object and perhaps deposed
+// ones, which a replacement has set aside. A [State] is edited as text, because decoding and encoding
+// it would drop the fields that this package does not know, and round large numbers. It does no I/O.
+package tfstate
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -52,11 +59,11 @@ type Object struct {
 	json                  string // text[start:end], until it is edited
 }
 
-// ParseState reads a state file. An empty file is no state: it returns nil.
-func ParseState(data []byte) (*State, error) { return ParseStateText(string(data)) }
+// Parse reads a state file. An empty file is no state: it returns nil.
+func Parse(data []byte) (*State, error) { return ParseText(string(data)) }
 
-// ParseStateText is [ParseState] for text that need not be copied.
-func ParseStateText(text string) (*State, error) {
+// ParseText is [Parse] for text that need not be copied.
+func ParseText(text string) (*State, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}
@@ -188,7 +195,11 @@ func (s *State) DataSources() (read []*Object) {
 	return read
 }
 
-func (o *Object) get(path string) gjson.Result {
+// Text returns the object's entry in the state.
+func (o *Object) Text() string { return o.json }
+
+// Get returns the value at a gjson path in that entry.
+func (o *Object) Get(path string) gjson.Result {
 	if o == nil {
 		return gjson.Result{}
 	}
@@ -209,33 +220,91 @@ func (o *Object) Deposed() string { return o.deposed }
 
 // Attribute returns the value at a gjson path in the attributes, or for "" all of them.
 func (o *Object) Attribute(path string) gjson.Result {
-	return o.get(strings.TrimSuffix("attributes."+path, "."))
+	return o.Get(strings.TrimSuffix("attributes."+path, "."))
 }
 
 // ID returns the attribute "id", or "".
 func (o *Object) ID() string { return o.Attribute("id").String() }
 
 // Tainted reports whether the object's create did not run to its end.
-func (o *Object) Tainted() bool { return o.get("status").Str == "tainted" }
+func (o *Object) Tainted() bool { return o.Get("status").Str == "tainted" }
 
 // CreatesFirst reports whether a replacement makes the new object before it destroys this one.
-func (o *Object) CreatesFirst() bool { return o.get("create_before_destroy").Bool() }
+func (o *Object) CreatesFirst() bool { return o.Get("create_before_destroy").Bool() }
 
 // DependsOn reports whether the object depends on a resource, directly or not.
 func (o *Object) DependsOn(address string) bool {
 	resource := addr.Resource(address)
-	return slices.ContainsFunc(o.get("dependencies").Array(), func(d gjson.Result) bool { return d.Str == resource })
+	return slices.ContainsFunc(o.Get("dependencies").Array(), func(d gjson.Result) bool { return d.Str == resource })
 }
 
 // SameValues reports whether both objects exist and hold equal attributes.
 func (o *Object) SameValues(p *Object) bool {
-	return o != nil && p != nil && sameJSON(o.get("attributes").Raw, p.get("attributes").Raw)
+	return o != nil && p != nil && SameJSON(o.Get("attributes").Raw, p.Get("attributes").Raw)
 }
 
-func sameJSON(a, b string) bool {
+// SameJSON reports whether two texts hold the same value.
+func SameJSON(a, b string) bool {
 	if a == b {
 		return true
 	}
-	var x, y any
-	return decode(strings.NewReader(a), &x) == nil && decode(strings.NewReader(b), &y) == nil && reflect.DeepEqual(x, y)
+	decode := func(text string) (value any, ok bool) {
+		d := json.NewDecoder(strings.NewReader(text))
+		d.UseNumber() // a float would round large numbers
+		err := d.Decode(&value)
+		return value, err == nil
+	}
+	x, okX := decode(a)
+	y, okY := decode(b)
+	return okX && okY && reflect.DeepEqual(x, y)
+}
+
+// Instance is one object in a state, managed or read by a data source.
+type Instance struct {
+	Address string
+	// Provider is the configuration that it was last applied with.
+	Provider string
+	// Attributes is a JSON object.
+	Attributes string
+	// Dependencies are resources, without instance keys, indirect ones included.
+	Dependencies []string
+}
+
+// Instances lists a state's objects, deposed ones included.
+func (s *State) Instances() []Instance {
+	if s == nil {
+		return nil
+	}
+	var instances []Instance
+	for _, r := range s.resources {
+		for _, o := range r.objects {
+			i := Instance{Address: o.address, Provider: r.provider, Attributes: o.Attribute("").Raw}
+			for _, dependency := range o.Get("dependencies").Array() {
+				i.Dependencies = append(i.Dependencies, dependency.Str)
+			}
+			instances = append(instances, i)
+		}
+	}
+	return instances
+}
+
+// SameObject finds o in an earlier state: at its address, or, if it has been
+// moved since, as the only object of its type with its id.
+func (s *State) SameObject(o *Object) *Object {
+	if old := s.Find(o.address); old != nil {
+		if old.ID() != o.ID() {
+			return nil
+		}
+		return old
+	}
+	var found *Object
+	for _, old := range s.Objects() {
+		if old.deposed == "" && o.ID() != "" && o.NamesSameObject(old) {
+			if found != nil {
+				return nil
+			}
+			found = old
+		}
+	}
+	return found
 }

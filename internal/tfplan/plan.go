@@ -1,9 +1,16 @@
-package rules
+// Package tfplan describes what an apply set out to do, and how far it got.
+//
+// A [Plan] is a list of changes, each an action on one resource instance. It may come from a plan file,
+// from `terraform show -json`, or from what an apply printed. [Progress] holds the steps that the
+// apply then reported. It does no I/O.
+package tfplan
 
 import (
 	"encoding/json"
 	"errors"
 	"io"
+	"reflect"
+	"strconv"
 
 	tfjson "github.com/hashicorp/terraform-json"
 )
@@ -44,8 +51,8 @@ type Plan struct {
 // Opaque reports whether the plan does something that is not among its Changes.
 func (p *Plan) Opaque() bool { return p.opaque }
 
-// ParsePlan reads what `terraform show -json` prints for a plan file.
-func ParsePlan(r io.Reader) (*Plan, error) {
+// Parse reads what `terraform show -json` prints for a plan file.
+func Parse(r io.Reader) (*Plan, error) {
 	// tfjson.Plan would also decode the values of two states and the
 	// configuration, which are most of the text.
 	var doc struct {
@@ -54,7 +61,9 @@ func ParsePlan(r io.Reader) (*Plan, error) {
 		Invocations   []struct{}              `json:"action_invocations"`
 		Deferred      []struct{}              `json:"deferred_changes"`
 	}
-	if err := decode(r, &doc); err != nil {
+	d := json.NewDecoder(r)
+	d.UseNumber() // a float would round large numbers
+	if err := d.Decode(&doc); err != nil {
 		return nil, err
 	}
 	if len(doc.FormatVersion) < 2 || doc.FormatVersion[1] != '.' || doc.FormatVersion[0] > '1' {
@@ -95,9 +104,42 @@ func actionOf(a tfjson.Actions) (action Action, known bool) {
 	}
 }
 
-// decode keeps numbers as text, since a float would round large ones.
-func decode(r io.Reader, into any) error {
-	d := json.NewDecoder(r)
-	d.UseNumber()
-	return d.Decode(into)
+// Triggers reports whether the change sets off a replace_triggered_by that names
+// its object, or the attribute at this path in it.
+func (c Change) Triggers(path []string) bool {
+	if c.Action != Update && c.Action != Replace {
+		return false
+	}
+	if len(path) == 0 || c.values == nil {
+		return true
+	}
+	before, after, unknown := c.values.Before, c.values.After, c.values.AfterUnknown
+	for _, step := range path {
+		if unknown == true {
+			break
+		}
+		before, after, unknown = element(before, step), element(after, step), element(unknown, step)
+	}
+	return unknown == true || !reflect.DeepEqual(before, after)
+}
+
+// Planned returns what is known of an attribute's new value, as JSON.
+func (c Change) Planned(attribute string) string {
+	if c.values == nil {
+		return ""
+	}
+	text, _ := json.Marshal(element(c.values.After, attribute)) // it was decoded from JSON
+	return string(text)
+}
+
+func element(value any, key string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		return value[key]
+	case []any:
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(value) {
+			return value[i]
+		}
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package rules
+package tfplan
 
 import (
 	"errors"
@@ -43,6 +43,9 @@ func (p *Progress) Read(address string) {
 		p.reads = append(p.reads, address)
 	}
 }
+
+// Reads returns the addresses that [Progress.Read] has recorded.
+func (p *Progress) Reads() []string { return slices.Clone(p.reads) }
 
 // Provision records that a provisioner started.
 func (p *Progress) Provision(address string) {

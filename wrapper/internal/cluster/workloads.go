@@ -8,22 +8,23 @@ import (
 	"github.com/tidwall/gjson"
 
 	"tfmend/internal/addr"
+	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/rules"
 )
 
-// doomed is what is on the clusters that a run replaces or deletes.
-type doomed struct {
+// drain is what is on the clusters that a run replaces or deletes.
+type drain struct {
 	clusters  []string
-	workloads []rules.Instance
+	workloads []tfstate.Instance
 	// tokens are the data sources that may hold the providers' credentials.
 	tokens []string
 }
 
-// findDoomed decides which providers to drain. A mistake here would empty a
+// findDrain decides which providers to drain. A mistake here would empty a
 // cluster that is staying, so whatever is not certain is an error.
-func (s *survey) findDoomed() (doomed, error) {
-	var d doomed
+func (s *survey) findDrain() (drain, error) {
+	var d drain
 	for _, p := range s.providers() {
 		workloads := s.workloads(p)
 		if len(workloads) == 0 {
@@ -56,7 +57,7 @@ func (s *survey) mayMove(p addr.Provider, clusters []string) []string {
 	switch {
 	case len(clusters) == 0:
 		created := slices.DeleteFunc(addressesOf(changesTo(origins, s.changes)), func(a string) bool {
-			return !s.does(a, rules.Create)
+			return !s.does(a, tfplan.Create)
 		})
 		return append(s.going(s.stored(slices.Concat(origins, s.behind(p)))), created...)
 	case isStandIn(clusters[0]):
@@ -69,12 +70,12 @@ func (s *survey) mayMove(p addr.Provider, clusters []string) []string {
 
 func (s *survey) going(addresses []string) []string {
 	return slices.DeleteFunc(words.Distinct(addresses), func(a string) bool {
-		return !s.does(a, rules.Replace, rules.Delete)
+		return !s.does(a, tfplan.Replace, tfplan.Delete)
 	})
 }
 
-func (s *survey) workloads(p addr.Provider) []rules.Instance {
-	return slices.DeleteFunc(slices.Clone(s.instances), func(i rules.Instance) bool {
+func (s *survey) workloads(p addr.Provider) []tfstate.Instance {
+	return slices.DeleteFunc(slices.Clone(s.instances), func(i tfstate.Instance) bool {
 		own, found := s.config.ProviderOf(i.Address)
 		if !found {
 			own, _, _ = addr.ParseProvider(i.Provider)
@@ -86,19 +87,19 @@ func (s *survey) workloads(p addr.Provider) []rules.Instance {
 // unreachable confirms by the failed run what the references suggest, since a
 // condition may lead the provider elsewhere. Either the provider failed, or it
 // was never asked because all its resources wait for one that did.
-func (s *survey) unreachable(p addr.Provider, workloads []rules.Instance) bool {
+func (s *survey) unreachable(p addr.Provider, workloads []tfstate.Instance) bool {
 	fails := func(resource string) bool {
 		own, _ := s.providerOf(resource)
 		return slices.Contains(s.failing, own)
 	}
 	return slices.Contains(s.failing, p) ||
-		!slices.ContainsFunc(workloads, func(i rules.Instance) bool {
+		!slices.ContainsFunc(workloads, func(i tfstate.Instance) bool {
 			return !slices.ContainsFunc(i.Dependencies, fails)
 		})
 }
 
 // storage names the workloads whose deletion can take data with it.
-func (d doomed) storage() (lines []string) {
+func (d drain) storage() (lines []string) {
 	for _, i := range d.workloads {
 		attributes, typ := gjson.Parse(i.Attributes), strings.TrimSuffix(addr.Type(i.Address), "_v1")
 		kind, name := strings.TrimPrefix(typ, "kubernetes_"), attributes.Get("metadata.0.name").Str
@@ -123,7 +124,7 @@ func (d doomed) storage() (lines []string) {
 	return lines
 }
 
-func (d doomed) addresses() (addresses []string) {
+func (d drain) addresses() (addresses []string) {
 	for _, i := range d.workloads {
 		addresses = append(addresses, i.Address)
 	}

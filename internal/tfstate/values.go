@@ -1,4 +1,4 @@
-package rules
+package tfstate
 
 import (
 	"strconv"
@@ -31,7 +31,7 @@ func (o *Object) Leaves() map[string]string {
 
 // SameLeaf reports whether two leaves are equal. A provider writes a value that is not
 // set in one way after a create, and in another after a read.
-func SameLeaf(a, b string) bool { return sameJSON(a, b) || unset(a) && unset(b) }
+func SameLeaf(a, b string) bool { return SameJSON(a, b) || unset(a) && unset(b) }
 
 func unset(leaf string) bool {
 	return leaf == "" || leaf == "null" || leaf == `""` || leaf == "0" || leaf == "false"
@@ -56,17 +56,17 @@ func (o *Object) HasWriteOnly() bool {
 // TakeIdentity gives the object the identity of from.
 func (o *Object) TakeIdentity(from *Object) {
 	for _, key := range []string{"identity_schema_version", "identity"} {
-		o.set(key, from.get(key).Raw)
+		o.Set(key, from.Get(key).Raw)
 	}
 }
 
 // TakeDependencies gives the object the dependencies of from.
-func (o *Object) TakeDependencies(from *Object) { o.set("dependencies", from.get("dependencies").Raw) }
+func (o *Object) TakeDependencies(from *Object) { o.Set("dependencies", from.Get("dependencies").Raw) }
 
-// PriorState returns the state that a plan starts from, given what `terraform show -json` prints
+// Prior returns the state that a plan starts from, given what `terraform show -json` prints
 // for it. It has only addresses and attributes, and cannot be written.
-func PriorState(plan []byte) *State {
-	s := EmptyState()
+func Prior(plan []byte) *State {
+	s := Empty()
 	var add func(module gjson.Result)
 	add = func(module gjson.Result) {
 		for _, entry := range module.Get("resources").Array() {
@@ -83,4 +83,26 @@ func PriorState(plan []byte) *State {
 	}
 	add(gjson.GetBytes(plan, "prior_state.values.root_module"))
 	return s
+}
+
+// NamesSameObject reports whether both have the same type, id and namespace. A
+// release's id is its name, which is unique only in its namespace.
+func (o *Object) NamesSameObject(p *Object) bool {
+	return p != nil && o.typ == p.typ && o.ID() == p.ID() &&
+		o.Attribute("namespace").Raw == p.Attribute("namespace").Raw
+}
+
+// Marks returns the values that a server gave the object and that no other
+// server would give one of the same name, by attribute. It is empty for many types.
+func (o *Object) Marks() map[string]string {
+	marks := map[string]string{}
+	for _, path := range []string{
+		"metadata.0.uid", "uid", "object.value.metadata.uid", "arn", "unique_id", "owner_id", "self_link",
+		"metadata.0.first_deployed", "metadata.first_deployed",
+	} {
+		if value := o.Attribute(path).String(); value != "" {
+			marks[path] = value
+		}
+	}
+	return marks
 }

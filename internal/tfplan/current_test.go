@@ -1,6 +1,31 @@
-package rules
+package tfplan
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"tfmend/internal/tfstate"
+)
+
+// stateText is a state with one resource for each pair of an address and its instances' JSON.
+func stateText(serial int, pairs ...string) string {
+	var resources []string
+	for i := 0; i < len(pairs); i += 2 {
+		typ, name, _ := strings.Cut(pairs[i], ".")
+		resources = append(resources, fmt.Sprintf(`{"mode": "managed", "type": %q, "name": %q, "instances": [%s]}`, typ, name, pairs[i+1]))
+	}
+	return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {}, "resources": [%s]}`, serial, strings.Join(resources, ",\n"))
+}
+
+func parsed(t testing.TB, text string) *tfstate.State {
+	t.Helper()
+	s, err := tfstate.Parse([]byte(text))
+	if err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	return s
+}
 
 func TestCheckCurrent(t *testing.T) {
 	const one, two = `{"attributes": {"id": "1"}}`, `{"attributes": {"id": "2"}}`

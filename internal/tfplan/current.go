@@ -1,26 +1,23 @@
-package rules
+package tfplan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+
+	"tfmend/internal/tfstate"
 )
 
 // CheckCurrent fails unless now is before, the state that a saved plan was made from,
 // or that state as the failed apply left it. accepted says that Terraform got
 // past its own staleness check, which a backend's credential error comes before.
-func (p *Progress) CheckCurrent(approved []Change, before, now *State, accepted bool) error {
-	var was, is State
-	if before != nil {
-		was = *before
-	}
-	if now != nil {
-		is = *now
-	}
+func (p *Progress) CheckCurrent(approved []Change, before, now *tfstate.State, accepted bool) error {
+	was, is := cmp.Or(before, tfstate.Empty()), cmp.Or(now, tfstate.Empty())
 	switch {
 	case was.Lineage != "" && was.Lineage != is.Lineage:
 		return errors.New("the saved plan is stale: it was made for another state")
-	case was.Serial == is.Serial && (was.Lineage != "" || len(is.objects) == 0):
+	case was.Serial == is.Serial && (was.Lineage != "" || len(is.Objects()) == 0):
 		return nil
 	case !accepted || is.Serial < was.Serial:
 		return fmt.Errorf("the saved plan is stale: it was made at serial %d, and the state is at %d",
@@ -32,15 +29,15 @@ func (p *Progress) CheckCurrent(approved []Change, before, now *State, accepted 
 	for _, c := range approved {
 		leaving[c.Address] = leaving[c.Address] || c.Deposed == "" && (c.Action == Forget || c.Action == Delete)
 	}
-	for _, o := range slices.Concat(was.objects, is.objects) {
-		if _, touched := p.steps[o.address]; touched || o.deposed != "" {
+	for _, o := range slices.Concat(was.Objects(), is.Objects()) {
+		if _, touched := p.steps[o.Address()]; touched || o.Deposed() != "" {
 			continue
 		}
-		old, held := was.current[o.address], is.current[o.address]
-		if held == nil && leaving[o.address] || held.SameValues(old) && held.Tainted() == old.Tainted() {
+		old, held := was.Find(o.Address()), is.Find(o.Address())
+		if held == nil && leaving[o.Address()] || held.SameValues(old) && held.Tainted() == old.Tainted() {
 			continue
 		}
-		return fmt.Errorf("the saved plan is stale: something else has changed %s in the state", o.address)
+		return fmt.Errorf("the saved plan is stale: something else has changed %s in the state", o.Address())
 	}
 	return nil
 }
