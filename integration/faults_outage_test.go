@@ -98,7 +98,7 @@ func TestOutageAtEveryRequest(t *testing.T) {
 				o := beforeASecondStep(t, backend)
 				wait := away.briefly(o.Backend)
 				run := o.Tfmend("apply", "-auto-approve")
-				t.Log(run.Messages())
+				t.Log(run.Stderr)
 				switch {
 				case !wait():
 					outcomes.add("the request was not made")
@@ -106,6 +106,18 @@ func TestOutageAtEveryRequest(t *testing.T) {
 				case backend == "gitlab" && !o.Exists("second.runs") && strings.Contains(run.Messages(), "not provably"):
 					outcomes.add("exit 1 before any change, with the lock explained and kept")
 					o.releaseNamedLock(run)
+				// The lease and its description are written, and removed, by separate requests.
+				case backend == "azurerm" && strings.Contains(run.Messages(), "does not say by whom"):
+					outcomes.add("exit 1, with a lease that names nobody explained and kept")
+					o.Terraform("plan").WantCode(1).WantOutput(`"terraformlockid" was empty`)
+					wantEqual(t, "the step is stored if it ran", len(o.State().Addresses()) == 2, o.Exists("second.runs"))
+					return
+				// Terraform crashes if it cannot describe a lock that it has taken. That lock ends with its session.
+				case backend == "consul" && run.Code == 2:
+					outcomes.add("Terraform crashed before any change")
+					run.WantOutput("panic:")
+					wantEqual(t, "the step ran", o.Exists("second.runs"), false)
+					return
 				default:
 					outcomes.add(rescueSummary(run))
 				}
@@ -160,6 +172,11 @@ func TestOutageRacesAWaitingRun(t *testing.T) {
 					waiting.Wait().WantCode(0)
 					o.wantRescued("terraform_data.first", "terraform_data.second", "terraform_data.theirs")
 					outcomes.add("the other run took over, and kept its lock")
+					return
+				}
+				if backend == "azurerm" && strings.Contains(run.Messages(), "does not say by whom") {
+					o.Terraform("plan").WantCode(1).WantOutput(`"terraformlockid" was empty`)
+					outcomes.add("exit 1, with a lease that names nobody explained and kept")
 					return
 				}
 				// While the other run is alive the lock may be its own, so the rescue may have to follow its end.

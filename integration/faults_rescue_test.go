@@ -243,7 +243,7 @@ func colleagueWritesFirst(args ...string) func(*testing.T, stack.Program, backen
 func colleagueWritesAnOutput(t *testing.T, terraform stack.Program, kind backendKind) {
 	o := newOnBackend(t, terraform, kind, countedStep("first", "1"))
 	o.deploy()
-	o.Write("once.tf", pausedStep("once"))
+	o.Write("once.tf", countedStep("early", "1")+after("terraform_data.early", pausedStep("once")))
 	apply := o.applyUntilPaused()
 	o.expire()
 	other := o.colleague()

@@ -18,7 +18,11 @@ var stateLocked = Rule{Name: StateLocked, judge: judgeStateLocked, yields: true}
 var (
 	lockHeading = lazy.Regexp(`(?i)^(error:? )?(error (acquiring the state lock|locking (\w+ )?state)|` +
 		`error loading state: failed to lock)`)
-	lockHeld = lazy.Regexp(`(?i)Lock Info:|already locked|ConditionalCheckFailed|PreconditionFailed|conditionNotMet`)
+	lockHeld = lazy.Regexp(
+		`(?i)Lock Info:|already locked|ConditionalCheckFailed|PreconditionFailed|conditionNotMet`,
+		// The consul backend has no words for a lock whose description is missing.
+		`Error message:\s*(\w+ acquires a state lock|$)`,
+	)
 
 	// The operating system, PostgreSQL and Consul free a lock whose process has gone.
 	lockEndsByItself = lazy.Regexp(`resource temporarily unavailable|another process has locked|consul session:`)

@@ -40,6 +40,7 @@ func TestAHeldLockIsExplained(t *testing.T) {
 		"by token-expired-503@ci":    lockError(held, "token-expired-503@ci", OperationApply),
 		"by ??error??$?rm??@ci":      lockError(held, "::error::$(rm)`@ci", OperationApply),
 		"Z); tfmend":                 lockError(held, "project_1_bot", OperationPlan), // GitLab repeats the caller's operation
+		"the error does not say":     {Summary: "Error acquiring the state lock", Detail: "Error message: \n\nTerraform acquires a state lock to"},
 		"does not say whose":         lockError("Workspace is already locked: default", "me@here", OperationPlan),
 		"frees a lock when its run ": lockError("resource temporarily unavailable", "me@here", OperationPlan),
 	} {
@@ -72,7 +73,8 @@ func TestErrorsThatMayLeaveALock(t *testing.T) {
 		acquiring + "Unauthorized":                                               false,
 		acquiring + "already locked Lock Info: ID: 1 Who: status 503@ci":         false,
 	} {
-		if MayLeaveLock(Diagnostic{Summary: text}) != want {
+		if d := (Diagnostic{Summary: text}); MayLeaveLock(d, false) != want ||
+			MayLeaveLock(d, true) != (want && !strings.HasPrefix(text, acquiring)) {
 			t.Errorf("%s: want %t", text, want)
 		}
 	}

@@ -26,7 +26,10 @@ func LockInDoubt(d Diagnostic) bool {
 // MayLeaveLock reports whether the error can leave the state locked though Terraform does not say so. If it cannot
 // load the state, it unlocks and drops that error. And a request for the lock may land and get no answer.
 // An error from before the lock was taken reads the same, so only the backend can tell.
-func MayLeaveLock(d Diagnostic) bool {
+//
+// waits is set if the run has a -lock-timeout. A failed request then does not count: any run that took the lock
+// during that long wait could pass for this one.
+func MayLeaveLock(d Diagnostic, waits bool) bool {
 	m := normalise(d).beforeLockInfo()
 	switch {
 	case d.Address != "":
@@ -34,7 +37,7 @@ func MayLeaveLock(d Diagnostic) bool {
 	case loadHeading().MatchString(m.text):
 		return m.credentialsRefused() || m.backendDown()
 	default:
-		return lockHeading().MatchString(m.text) && m.backendDown() && !nobodyListens(m)
+		return !waits && lockHeading().MatchString(m.text) && m.backendDown() && !nobodyListens(m)
 	}
 }
 
@@ -64,8 +67,11 @@ func (m message) credentialsRefused() bool {
 
 var (
 	nobodyListens = says(`connection refused|actively refused`)
-	// The http backend drops the status that it has retried, and PostgreSQL has words of its own.
-	backendGaveUp = says(`giving up after \d+ attempt`, `the database system is (starting up|shutting down|in recovery)`)
+	// The http backend drops the status that it has retried, and azurerm and pg have words of their own.
+	backendGaveUp = says(
+		`giving up after \d+ attempt`, `HTTP response was nil`,
+		`the database system is (starting up|shutting down|in recovery)`,
+	)
 )
 
 // addressOrPath matches a URL, a path or a host's name.

@@ -53,8 +53,12 @@ func (s Setup) rescue(ctx context.Context, rescuer *rescue.Rescuer, record *resc
 	if why != nil {
 		return s.notRescued(why)
 	}
-	if found.Caveat != "" {
+	if found.Caveat != "" && args.autoApprove {
+		return fmt.Errorf("cannot rescue with -auto-approve: %s\n%s is kept; run the command without that flag to decide",
+			found.Caveat, file)
+	} else if found.Caveat != "" {
 		s.Report.Warn("%s", found.Caveat)
+		record.Accepted = found.Caveat // unless the answer is no
 	}
 	steps := rescueSteps(found)
 	if record != nil && record.Unsaved && !found.Push && !found.Redundant {

@@ -123,7 +123,8 @@ func (c *access) remember(a Attempt) *rescue.Record {
 	}
 	record, err := rescue.New(c.tf, c.store, c.report.Announce).NewRecord(rescue.Run{
 		Unfinished: a.Unfinished, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
-		Ahead: a.serialAhead(c.store.Location),
+		Ahead:   a.serialAhead(c.store.Location),
+		Inexact: slices.ContainsFunc(a.Errors, func(d rules.Diagnostic) bool { return d.Address == "" && !a.ofLostBackend(d) }),
 	})
 	if err != nil {
 		c.report.Warn("cannot keep a record of this run for `mend rescue`: %v", err)

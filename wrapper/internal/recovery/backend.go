@@ -40,7 +40,9 @@ func (r runner) unfinished(a Attempt, earlier fs.FileInfo) rescue.Unfinished {
 		Unsaved: written || unwritten, Unwritten: unwritten,
 		Locked: slices.ContainsFunc(a.Errors, rules.LockNotReleased),
 	}
-	if !left.Any() && slices.ContainsFunc(a.Errors, rules.MayLeaveLock) && r.mayKeepLock() {
+	timeout, _ := time.ParseDuration(r.command.Flags.Value("lock-timeout")) // Terraform's default is 0 too
+	mayLeaveLock := func(d rules.Diagnostic) bool { return rules.MayLeaveLock(d, timeout > 0) }
+	if !left.Any() && slices.ContainsFunc(a.Errors, mayLeaveLock) && r.mayKeepLock() {
 		left.Locked, left.Unreported = true, true
 	}
 	return left

@@ -60,6 +60,8 @@ func (b viaTerraform) holder() (*rules.Lock, error) {
 		if asked, err = b.http().holder(b.untilInterrupt()); err == nil {
 			return asked, nil
 		}
+	case held: // azurerm takes its lease in one request, and describes it in another
+		return nil, refuse("the state is locked, and the backend does not say by whom")
 	}
 	return nil, fmt.Errorf("cannot tell who holds the state lock: %w", err)
 }

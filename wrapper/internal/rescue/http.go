@@ -60,7 +60,10 @@ func (b httpBackend) holder(ctx context.Context) (*rules.Lock, error) {
 		}
 		return &held, nil
 	case http.StatusOK:
-		return nil, b.unlock(context.WithoutCancel(ctx), probe)
+		// An interrupt must not leave this lock behind.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		return nil, b.unlock(ctx, probe)
 	}
 	return nil, statusError(status)
 }

@@ -42,6 +42,8 @@ type Run struct {
 	// Ahead is the most by which failed saves can have put the serial of its file
 	// ahead of its last write. It is 0 if they could not be counted.
 	Ahead uint64
+	// Inexact is set if some of the errors that were counted may not be failed saves.
+	Inexact bool
 }
 
 // A Record is the evidence on which a run's state is pushed and its lock released, at once or by a later command.
@@ -73,6 +75,9 @@ type Record struct {
 	// Before holds each address and output that it changed or refreshed, with the fingerprint of its earlier values.
 	Before map[string]string `json:"refreshed"`
 
+	// Accepted is the [Preview.Caveat] that the user has read and approved. Any other forbids the push.
+	Accepted string `json:"-"`
+
 	// path is where the record is kept, or "" if it could not be.
 	path string
 	// manual is set if `mend rescue` has read the record, and so the user has had time to deal with the file.
@@ -97,7 +102,8 @@ func newRecord(run Run, data []byte) *Record {
 	if err != nil { // a rescue names the error
 		file = nil
 	}
-	if r.Counted = file != nil && run.Ahead > 0; r.Counted && file.Serial > run.Ahead {
+	r.Counted = file != nil && run.Ahead > 0 && !run.Inexact
+	if file != nil && run.Ahead > 0 && file.Serial > run.Ahead {
 		r.Written = max(r.Written, file.Serial-run.Ahead)
 	}
 	if run.Unsaved {
@@ -135,6 +141,14 @@ func (x *Rescuer) FindRecord() (*Record, error) {
 		}
 	}
 	slices.SortFunc(records, func(a, b *Record) int { return b.Started.Compare(a.Started) })
+	// Several runs may have failed in one outage. If one of them has the lock, it comes first.
+	if len(records) > 1 {
+		if lock, _ := x.holder(); lock != nil { // the rescue names the error
+			if i := slices.IndexFunc(records, func(r *Record) bool { return r.Locked && r.Matches(*lock) }); i > 0 {
+				records = slices.Concat(records[i:i+1], records)
+			}
+		}
+	}
 	for _, r := range records {
 		if data == nil && r.Locked || data != nil && r.wrote(data, written) {
 			return x.noteOthers(r), nil

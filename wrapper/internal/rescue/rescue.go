@@ -67,7 +67,7 @@ type Preview struct {
 	Differences []Difference
 	// Push is set if the file is to replace that state. Redundant is set if the two are the same.
 	Push, Redundant bool
-	// Caveat says why the push is left to `mend rescue`, or is "".
+	// Caveat says why the push needs the user's word, or is "". See [Record.Accepted].
 	Caveat string
 	// Lock is the run's own lock, or nil if it holds none.
 	Lock *rules.Lock
@@ -119,12 +119,13 @@ var ErrWaitInterrupted = errors.New("interrupted while waiting for the backend")
 // retryWhileDown repeats a step that fails because the backend is down or has yet to end a session.
 // The step proves everything anew, since a request that got no answer may have landed.
 func (x *Rescuer) retryWhileDown(r *Record, step func() error) error {
+	interrupt := x.untilInterrupt()
 	err := step()
 	what := awaited(err, r)
 	if what == "" || x.abandoned() {
 		return err
 	}
-	interrupt, deadline := x.untilInterrupt(), time.Now().Add(maxWait)
+	deadline := time.Now().Add(maxWait)
 	x.announce("waiting up to a minute for %s (%s)", what, rules.StateNotSaved)
 	for ; what != ""; what = awaited(err, r) {
 		if time.Now().After(deadline) {
@@ -202,9 +203,6 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 		return s, refuse("there is no record that a run in this directory wrote this file for this state")
 	}
 	s.Caveat, err = r.checkStored(s.stored.State, s.file, s.Lock != nil)
-	if err == nil && s.Caveat != "" && !r.manual {
-		err = refuse("%s", s.Caveat)
-	}
 	s.Push = err == nil
 	return s, err
 }
@@ -218,6 +216,9 @@ func (x *Rescuer) rescue(r *Record, done *Result) error {
 	}
 	if r == nil {
 		r = &Record{manual: true} // all that can be left to do is to remove a redundant file
+	}
+	if s.Caveat != "" && s.Caveat != r.Accepted {
+		return refuse("%s", s.Caveat)
 	}
 	defer r.store()
 	// From here on only this id counts. The unlock may land even if it fails or tfmend is

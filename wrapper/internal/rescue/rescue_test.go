@@ -179,6 +179,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"the lock is gone":           {all{lockGone}, withoutLock, ""},
 		"it never wrote":             {all{lockGone, uncounted, stores(5, "t.a v=unrefreshed")}, withoutLock, ""},
 		"uncounted saves, locked":    {all{uncounted}, "", "could not be counted"},
+		"other errors among them":    {all{func(s *failedRun) { s.run.Ahead, s.run.Inexact = 3, true }, asked}, underLock, ""},
 		"uncounted saves, asked":     {all{uncounted, asked}, underLock, ""},
 		"an output past the lock":    {all{stores(6, "t.a", "t.b"), output("theirs"), asked}, "", "output.o"},
 		"the run's own output":       {all{output("ours"), func(s *failedRun) { s.file = withOutput(s.file, "ours") }}, underLock, ""},
@@ -231,7 +232,10 @@ func TestRescueOnlyWithProof(t *testing.T) {
 			change(s)
 		}
 		x, record := s.leave(t)
-		record.manual = s.asked
+		if record.manual = s.asked; s.asked {
+			found, _ := x.Preview(record)
+			record.Accepted = found.Caveat
+		}
 		_, err := x.Rescue(record)
 		steps := strings.Join(s.steps, " ")
 		if steps != c.steps || (err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
@@ -338,6 +342,7 @@ func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 	s.run.Ahead, s.needsID, s.fails = 0, true, "push"
 	x, record := s.leave(t)
 	record.manual = true
+	record.Accepted = plantest.Must(x.Preview(record)).Caveat
 	if _, err := x.Rescue(record); err == nil || record.Locked {
 		t.Fatalf("got %v, and left %+v", err, record.Unfinished)
 	}
@@ -408,5 +413,31 @@ func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
 	x.store.Unwritable = errors.New("-lock=false is set")
 	if _, err := x.Rescue(record); !errors.Is(err, x.store.Unwritable) || len(s.steps) > 0 {
 		t.Errorf("got %v after %q", err, s.steps)
+	}
+}
+
+func TestOnlyTheCaveatThatWasShownIsAccepted(t *testing.T) {
+	s := newFailedRun()
+	s.run.Ahead = 0
+	x, record := s.leave(t)
+	for _, record.Accepted = range []string{"", "an earlier one"} {
+		record.manual = true
+		if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+			t.Errorf("got %v after %q", err, s.steps)
+		}
+	}
+}
+
+func TestTheRecordThatMatchesTheLockIsFound(t *testing.T) {
+	s := newFailedRun()
+	s.file, s.run.Unsaved = "", false
+	x, _ := s.leave(t)
+	x.store.Backups = state.BackupDirs{t.TempDir()}
+	later := s.run
+	later.Started, later.HeldAt = time.Now(), time.Now()
+	plantest.Must(x.NewRecord(s.run))
+	plantest.Must(x.NewRecord(later))
+	if r := plantest.Must(x.FindRecord()); !r.Matches(*s.lock) {
+		t.Errorf("got the run from %s", r.Started)
 	}
 }

@@ -80,7 +80,7 @@ func (s *Store) Replace(old *Snapshot, data []byte, push func([]byte) (Pushed, e
 		return nil // Terraform also accepts a state that equals the stored one, and then writes nothing
 	}
 	if err == nil {
-		err = pushEmptied(now, max(now.Serial, pushed.Over)+1, push)
+		err = pushEmptied(now, now.Serial+1, push)
 	}
 	if err != nil {
 		// The cause is not wrapped, as neither a held lock nor an outage may lead to another push.
