@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"tfmend/integration/internal/harness"
 	"tfmend/integration/internal/stack"
@@ -169,6 +170,7 @@ func (o onBackend) queueBehind(n int) (apply, waiting *harness.Process) {
 	})
 	apply = o.Start(o.TfmendCommand("apply"))
 	<-loading
+	time.Sleep(100 * time.Millisecond) // Linux rounds the start of a process down to a hundredth of a second
 	waiting = other.Start(other.TerraformCommand(append(theirs[:2:2], "-lock-timeout=10m")...))
 	waiting.Await("Acquiring state lock")
 	close(queued)
