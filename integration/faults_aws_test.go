@@ -134,7 +134,7 @@ func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome
 			}
 			plain.Terraform("apply", "-auto-approve", "-lock=false", sweptSize)
 		})
-	})
+	}, "SecurityGroup")
 	if run.Calls.Applies() > 2 {
 		t.Errorf("want one retry at most\n%s", run)
 	}

@@ -103,6 +103,11 @@ func (r generatedResource) address(version int) string {
 	return r.kind + "." + r.label(version)
 }
 
+// markedWriteOnly puts the mark before a value. An error quotes the source, so the mark is not spelled out there.
+func markedWriteOnly(value string) string {
+	return fmt.Sprintf(`"${lower(%q)}${%s}"`, strings.ToUpper(harness.WriteOnlyMark), value)
+}
+
 // block writes the resource, which stores value.
 func (r generatedResource) block(version int, label, value, extra string) string {
 	name, generation := r.name, 1
@@ -118,8 +123,8 @@ func (r generatedResource) block(version int, label, value, extra string) string
 	}
 	body := map[string]string{
 		"kubernetes_config_map": metadata("") + fmt.Sprintf(`data = { value = %s, other = "declared" }`, value),
-		"kubernetes_secret_v1": metadata("") + fmt.Sprintf("data_wo = { value = \"%s${%s}\" }\ndata_wo_revision = %d",
-			harness.WriteOnlyMark, value, version),
+		"kubernetes_secret_v1": metadata("") + fmt.Sprintf("data_wo = { value = %s }\ndata_wo_revision = %d",
+			markedWriteOnly(value), version),
 		"kubernetes_pod_v1": metadata("annotations = { value = "+value+" }") + podSpec,
 		"terraform_data":    fmt.Sprintf("input = %s\ntriggers_replace = %d", value, generation),
 	}[r.kind]
@@ -187,6 +192,8 @@ func (g generated) setUp(t *testing.T, nth int) (play, harness.Trial) {
 	return p, p.applying(at, args...)
 }
 
+var podWrites = []string{"landed POST pods/", "landed DELETE pods/"}
+
 // runGenerated holds one seed's run to both oracles, and says how it ended.
 func runGenerated(t *testing.T, seed uint64) string {
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -207,10 +214,17 @@ func runGenerated(t *testing.T, seed uint64) string {
 	run := trial.MendedNoWorse(unbroken, func() harness.Outcome {
 		plain, trial := g.setUp(t, nth)
 		return trial.Twice(func() { plain.Terraform("apply", "-auto-approve") })
-	})
+	}, podWrites...)
+	for line := range strings.Lines(run.Messages()) {
+		if strings.Contains(line, "replacing it") && !slices.ContainsFunc(g.resources, func(r generatedResource) bool {
+			return strings.Contains(line, r.address(2)) && r.lifecycle+r.provisioner == ""
+		}) {
+			t.Errorf("a resource with a lifecycle setting or a provisioner was replaced\n%s", run)
+		}
+	}
 	switch {
 	case run.Code == 0 && strings.Contains(run.Messages(), "replacing it"):
-		run.WantSame(unbroken, "landed POST pods/", "landed DELETE pods/")
+		run.WantSame(unbroken, podWrites...)
 		return "exit 0: as an unbroken apply, but for the announced replacement of a pod"
 	case run.Code == 0:
 		run.WantSame(unbroken)

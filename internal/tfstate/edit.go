@@ -69,6 +69,17 @@ func (s *State) PutText(address, text string) {
 	s.add(&resource{}, Object{address: address, typ: addr.Type(address), json: text})
 }
 
+// Excerpt returns, only to be read, a state with the objects at these addresses. It shares no memory with s.
+func (s *State) Excerpt(addresses []string) *State {
+	excerpt := Empty()
+	for _, address := range addresses {
+		if o := s.Find(address); o != nil {
+			excerpt.PutText(address, strings.Clone(o.json))
+		}
+	}
+	return excerpt
+}
+
 // Remove takes one of its own objects out of the state.
 func (s *State) Remove(o *Object) {
 	is := func(p *Object) bool { return p == o }

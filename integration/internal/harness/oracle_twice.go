@@ -26,7 +26,10 @@ func (t Trial) Twice(again func()) Outcome {
 // MendedNoWorse is [Trial.Mended], and checks that, whatever its exit code, the run destroyed, duplicated,
 // leaked or reverted nothing that plain Terraform run twice would have spared. What an unbroken
 // apply does too is no harm, so twice is called only if the run did something else.
-func (t Trial) MendedNoWorse(unbroken Outcome, twice func() Outcome) Run {
+//
+// A second apply replaces every tainted object, but which are tainted varies with Terraform's order. So
+// the writes whose names contain one of replaceable are no harm if the run has announced a replacement.
+func (t Trial) MendedNoWorse(unbroken Outcome, twice func() Outcome, replaceable ...string) Run {
 	t.t.Helper()
 	var before facts
 	before.addHoldings(t.Servers)
@@ -36,6 +39,11 @@ func (t Trial) MendedNoWorse(unbroken Outcome, twice func() Outcome) Run {
 	}
 	start, got := Outcome{Facts: before.masked(t.mask)}, run.Outcome()
 	harms := got.Harms(start, unbroken)
+	if strings.Contains(run.Messages(), "replacing it") {
+		harms = slices.DeleteFunc(harms, func(harm string) bool {
+			return slices.ContainsFunc(replaceable, func(write string) bool { return strings.Contains(harm, write) })
+		})
+	}
 	if len(harms) > 0 {
 		spared := got.Harms(start, twice())
 		harms = slices.DeleteFunc(harms, func(harm string) bool { return !slices.Contains(spared, harm) })

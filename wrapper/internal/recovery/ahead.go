@@ -68,6 +68,7 @@ func (f flow) renewedLaunch(given launch, expired resume.Expired) (launch, error
 	if err := f.access.checkPlanBackend(given.Plan); err != nil {
 		return launch{}, err
 	}
+	defer resume.SaveMemory()()
 	var notBegun tfplan.Progress
 	plan, err := resume.ReadPlan(given.Plan, given.Before, &notBegun)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 // resume repairs the state after a failed apply, and returns the apply of the rest of its plan.
 // The state is repaired in any case, so that the next plan shows what remains.
 func (f flow) resume(a Attempt, left mark, renewed bool) (launch, error) {
+	defer resume.SaveMemory()()
 	plan, err := resume.ReadPlan(a.Plan, a.Before, a.Progress)
 	if a.Saved && a.Plan == nil {
 		_, unread := f.job.SavedPlan()
@@ -102,6 +103,6 @@ func (m mender) forResuming(a Attempt, left mark, approved []tfplan.Change) (res
 			p.Restored = append(p.Restored, e.Address)
 		}
 	}
-	p.Stored = snap.State
+	p.Stored, p.Unrepaired = snap.State, p.Unrepaired.Excerpt(append(a.Progress.Addresses(), p.Restored...))
 	return p, nil
 }

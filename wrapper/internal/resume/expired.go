@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -68,7 +67,6 @@ func FindExpired(
 // Renew is [Resumer.Prepare] for a saved plan whose apply has not begun. The remainder is all
 // of the plan, with its tokens renewed. stored is the state in the backend.
 func (resumer Resumer) Renew(plan Plan, stored *tfstate.State, expired Expired) (*Remainder, error) {
-	defer debug.SetGCPercent(debug.SetGCPercent(leanGC))
 	r, err := resumer.begin(plan, Progress{Stored: stored})
 	if err != nil {
 		return nil, err

@@ -94,7 +94,8 @@ type Progress struct {
 	Errors   []rules.Diagnostic
 	Verdicts []rules.Verdict
 
-	// Stored is the state in the backend, repaired. Unrepaired is that state as the apply left it.
+	// Stored is the state in the backend, repaired. Unrepaired has the objects that the apply began on, and
+	// the restored ones, as the apply left them.
 	Stored, Unrepaired *tfstate.State
 	// Written is set if the apply has written the state.
 	Written bool
@@ -121,13 +122,15 @@ type cut struct {
 	base, origin *tfstate.State
 }
 
-// leanGC is a GC percentage that makes the garbage collector run early, since a resume
-// holds several copies of the state.
-const leanGC = 10
+// SaveMemory makes the garbage collector run early, since a resume holds several copies of the state.
+func SaveMemory() (restore func()) {
+	debug.FreeOSMemory()
+	percent := debug.SetGCPercent(10)
+	return func() { debug.SetGCPercent(percent) }
+}
 
 // Prepare makes and verifies the remainder of a plan.
 func (resumer Resumer) Prepare(plan Plan, progress Progress) (*Remainder, error) {
-	defer debug.SetGCPercent(debug.SetGCPercent(leanGC))
 	r, err := resumer.begin(plan, progress)
 	if err != nil {
 		return nil, err
@@ -150,6 +153,7 @@ func (resumer Resumer) Prepare(plan Plan, progress Progress) (*Remainder, error)
 
 // begin takes the steps that need no credentials.
 func (resumer Resumer) begin(plan Plan, progress Progress) (r *run, err error) {
+	debug.FreeOSMemory() // the repair's copies of the state
 	r = &run{Resumer: resumer, Plan: plan, Progress: progress}
 	if r.inputs, err = r.Inputs.Renew(r.file, r.Terraform.Env, r.Printed); err != nil {
 		return nil, err
@@ -166,6 +170,7 @@ func (resumer Resumer) begin(plan Plan, progress Progress) (r *run, err error) {
 
 // write saves a remainder in the scratch directory, once it has passed its check.
 func (r *run) write(c cut) (*Remainder, error) {
+	debug.FreeOSMemory() // the refresh's copy of the state
 	data, err := c.source.Rewrite(c.plan, c.base)
 	if err != nil {
 		return nil, r.stop(nil, "cannot write the rest of the plan: %v", err)
