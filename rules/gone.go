@@ -23,7 +23,8 @@ func PutBack(s *tfstate.State, before *tfstate.State, approved []tfplan.Change, 
 		// brought it to its address: if it was not there before, and was neither created nor imported.
 		isOld := func(o *tfstate.Object) bool {
 			return old.NamesSameObject(o) && (o.Address() == old.Address() ||
-				!old.NamesSameObject(before.Find(o.Address())) && !p.Steps(o.Address()).Creating && !imported[o.Address()])
+				!old.NamesSameObject(before.Find(o.Address())) &&
+					!p.Steps(o.Address()).Creating && !imported[o.Address()])
 		}
 		if !TypeOf(old.Type()).GoneOn401 || forgotten[old.Address()] || slices.ContainsFunc(s.Objects(), isOld) {
 			continue

@@ -29,7 +29,7 @@ type Remainder struct {
 
 // Kept returns the tainted objects that the remainder takes as complete.
 func (rest *Remainder) Kept() []string {
-	return slices.DeleteFunc(rest.run.changes.with(kept), func(address string) bool { return rest.Base.Find(address) == nil })
+	return slices.DeleteFunc(rest.run.changes.with(kept), func(a string) bool { return rest.Base.Find(a) == nil })
 }
 
 // Approve announces the remainder, asks for it if the user's command would have, and returns its apply.
@@ -63,8 +63,10 @@ func (rest *Remainder) announce() {
 			continue
 		}
 		var rule rules.Rule
-		if at := slices.IndexFunc(r.Verdicts, func(v rules.Verdict) bool { return v.Address == c.Address }); len(r.Verdicts) > 0 {
-			rule = rules.Named(r.Verdicts[max(at, 0)].Rule)
+		for i, v := range r.Verdicts {
+			if i == 0 || v.Address == c.Address {
+				rule = rules.Named(v.Rule)
+			}
 		}
 		event := report.Event{Addresses: []string{c.Address}, Rule: rule.Name}
 		switch exists := rest.Base.Find(c.Address) != nil; {

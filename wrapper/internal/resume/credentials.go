@@ -63,7 +63,7 @@ func (r *run) renewPlan(refresh *planfile.Plan) ([]trace.File, error) {
 		paths[file.Path] = true
 	}
 	if len(changed) > len(paths) {
-		return nil, r.stop(nil, "a file that the configuration reads has changed since the plan, and it holds no credential")
+		return nil, r.stop(nil, "a file that holds no credential has changed since the plan")
 	}
 	r.saved.ForgetFunctionResults(changed)
 	return files, nil

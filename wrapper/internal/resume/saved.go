@@ -46,7 +46,9 @@ func (r *run) savedBase() *tfstate.State {
 }
 
 // restOfSaved returns the entries that are left of the saved plan. base is the state that they will be applied to.
-func (r *run) restOfSaved(base *tfstate.State, encode func(*tfstate.Object) ([]byte, error)) (rest []planfile.Change, _ error) {
+func (r *run) restOfSaved(
+	base *tfstate.State, encode func(*tfstate.Object) ([]byte, error),
+) (rest []planfile.Change, _ error) {
 	index, deposed := r.changes.index(), deposedKeys(base)
 	for _, entry := range r.saved.Changes {
 		c, listed := index[objectKey{entry.Address, entry.Deposed}]

@@ -42,7 +42,8 @@ func (s Stop) Error() string {
 func (r *run) stop(addresses []string, format string, args ...any) Stop {
 	// Terraform never stores -replace, and forgets a replace_triggered_by once its trigger is applied.
 	pending := r.changes.where(func(c change) bool {
-		return c.Action == tfplan.Replace && (c.status == waiting || c.status == cutOff) && r.current().Find(c.Address) != nil
+		return c.Action == tfplan.Replace && (c.status == waiting || c.status == cutOff) &&
+			r.current().Find(c.Address) != nil
 	})
 	subcommand, flags := "apply", r.scopeFlags().Without("lock", "lock-timeout", "parallelism")
 	if flags.Bool("destroy", false) || r.saved != nil && r.saved.Destroys() {
@@ -70,12 +71,13 @@ func (s Stop) after(options []Option, purpose string) Stop {
 const maxCommands = 8
 
 // forEach gives a subcommand for each address, or for many a single one with a placeholder.
-func (r *run) forEach(addresses []string, purpose, subcommand string, flags cmdline.Flags, id ...string) (options []Option) {
+func (r *run) forEach(addresses []string, purpose, verb string, flags cmdline.Flags, id ...string) (options []Option) {
 	if len(addresses) > maxCommands {
 		addresses = []string{"ADDRESS"}
 	}
+	flags = append(r.Command.Flags.Only("state"), flags...)
 	for _, address := range addresses {
-		command := r.command(append(r.Command.Flags.Only("state"), flags...), subcommand, append([]string{address}, id...)...)
+		command := r.command(flags, verb, append([]string{address}, id...)...)
 		options = append(options, Option{purpose, command})
 	}
 	return options
