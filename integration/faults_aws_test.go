@@ -142,8 +142,7 @@ func endSessionAt(t *testing.T, point awsPoint, saved bool, want harness.Outcome
 	switch {
 	case run.Code != 0:
 		reason := o.finishByHand(t, run.WantCode(1))
-		// The second apply replaces whatever else was left tainted.
-		run.WantSame(want, unsetFlag, "exit code", "landed ")
+		run.WantSame(want, unsetFlag, "exit code", "SecurityGroup")
 		return "exit 1: " + reason
 	case strings.Contains(run.Messages(), "replacing it"):
 		run.WantSame(want, unsetFlag, "SecurityGroup").WantMessage("aws_security_group.app")
@@ -167,6 +166,7 @@ func (o onAWS) finishByHand(t *testing.T, failed harness.Result) (reason string)
 	default:
 		t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
+	scenario{Project: o.Project, t: t}.keepTainted(failed)
 	o.Terraform("apply", "-auto-approve", sweptSize).WantCode(0)
 	return reason
 }

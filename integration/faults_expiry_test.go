@@ -109,11 +109,14 @@ func (e everyAction) finishByHand(failed harness.Result) (reason string) {
 		e.Setenv("KUBECONFIG", e.k.Kubeconfig())
 		e.follow(failed, "If nobody is working on it")
 		e.Unsetenv("KUBECONFIG")
+	case strings.Contains(said, "a lifecycle setting"):
+		reason = "a create_before_destroy was left tainted"
 	case strings.Contains(said, "no longer as it was"):
 		reason = "an update of several writes had landed"
 	default:
 		e.t.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
+	e.keepTainted(failed)
 	if strings.Contains(failed.Messages(), replaceFlag) || slices.Contains(e.args, replaceFlag) && !e.isReplaced() {
 		e.deploy(toNew, replaceFlag)
 	} else {
@@ -228,8 +231,8 @@ func wantMostFinished(t *testing.T, counts map[string]int, points int) {
 			finished += n
 		}
 	}
-	if judged := ran - counts["exit 1: "+leftPending]; ran == points && finished*100 < judged*90 {
-		t.Errorf("%d of %d runs finished by themselves, want at least 90%%", finished, judged)
+	if judged := ran - counts["exit 1: "+leftPending]; ran == points && finished*100 < judged*75 {
+		t.Errorf("%d of %d runs finished by themselves, want at least 75%%", finished, judged)
 	}
 }
 

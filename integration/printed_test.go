@@ -73,3 +73,11 @@ func (s scenario) follow(stop harness.Result, purposes ...string) {
 		s.runAsPrinted("echo yes | " + s.offeredCommand(stop, purpose)).WantCode(0)
 	}
 }
+
+// keepTainted runs each untaint that a stop offers.
+func (s scenario) keepTainted(stop harness.Result) {
+	s.t.Helper()
+	for _, command := range regexp.MustCompile(`terraform untaint .*`).FindAllString(stop.Messages(), -1) {
+		s.runAsPrinted(command).WantCode(0)
+	}
+}

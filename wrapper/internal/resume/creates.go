@@ -50,13 +50,7 @@ func (r *run) decideTainted() error {
 
 // stopTainted offers to keep tainted objects, or to replace them. cause has a verb for their number.
 func (r *run) stopTainted(addresses []string, cause string) Stop {
-	purpose := "To keep it, if it is complete"
-	if slices.ContainsFunc(addresses, r.hasWriteOnly) {
-		// The next apply gives other resources a new value, and a refresh may store this one's.
-		purpose = "To keep it, raise its write-only version and"
-	}
-	return r.stop(addresses, cause, count(addresses, "create")).
-		after(r.forEach(addresses, purpose, "untaint", nil), "Then, or to replace it")
+	return r.stop(addresses, cause, count(addresses, "create")).after(nil, "Then, or to replace it")
 }
 
 // unusualBlock names what in an object's block would make a second plan of it differ from its create, if anything.

@@ -50,7 +50,15 @@ func (r *run) stop(addresses []string, format string, args ...any) Stop {
 		subcommand = "destroy"
 	}
 	command := r.command(slices.Concat(flags.Without("destroy").With("replace", pending...), r.variables()), subcommand)
-	return Stop{fmt.Sprintf(format, args...), []Option{{"To go on", command}}, addresses}
+	// That command would replace every tainted object, also those that the resume was going to keep.
+	left := r.changes.where(func(c change) bool { return c.status == tainted || c.status == kept })
+	keep := "To keep it, if it is complete"
+	if slices.ContainsFunc(left, r.hasWriteOnly) {
+		// The next apply gives other resources a new value, and a refresh may store this one's.
+		keep = "To keep it, raise its write-only version and"
+	}
+	next := append(r.forEach(left, keep, "untaint", nil), Option{"To go on", command})
+	return Stop{fmt.Sprintf(format, args...), next, slices.Concat(addresses, left)}
 }
 
 func (r *run) variables() cmdline.Flags { return r.Command.Flags.Only("var", "var-file") }
@@ -63,7 +71,8 @@ func (r *run) command(flags cmdline.Flags, subcommand string, operands ...string
 
 // after puts other commands before the stop's last one, and says what that is then for.
 func (s Stop) after(options []Option, purpose string) Stop {
-	s.Next = append(options, Option{purpose, s.Next[0].Command})
+	last := len(s.Next) - 1
+	s.Next = slices.Concat(options, s.Next[:last], []Option{{purpose, s.Next[last].Command}})
 	return s
 }
 
