@@ -57,7 +57,7 @@ func TestInitSurvivesABrokenDownload(t *testing.T) {
 func TestInitIsRetriedOnlyOnce(t *testing.T) {
 	t.Parallel()
 	p, r := badDownload{providerArchive, twice(cutShort)}.setUp(t, stack.Terraform)
-	stopped := p.Tfmend("init").WantCode(1).WantMessage("check the network", "retries only once")
+	stopped := p.Tfmend("init").WantCode(1).WantMessage("check the network", "the retry did not succeed")
 	wantEqual(t, "inits", stopped.Calls.Count("init"), 2)
 
 	r.fail(providerArchive, cutShort)

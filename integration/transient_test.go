@@ -54,7 +54,7 @@ func TestOutageIsRetriedOnceAndOnlyIfAllowed(t *testing.T) {
 		t.Helper()
 		wantEqual(t, "plans", r.WantCode(1).Calls.Count("plan"), n)
 	}
-	wantPlans(p.Tfmend("plan").WantMessage("check the network", "retries only once"), 2)
+	wantPlans(p.Tfmend("plan").WantMessage("check the network", "the retry did not succeed"), 2)
 
 	pausing := p.Start(p.TfmendCommand("plan"))
 	pausing.Await("running plan again")
