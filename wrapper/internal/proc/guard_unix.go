@@ -19,7 +19,7 @@ import (
 // A guard is a second copy of this program that sits beside the child, in the
 // same process group. It does two things that the wrapper cannot.
 //
-// It is a witness. A signal for the whole group (Ctrl-C, or a CI runner's
+// It tells two kinds of signal apart. One for the whole group (Ctrl-C, or a CI runner's
 // cancel) reaches the child by itself, and forwarding it would make two, on
 // which Terraform abandons its work. One for the wrapper alone must be
 // forwarded. Go does not say who sent a signal, but the guard gets only the
@@ -39,9 +39,9 @@ type guard struct {
 const (
 	// guardVariable holds the number of output channels the guard inherits.
 	guardVariable = "TFMEND_GUARD"
-	// witnessTime covers the guard's runtime handing over a signal that the
+	// signalDelay covers the guard's runtime handing over a signal that the
 	// kernel has delivered already.
-	witnessTime = 200 * time.Millisecond
+	signalDelay = 200 * time.Millisecond
 
 	// The guard's descriptors: its answers, then one for each channel.
 	answerFD = 3
@@ -139,7 +139,7 @@ func ServeGuard() bool {
 		select {
 		case <-signals:
 			_, _ = answers.WriteString("y")
-		case <-time.After(witnessTime):
+		case <-time.After(signalDelay):
 			_, _ = answers.WriteString("n")
 		}
 	}
