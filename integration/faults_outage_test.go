@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -188,4 +189,30 @@ func TestOutageRacesAWaitingRun(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Terraform's http backend has no time limit of its own. This takes a minute and a half.
+func TestOutageThatNeverAnswersIsWaitedForOnlySoLong(t *testing.T) {
+	t.Parallel()
+	o := newOnBackend(t, stack.Terraform, onHTTP, countedStep("step", "1"))
+	o.Unsetenv("TFMEND_REFRESH_COMMAND")
+	o.Setenv("TF_HTTP_RETRY_MAX", "0")
+	var down, silent, back atomic.Bool
+	o.Backend.Intercept(func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc) {
+		switch {
+		case back.Load() || !down.Load() && r.Method != http.MethodPost:
+			serve(w, r)
+		case silent.Load():
+			_, _ = io.Copy(io.Discard, r.Body) // only then is the client's end noticed
+			<-r.Context().Done()
+		default:
+			down.Store(true)
+			silent.Store(r.Method == "UNLOCK")
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	o.Tfmend("apply", "-auto-approve").WantCode(1).WantMessage("no answer for a minute", "terraform mend rescue")
+	back.Store(true)
+	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(0)
+	o.wantRescued("terraform_data.step")
 }

@@ -46,7 +46,7 @@ const (
 	// Kill is for a command that only reads, and may not listen for signals.
 	Kill
 	// Finish is for one that puts things in order, and so starts even after an
-	// interrupt. It sees later signals.
+	// interrupt. It sees later signals, and is killed soon after the second.
 	Finish
 )
 
@@ -143,6 +143,9 @@ func (s *Supervisor) deliver(sig os.Signal, maybeShared bool) {
 		case !maybeShared || !c.guard.sawSignal():
 			_ = c.process.Signal(sig)
 		}
+		if c.policy == Finish && s.signals > 1 {
+			killSoon(c.process)
+		}
 	}
 }
 
@@ -193,8 +196,14 @@ func (s *Supervisor) insist(process *os.Process) {
 	if !s.Interrupted() {
 		_ = process.Signal(os.Interrupt) // it may have ended
 	}
-	time.AfterFunc(insistAfter, func() { _ = process.Signal(os.Interrupt) })
+	time.AfterFunc(insistAfter, func() {
+		_ = process.Signal(os.Interrupt)
+		killSoon(process)
+	})
 }
+
+// killSoon is the last resort, since Terraform's state commands ignore interrupts while a backend is silent.
+func killSoon(process *os.Process) { time.AfterFunc(5*time.Second, func() { _ = process.Kill() }) }
 
 func (s *Supervisor) start(cmd *exec.Cmd, policy Policy, g *guard) error {
 	s.mu.Lock()

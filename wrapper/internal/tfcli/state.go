@@ -2,6 +2,7 @@ package tfcli
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"strconv"
@@ -93,10 +94,16 @@ func (c *Client) ForceUnlock(id string) error {
 // lockProbe takes the state's lock and, given NoResource, does nothing with it.
 const lockProbe, NoResource = state.ProbeOperation + " -no-color -allow-missing", "tfmend_lock_probe.none"
 
-// AwaitLock takes the lock and lets go at once.
+// AwaitLock takes the lock and lets go at once. Some backends would wait for an answer for ever, so it has a limit.
 func (c *Client) AwaitLock(timeout time.Duration) error {
 	flags := c.LoadVariables().With("lock-timeout", timeout.String())
-	return asHeld(c.Write(c.Compose(lockProbe, flags, NoResource), nil))
+	ctx, cancel := context.WithTimeout(context.Background(), timeout+time.Minute)
+	defer cancel()
+	err := c.Until(ctx).Write(c.Compose(lockProbe, flags, NoResource), nil)
+	if err != nil && ctx.Err() != nil {
+		return errors.New("the backend gave no answer for a minute")
+	}
+	return asHeld(err)
 }
 
 // asHeld marks the error of a command that did not get the lock.
