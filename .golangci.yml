@@ -28,50 +28,57 @@ linters:
             - { pkg: os, desc: it stands alone and does no I/O }
             - { pkg: net/http, desc: it stands alone and does no I/O }
         # The layers, from the top. Each rule keeps one layer out of all those below it.
-        below-mend:
-          files: ["**/wrapper/internal/**", "!**/internal/mend/**", "!$test"]
+        below-command:
+          files: ["**/wrapper/internal/**", "!**/internal/command/**", "!**/plantest/**", "!$test"]
           deny:
-            - { pkg: tfmend/wrapper/internal/mend, desc: imports run down }
-        below-recovery:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery}/**", "!$test"]
+            - { pkg: tfmend/wrapper/internal/command, desc: imports run down }
+        below-watch:
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch}/**", "!**/plantest/**", "!$test"]
           deny:
-            - { pkg: tfmend/wrapper/internal/recovery, desc: imports run down }
+            - { pkg: tfmend/wrapper/internal/watch, desc: imports run down }
         below-resume:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/resume, desc: imports run down }
-        below-cluster:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster}/**", "!$test"]
-          deny:
             - { pkg: tfmend/wrapper/internal/cluster, desc: imports run down }
         below-relay:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/relay, desc: imports run down }
         below-inputs:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/inputs, desc: imports run down }
         below-repair:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs,repair,rescue}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/repair, desc: imports run down }
-        below-rescue:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue}/**", "!$test"]
-          deny:
             - { pkg: tfmend/wrapper/internal/rescue, desc: imports run down }
         below-credentials:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue,credentials}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs,repair,rescue,credentials}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/credentials, desc: imports run down }
         below-tfcli:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli,plugincache}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/tfcli, desc: imports run down }
+            - { pkg: tfmend/wrapper/internal/plugincache, desc: imports run down }
         below-report:
-          files: ["**/wrapper/internal/**", "!**/internal/{mend,recovery,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli,report}/**", "!$test"]
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli,plugincache,report,record}/**", "!**/plantest/**", "!$test"]
           deny:
             - { pkg: tfmend/wrapper/internal/report, desc: imports run down }
+            - { pkg: tfmend/wrapper/internal/record, desc: imports run down }
+        below-state:
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli,plugincache,report,record,state,planfile,trace}/**", "!**/plantest/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/state, desc: imports run down }
+            - { pkg: tfmend/wrapper/internal/planfile, desc: imports run down }
+            - { pkg: tfmend/wrapper/internal/trace, desc: imports run down }
+        below-proc:
+          files: ["**/wrapper/internal/**", "!**/internal/{command,watch,resume,cluster,relay,inputs,repair,rescue,credentials,tfcli,plugincache,report,record,state,planfile,trace,proc,output}/**", "!**/plantest/**", "!$test"]
+          deny:
+            - { pkg: tfmend/wrapper/internal/proc, desc: imports run down }
+            - { pkg: tfmend/wrapper/internal/output, desc: imports run down }
         silent:
           files: ["**/internal/{repair,rescue,cluster,credentials,tfcli}/**"]
           deny:

@@ -45,7 +45,7 @@ func TestMendStateAndUndoWithoutTerraform(t *testing.T) {
 			}
 
 			mend("undo").WantCode(1).WantMessage("no backup")
-			mend("state", "-dry-run").WantCode(0).WantOutput("Would mend " + damagedPod + " (null-identity)")
+			mend("state", "-dry-run").WantCode(0).WantOutput("Would repair " + damagedPod + " (null-identity)")
 			wantEqual(t, "the state after a dry run", m.Read(file), damagedPodState)
 			wantEqual(t, "backups after a dry run", m.Backups(), nil)
 
@@ -53,7 +53,7 @@ func TestMendStateAndUndoWithoutTerraform(t *testing.T) {
 			wantEqual(t, "the edits", edits, `{"rule": "null-identity", "address": "kubernetes_pod.web[\"<a & b>\"]"}`+"\n")
 			mended := withSerial(strings.Replace(damagedPodState, podIdentity, "", 1), "8")
 			wantEqual(t, "the mended state", m.Read(file), mended)
-			mend("state").WantCode(0).WantMessage("nothing to mend")
+			mend("state").WantCode(0).WantMessage("nothing to repair")
 			wantEqual(t, "a clean state", m.Read(file), mended)
 
 			m.Write(file, strings.Replace(mended, `"id": "web"`, `"id": "newer"`, 1))

@@ -70,7 +70,7 @@ func TestObserveIdentities(t *testing.T) {
 	s.Write("main.tf", harness.StuckPod)
 	s.Terraform("apply", "-auto-approve").WantCode(1)
 	observe(s, "plan", "null-identity").WantCode(1).WantOutput(identityError).
-		WantMessage("kubernetes_pod.stuck: would mend its state", "would run plan again")
+		WantMessage("kubernetes_pod.stuck: would repair its state", "would run plan again")
 
 	s.Write("terraform.tfstate", strings.Replace(s.State().Raw, `"kind": null`, `"kind": "Other"`, 1))
 	observe(s, "plan", "identity-changed").WantCode(1).WantOutput(identityError)
@@ -172,7 +172,7 @@ func TestObserveRemoteDamage(t *testing.T) {
 	backend.Store(damagedState(1))
 	s.Write("main.tf", `output "a" { value = 1 }`)
 	observe(s, "plan -input=false -out=saved", "null-identity", "undecodable-identity").WantCode(1).
-		WantMessage("would mend its state", "would run plan again")
+		WantMessage("would repair its state", "would run plan again")
 	wantEqual(t, "the stored states", backend.Versions(), []string{damagedState(1)})
 }
 

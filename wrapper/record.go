@@ -4,12 +4,12 @@ import (
 	"time"
 
 	"tfmend/wrapper/internal/record"
-	"tfmend/wrapper/internal/recovery"
+	"tfmend/wrapper/internal/watch"
 )
 
 // record adds a command to TFMEND_RECORD, if it was watched or had its credentials renewed.
 // One that was handed over has no outcome.
-func (p parts) record(began time.Time, result recovery.Result) {
+func (p parts) record(began time.Time, result watch.Result) {
 	if p.settings.Record == "" || result.Outcome == "" || !p.cmd.Watched() && len(p.report.Actions()) == 0 {
 		return
 	}

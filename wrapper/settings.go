@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"tfmend/installer"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Settings holds the raw values of tfmend's variables. An empty one means the default.
@@ -82,7 +82,7 @@ func (s Settings) parse() (v values, bad []error) {
 
 // backupDirs returns where backups, journals and a rescue's records go: the user's directory
 // for them, and failing that, the module's.
-func (s Settings) backupDirs(dir workdir.Dir) state.BackupDirs {
+func (s Settings) backupDirs(dir config.Dir) state.BackupDirs {
 	fallback := filepath.Join(dir.Data, "tfmend", "backups")
 	if own := s.backupDir(); own != "" {
 		return state.BackupDirs{own, fallback}
@@ -138,7 +138,7 @@ func (s Settings) logger() (*zap.Logger, error) {
 				"TFMEND_LOG_PATH in the environment must name a file that can be written: %w", err)
 		}
 	}
-	config := zap.NewProductionEncoderConfig()
-	config.EncodeTime = zapcore.ISO8601TimeEncoder
-	return zap.New(zapcore.NewCore(encoder(config), zapcore.Lock(to), level)).Named("tfmend"), nil
+	conf := zap.NewProductionEncoderConfig()
+	conf.EncodeTime = zapcore.ISO8601TimeEncoder
+	return zap.New(zapcore.NewCore(encoder(conf), zapcore.Lock(to), level)).Named("tfmend"), nil
 }

@@ -21,19 +21,17 @@ import (
 	"go.uber.org/zap"
 
 	"tfmend/installer"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/command"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
-	"tfmend/wrapper/internal/mend"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
-	"tfmend/wrapper/internal/recovery"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/team"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/watch"
 )
 
 // Run does what `terraform args...` would, on this process's standard streams,
@@ -41,13 +39,13 @@ import (
 // this process and does not return. It must be the first thing that main does
 // with the process, since tfmend starts copies of itself.
 func Run(args []string, settings Settings) int {
-	if proc.ServeGuard() || recovery.ServeRelay() || credentials.ServeKeys() {
+	if proc.ServeGuard() || watch.ServeRelay() || credentials.ServeKeys() {
 		return 0
 	}
-	cmd := cmdline.Parse(args, os.Getenv)
+	cmd := config.ParseCommand(args, os.Getenv)
 	// For tab completion the shell passes words that are not a command line.
 	if os.Getenv("COMP_LINE") != "" {
-		cmd = cmdline.Command{Args: args}
+		cmd = config.Command{Args: args}
 	}
 	values, bad := settings.parse()
 	say := report.New(output.New(os.Stdout, os.Stderr, cmd.Watched() && cmd.Flags.Bool("json", false)), report.Options{
@@ -56,14 +54,14 @@ func Run(args []string, settings Settings) int {
 		StepSummary: os.Getenv("GITHUB_STEP_SUMMARY"),
 		Log:         values.log,
 	})
-	p := parts{cmd, settings, values, workdir.Find(cmd.Chdir, os.Getenv("TF_DATA_DIR")), os.Environ(), say}
+	p := parts{cmd, settings, values, config.FindDir(cmd.Chdir, os.Getenv("TF_DATA_DIR")), os.Environ(), say}
 
 	began := time.Now()
-	var result recovery.Result
+	var result watch.Result
 	var err error
 	switch {
 	case p.env.Get("COMP_LINE") != "":
-		result.Exit, err = mend.Complete(args, mend.Setup{
+		result.Exit, err = command.Complete(args, command.Setup{
 			Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer,
 		})
 	case cmd.Name == "mend":
@@ -75,7 +73,7 @@ func Run(args []string, settings Settings) int {
 	}
 	if err != nil {
 		say.Fail("%v", err)
-		result = recovery.Result{Exit: proc.Exit{Code: 1}, Outcome: cmp.Or(result.Outcome, recovery.Failed)}
+		result = watch.Result{Exit: proc.Exit{Code: 1}, Outcome: cmp.Or(result.Outcome, watch.Failed)}
 	}
 	p.record(began, result)
 	result.Exit.Reraise()
@@ -84,20 +82,20 @@ func Run(args []string, settings Settings) int {
 
 // parts is what every command starts with.
 type parts struct {
-	cmd      cmdline.Command
+	cmd      config.Command
 	settings Settings
 	values   values
-	dir      workdir.Dir
-	env      cmdline.Env
+	dir      config.Dir
+	env      config.Env
 	report   *report.Reporter
 }
 
 // mend runs one of tfmend's own commands. Those take nothing from TF_CLI_ARGS, which is meant for Terraform's.
-func (p parts) mend(bad []error) (result recovery.Result, err error) {
+func (p parts) mend(bad []error) (result watch.Result, err error) {
 	p.cmd.Flags = nil
 	scratch := &state.Scratch{Backups: p.settings.backupDirs(p.dir)}
 	defer scratch.Remove()
-	err = mend.Run(p.cmd.Rest, mend.Setup{
+	err = command.Run(p.cmd.Rest, command.Setup{
 		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(),
 		Scratch: scratch, Skip: p.settings.Skip, BadSettings: bad,
 		Refresher: p.refresher(), Observe: p.values.observe,
@@ -106,7 +104,7 @@ func (p parts) mend(bad []error) (result recovery.Result, err error) {
 		},
 		RenewExpiredKeys: func(client *tfcli.Client) { p.renewExpiredKeys(client, scratch) },
 		Exec: func(program string, args []string) (err error) {
-			result, err = recovery.Exec(p.job(p.connect(nil, nil), team.Config{}, scratch), program, args)
+			result, err = watch.Exec(p.job(p.connect(nil, nil), config.File{}, scratch), program, args)
 			return err
 		},
 	})
@@ -115,21 +113,21 @@ func (p parts) mend(bad []error) (result recovery.Result, err error) {
 
 // renewExpiredKeys is for those of tfmend's commands that write the state. With expired keys they fail by themselves.
 func (p parts) renewExpiredKeys(client *tfcli.Client, scratch *state.Scratch) {
-	rules, err := team.Load(p.dir.Root, p.settings.Skip) // the command reports an error
+	rules, err := config.LoadFile(p.dir.Root, p.settings.Skip) // the command reports an error
 	if location, _ := p.locate(); err == nil && location.Backend == "s3" && p.settings.RefreshCommand != "" {
-		if _, err := recovery.RenewExpiredKeys(p.job(client, rules, scratch)); err != nil {
+		if _, err := watch.RenewExpiredKeys(p.job(client, rules, scratch)); err != nil {
 			p.report.Warn("%v", err)
 		}
 	}
 }
 
 // terraform runs one of Terraform's commands.
-func (p parts) terraform() (recovery.Result, error) {
-	var rules team.Config
+func (p parts) terraform() (watch.Result, error) {
+	var rules config.File
 	var err error
 	if p.cmd.Watched() {
-		if rules, err = team.Load(p.dir.Root, p.settings.Skip); err != nil {
-			return recovery.Result{}, err
+		if rules, err = config.LoadFile(p.dir.Root, p.settings.Skip); err != nil {
+			return watch.Result{}, err
 		}
 	}
 	savedPlan := sync.OnceValues(func() (*planfile.File, error) {
@@ -144,51 +142,51 @@ func (p parts) terraform() (recovery.Result, error) {
 	}
 	in, err := installer.New(p.installer())
 	if err != nil {
-		return recovery.Result{}, err
+		return watch.Result{}, err
 	}
 	tf, err := in.Find(context.Background(), p.dir.Root, planVersion)
 	if err != nil {
-		return recovery.Result{}, err
+		return watch.Result{}, err
 	}
 	p.report.Log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("why", tf.Why))
 	if p.cmd.Watched() && !slices.Contains(rules.Skip, "all") {
 		return p.watch(tf, rules, savedPlan)
 	}
 	p.report.Console.Release(true)
-	if p.settings.RefreshCommand != "" && recovery.MayRenewFor(p.cmd, p.locate) {
+	if p.settings.RefreshCommand != "" && watch.MayRenewFor(p.cmd, p.locate) {
 		// A file of rules that cannot be read is reported by the next watched command.
-		if rules, err := team.Load(p.dir.Root, p.settings.Skip); err == nil && !slices.Contains(rules.Skip, "all") {
+		if rules, err := config.LoadFile(p.dir.Root, p.settings.Skip); err == nil && !slices.Contains(rules.Skip, "all") {
 			client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, nil)
-			return recovery.RunWithRenewal(p.job(client, rules, &state.Scratch{Backups: p.settings.backupDirs(p.dir)}))
+			return watch.RunWithRenewal(p.job(client, rules, &state.Scratch{Backups: p.settings.backupDirs(p.dir)}))
 		}
 	}
 	exit, err := proc.Replace(tf.Path, p.cmd.Args, p.env.With(tf.Env...))
 	if err != nil {
 		err = fmt.Errorf("cannot run %s: %w", tf.Path, err)
 	}
-	return recovery.Result{Exit: exit}, err
+	return watch.Result{Exit: exit}, err
 }
 
 // watch runs a command under package recovery.
 func (p parts) watch(
-	tf installer.Terraform, rules team.Config, savedPlan func() (*planfile.File, error),
-) (recovery.Result, error) {
+	tf installer.Terraform, rules config.File, savedPlan func() (*planfile.File, error),
+) (watch.Result, error) {
 	scratch := &state.Scratch{Backups: p.settings.backupDirs(p.dir)}
 	scratch.Sweep()
 	defer scratch.Remove()
 	pipes, err := tfcli.HoldPipes(p.cmd.Flags, p.dir, scratch.Path)
 	if err != nil {
-		return recovery.Result{}, err
+		return watch.Result{}, err
 	}
 	client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, pipes)
 	job := p.job(client, rules, scratch)
 	job.SavedPlan = savedPlan
-	return recovery.Watch(job)
+	return watch.Watch(job)
 }
 
 // job returns the command as a job with no saved plan.
-func (p parts) job(client *tfcli.Client, rules team.Config, scratch *state.Scratch) recovery.Job {
-	return recovery.Job{
+func (p parts) job(client *tfcli.Client, rules config.File, scratch *state.Scratch) watch.Job {
+	return watch.Job{
 		Command: p.cmd, SavedPlan: func() (*planfile.File, error) { return nil, nil }, Rules: rules,
 		Retries: p.values.retries, Observe: p.values.observe, ClusterChange: p.settings.ClusterChange,
 		Terraform: client, Store: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
@@ -228,14 +226,14 @@ func (p parts) refresher() credentials.Refresher {
 }
 
 func (p parts) installer() installer.Config {
-	config := p.settings.Installer
-	config.Log = p.report.Log
+	conf := p.settings.Installer
+	conf.Log = p.report.Log
 	if _, stderr := p.report.Console.Files(); output.IsTerminal(stderr) {
-		config.Progress = stderr
+		conf.Progress = stderr
 	}
 	// A program that runs `version -json` may take anything on stderr for an error.
-	if config.Progress != nil || p.report.Console.JSON() || !p.cmd.Flags.Bool("json", false) {
-		config.Notify = func(message string) { p.report.Announce("%s", message) }
+	if conf.Progress != nil || p.report.Console.JSON() || !p.cmd.Flags.Bool("json", false) {
+		conf.Notify = func(message string) { p.report.Announce("%s", message) }
 	}
-	return config
+	return conf
 }

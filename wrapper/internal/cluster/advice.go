@@ -9,7 +9,7 @@ import (
 	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // Causes returns the verdicts with each error's cause in place of the rule's general
@@ -39,7 +39,7 @@ func (*survey) cause(pending []tfplan.Change) string {
 }
 
 // otherCause explains a provider that has no cluster though nothing is pending.
-func (s *survey) otherCause(providers []addr.Provider, env cmdline.Env) string {
+func (s *survey) otherCause(providers []addr.Provider, env config.Env) string {
 	var set []string
 	for _, entry := range env.Only("KUBE_") {
 		if name, value, _ := strings.Cut(entry, "="); value != "" {

@@ -1,5 +1,10 @@
-// Package cluster works out the stages in which a cluster and what runs on it can be
-// changed, when one plan cannot hold both. It does not run them.
+// Package cluster works out the stages in which a cluster and what runs on it can be changed, when one
+// plan cannot hold both. It does not run them.
+//
+// A provider whose host comes from a cluster that is about to change has unknown settings while Terraform
+// plans, and dials localhost. [Investigate] follows that provider's block to the pending changes behind
+// it. [Change.Stages] then gives the targeted commands that apply the cluster first, and that drain the
+// old one if the user has asked for that.
 package cluster
 
 import (
@@ -11,19 +16,18 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Request is a failed run whose Kubernetes or Helm provider had no settings, and the means to look into it.
 type Request struct {
-	Command cmdline.Command
+	Command config.Command
 	// Mode is TFMEND_CLUSTER_CHANGE.
 	Mode   string
-	Dir    workdir.Dir
-	Env    cmdline.Env
+	Dir    config.Dir
+	Env    config.Env
 	Config *trace.Config
 
 	Verdicts []rules.Verdict
@@ -32,7 +36,7 @@ type Request struct {
 	// Instances reads the state.
 	Instances func() ([]tfstate.Instance, error)
 	// Plan makes a plan out of the user's sight, in a file of this name, and returns it with its path.
-	Plan func(name string, flags cmdline.Flags) (*tfplan.Plan, string, error)
+	Plan func(name string, flags config.Flags) (*tfplan.Plan, string, error)
 }
 
 // Change is a run that changes the cluster from which one of its own providers is configured.
@@ -90,6 +94,6 @@ func (c *Change) investigate() (err error) {
 }
 
 // commonFlags returns the user's flags that every stage needs, and those named.
-func (c *Change) commonFlags(more ...string) cmdline.Flags {
+func (c *Change) commonFlags(more ...string) config.Flags {
 	return c.Command.Flags.Only(append(more, "var", "var-file", "lock", "lock-timeout", "parallelism", "state")...)
 }

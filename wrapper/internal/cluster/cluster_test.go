@@ -7,18 +7,17 @@ import (
 
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/trace"
-	"tfmend/wrapper/internal/workdir"
 )
 
 func configOf(t *testing.T, text string) *trace.Config {
 	t.Helper()
-	config, err := trace.Load(workdir.Sources{"": {"main.tf": []byte(text)}})
+	conf, err := trace.Load(config.Sources{"": {"main.tf": []byte(text)}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return config
+	return conf
 }
 
 func TestOnlyACertainClusterIsDrained(t *testing.T) {
@@ -136,7 +135,7 @@ variable "fleeting" { ephemeral = true }`)
 		"marked=a":                       `-var=marked="${TF_VAR_marked?}"`,
 		"fleeting=a":                     `-var=fleeting="${TF_VAR_fleeting?}"`,
 	} {
-		got, _, _ := strings.Cut(c.Commands([]Stage{{Command: "apply", Flags: cmdline.Flags{}.With("var", given)}}), "\n")
+		got, _, _ := strings.Cut(c.Commands([]Stage{{Command: "apply", Flags: config.Flags{}.With("var", given)}}), "\n")
 		if got != "  terraform apply "+want {
 			t.Errorf("-var=%s is printed as %s, want %s", given, got, want)
 		}
@@ -148,7 +147,7 @@ func TestLongDrainsArePrintedWhole(t *testing.T) {
 	for i := range 500 {
 		targets = append(targets, fmt.Sprintf(`kubernetes_secret.s["%d"]`, i))
 	}
-	flags := cmdline.Flags{}.With("refresh", "false").With("target", targets...)
+	flags := config.Flags{}.With("refresh", "false").With("target", targets...)
 	printed := (&Change{}).Commands([]Stage{{Command: "destroy", Flags: flags}})
 	for line := range strings.Lines(printed) {
 		if len(line) > 5000 || !strings.HasPrefix(line, "  terraform destroy -refresh=false '-target=") {

@@ -6,7 +6,7 @@ import (
 
 	"tfmend/internal/shell"
 	"tfmend/internal/words"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // Commands writes stages for a person to paste into a shell.
@@ -37,9 +37,9 @@ func (c *Change) Commands(stages []Stage) string {
 const maxTargetText = 4 << 10
 
 // inBatches spreads a long list of targets over several commands.
-func inBatches(flags cmdline.Flags) []cmdline.Flags {
+func inBatches(flags config.Flags) []config.Flags {
 	rest := flags.Without("target")
-	batches, size := []cmdline.Flags{slices.Clone(rest)}, 0
+	batches, size := []config.Flags{slices.Clone(rest)}, 0
 	for _, target := range flags.Only("target") {
 		length := len(shell.Quote("-target=" + target.Value))
 		if size += length; size > maxTargetText {

@@ -10,7 +10,7 @@ import (
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/planfile"
 )
 
@@ -46,7 +46,7 @@ func (c *Change) renewal(data []string) []Stage {
 	if data = c.keepingTheirServers(data); len(data) == 0 {
 		return nil
 	}
-	flags := slices.Concat(c.viewFlags(), c.commonFlags(), cmdline.Flags{{Name: "refresh-only", Bare: true}})
+	flags := slices.Concat(c.viewFlags(), c.commonFlags(), config.Flags{{Name: "refresh-only", Bare: true}})
 	what := "read " + words.List(data) + " again, for current credentials"
 	return []Stage{{What: what, Command: "apply", Flags: flags.With("target", data...)}}
 }
@@ -73,7 +73,7 @@ func (c *Change) keepingTheirServers(data []string) []string {
 }
 
 // drainFlags turns the refresh off, since that plans the cluster's change too.
-func (c *Change) drainFlags(d drain) cmdline.Flags {
+func (c *Change) drainFlags(d drain) config.Flags {
 	return c.commonFlags().With("refresh", "false").With("target", d.addresses()...)
 }
 

@@ -8,7 +8,7 @@ import (
 	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -17,7 +17,7 @@ type Stage struct {
 	// What says what it does, to a person.
 	What    string
 	Command string
-	Flags   cmdline.Flags
+	Flags   config.Flags
 
 	// notes name the objects that it destroys and that may hold data.
 	notes []string
@@ -89,12 +89,12 @@ func (c *Change) lastStage() Stage {
 }
 
 // ownFlags are the user's flags, less those that only plan has.
-func (c *Change) ownFlags() cmdline.Flags {
+func (c *Change) ownFlags() config.Flags {
 	return c.Command.Flags.Without("out", "detailed-exitcode", "generate-config-out")
 }
 
 // viewFlags are the user's flags on how to ask and to report.
-func (c *Change) viewFlags() cmdline.Flags {
+func (c *Change) viewFlags() config.Flags {
 	return c.Command.Flags.Only("auto-approve", "input", "json", "no-color", "compact-warnings", "backup")
 }
 

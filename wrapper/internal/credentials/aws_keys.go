@@ -3,7 +3,7 @@ package credentials
 import (
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // The variables that hold one set of AWS keys.
@@ -29,30 +29,30 @@ func (k awsKeys) same(other awsKeys) bool {
 func (k awsKeys) endsSoon() bool { return !k.Expires.IsZero() && time.Until(k.Expires) < time.Minute }
 
 // keysIn returns the keys in an environment, and whether there are any.
-func keysIn(env cmdline.Env) (awsKeys, bool) {
+func keysIn(env config.Env) (awsKeys, bool) {
 	keys := awsKeys{env.Get(awsKeyID), env.Get(awsSecret), env.Get(awsToken), AWSExpiry(env)}
 	return keys, keys.ID != "" && keys.Secret != ""
 }
 
 // HasAWSKeys reports whether an environment holds a set of AWS keys.
-func HasAWSKeys(env cmdline.Env) bool {
+func HasAWSKeys(env config.Env) bool {
 	_, found := keysIn(env)
 	return found
 }
 
 // AWSExpiry returns AWS_CREDENTIAL_EXPIRATION, or the zero time if that is not set to a time.
-func AWSExpiry(env cmdline.Env) time.Time {
+func AWSExpiry(env config.Env) time.Time {
 	expires, _ := time.Parse(time.RFC3339, env.Get(awsExpiration)) // an error leaves it zero
 	return expires
 }
 
 // withoutKeys removes a set of keys, under the older names that SDKs still read too.
-func withoutKeys(env cmdline.Env) cmdline.Env {
+func withoutKeys(env config.Env) config.Env {
 	return unset(env, awsKeyID, awsSecret, awsToken, awsExpiration,
 		"AWS_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_SECURITY_TOKEN")
 }
 
-func unset(env cmdline.Env, names ...string) cmdline.Env {
+func unset(env config.Env, names ...string) config.Env {
 	for _, name := range names {
 		env = env.Without(name + "=")
 	}
@@ -61,7 +61,7 @@ func unset(env cmdline.Env, names ...string) cmdline.Env {
 
 // merge adds what the refresh command printed to env. New AWS keys replace the old
 // ones as a set, because the old session's token or expiry would spoil them.
-func merge(env, printed cmdline.Env) cmdline.Env {
+func merge(env, printed config.Env) config.Env {
 	if HasAWSKeys(printed) {
 		env = withoutKeys(env)
 	}

@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"strings"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // outerServer returns the server of a tfmend around this one, if Terraform takes its keys from there.
-func outerServer(env cmdline.Env) (a address, used bool) {
+func outerServer(env config.Env) (a address, used bool) {
 	a = address{env.Get(serverURL), env.Get(serverToken)}
 	return a, env.Get(hidden+awsConfigFile) != "" && strings.HasPrefix(a.URL, "http://127.0.0.1:") &&
 		!HasAWSKeys(env) && env.Get("AWS_WEB_IDENTITY_TOKEN_FILE") == ""
@@ -37,7 +37,7 @@ func askOuter(ctx context.Context, a address, method string) (keys servedKeys, e
 
 // LeaveOuterServer returns the environment for a Terraform inside `mend exec`, which cannot know what its program
 // will run. One that must not be served keys gets its shared files back, and the current keys in its environment.
-func LeaveOuterServer(ctx context.Context, env cmdline.Env, examine func() Configuration) cmdline.Env {
+func LeaveOuterServer(ctx context.Context, env config.Env, examine func() Configuration) config.Env {
 	outer, used := outerServer(env)
 	if !used || examine().profile+env.Get("AWS_PROFILE")+debugLog(env) == "" {
 		return env

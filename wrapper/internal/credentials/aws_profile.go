@@ -12,11 +12,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/config"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 
 	"tfmend/internal/lazy"
-	"tfmend/wrapper/internal/cmdline"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 )
 
 // AWS's SDKs rank keys in the environment first, a profile next, and a server of
@@ -39,8 +38,8 @@ var otherSources = []string{"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_WEB_IDENT
 type sharedFiles struct{ config, credentials string }
 
 // sharedFilesIn returns the files that an environment names. dir is where Terraform runs.
-func sharedFilesIn(env cmdline.Env, dir string) sharedFiles {
-	home, root := filepath.Join(cmp.Or(env.Get("HOME"), env.Get("USERPROFILE")), ".aws"), workdir.Dir{Root: dir}
+func sharedFilesIn(env config.Env, dir string) sharedFiles {
+	home, root := filepath.Join(cmp.Or(env.Get("HOME"), env.Get("USERPROFILE")), ".aws"), config.Dir{Root: dir}
 	return sharedFiles{
 		root.Path(cmp.Or(env.Get(awsConfigFile), filepath.Join(home, "config"))),
 		root.Path(cmp.Or(env.Get(awsCredentialsFile), filepath.Join(home, "credentials"))),
@@ -52,7 +51,7 @@ func (f sharedFiles) variables(prefix string) []string {
 }
 
 // withOwnFiles gives an environment back the files that an outer tfmend hid.
-func withOwnFiles(env cmdline.Env) cmdline.Env {
+func withOwnFiles(env config.Env) config.Env {
 	for _, name := range []string{awsConfigFile, awsCredentialsFile} {
 		if own := env.Get(hidden + name); own != "" {
 			env = env.With(name + "=" + own)
@@ -65,11 +64,11 @@ func withOwnFiles(env cmdline.Env) cmdline.Env {
 var errSharedFiles = errors.New("the AWS SDK cannot load its settings from the environment and the shared files")
 
 // profile reads one profile. One that does not exist is empty.
-func (f sharedFiles) profile(name string) (config.SharedConfig, error) {
-	p, err := config.LoadSharedConfigProfile(context.Background(), name, func(o *config.LoadSharedConfigOptions) {
+func (f sharedFiles) profile(name string) (awsconfig.SharedConfig, error) {
+	p, err := awsconfig.LoadSharedConfigProfile(context.Background(), name, func(o *awsconfig.LoadSharedConfigOptions) {
 		o.ConfigFiles, o.CredentialsFiles = []string{f.config}, []string{f.credentials}
 	})
-	if missing, _ := errors.AsType[config.SharedConfigProfileNotExistError](err); err != nil && missing.Profile != name {
+	if missing, _ := errors.AsType[awsconfig.SharedConfigProfileNotExistError](err); err != nil && missing.Profile != name {
 		return p, errSharedFiles
 	}
 	return p, nil
@@ -86,7 +85,7 @@ type signIn struct {
 }
 
 // signInOf follows the order of AWS's SDKs. dir is where Terraform runs.
-func signInOf(env cmdline.Env, dir string) signIn {
+func signInOf(env config.Env, dir string) signIn {
 	if keys, found := keysIn(env); found {
 		return signIn{keys: keys}
 	}
@@ -112,7 +111,7 @@ func signInOf(env cmdline.Env, dir string) signIn {
 }
 
 // hideProfiles writes shared files in which no profile can sign in, and returns the variables that name them.
-func hideProfiles(env cmdline.Env, dir string, write func(string, []byte) (string, error)) ([]string, error) {
+func hideProfiles(env config.Env, dir string, write func(string, []byte) (string, error)) ([]string, error) {
 	var shown sharedFiles
 	settings, err := sharedFilesIn(env, dir).settingsOnly()
 	if err == nil {

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 )
 
@@ -38,7 +38,7 @@ type keyServer struct {
 }
 
 // cover points env at the server, if there is one, and takes out the variables that would outrank it.
-func (s *keyServer) cover(env cmdline.Env) cmdline.Env {
+func (s *keyServer) cover(env config.Env) config.Env {
 	if s == nil {
 		return env
 	}
@@ -212,7 +212,7 @@ type servedKeys struct {
 
 // debugLog names a variable that turns Terraform's debug log on, or is "". The AWS provider and the
 // s3 backend write each answer of a server of keys to that log, with the token in clear.
-func debugLog(env cmdline.Env) string {
+func debugLog(env config.Env) string {
 	for _, entry := range env.Only("TF_LOG") {
 		name, level, _ := strings.Cut(entry, "=")
 		// Terraform takes a level that it does not know for TRACE.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	static "github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
@@ -39,19 +39,19 @@ type tokenService struct{ client func() (*sts.Client, error) }
 // newTokenService takes its settings from this process's environment and the shared files, when it is first
 // used. Unless forced, it refuses to show AWS any keys that seem to be for another service.
 func newTokenService(files sharedFiles, c Configuration, forced bool) tokenService {
-	options := []func(*config.LoadOptions) error{
-		config.WithSharedConfigFiles([]string{files.config}),
-		config.WithSharedCredentialsFiles([]string{files.credentials}),
-		config.WithCredentialsProvider(aws.AnonymousCredentials{}), // each call brings its own
-		config.WithDefaultRegion(cmp.Or(c.region, "us-east-1")),
-		config.WithDefaultsMode(aws.DefaultsModeLegacy), // "auto" would ask the instance's metadata
-		config.WithRetryMaxAttempts(2), config.WithLogger(logging.Nop{}), config.WithAppID("tfmend"),
+	options := []func(*awsconfig.LoadOptions) error{
+		awsconfig.WithSharedConfigFiles([]string{files.config}),
+		awsconfig.WithSharedCredentialsFiles([]string{files.credentials}),
+		awsconfig.WithCredentialsProvider(aws.AnonymousCredentials{}), // each call brings its own
+		awsconfig.WithDefaultRegion(cmp.Or(c.region, "us-east-1")),
+		awsconfig.WithDefaultsMode(aws.DefaultsModeLegacy), // "auto" would ask the instance's metadata
+		awsconfig.WithRetryMaxAttempts(2), awsconfig.WithLogger(logging.Nop{}), awsconfig.WithAppID("tfmend"),
 	}
 	if c.fips {
-		options = append(options, config.WithUseFIPSEndpoint(aws.FIPSEndpointStateEnabled))
+		options = append(options, awsconfig.WithUseFIPSEndpoint(aws.FIPSEndpointStateEnabled))
 	}
 	return tokenService{sync.OnceValues(func() (*sts.Client, error) {
-		settings, err := config.LoadDefaultConfig(context.Background(), options...)
+		settings, err := awsconfig.LoadDefaultConfig(context.Background(), options...)
 		if err != nil {
 			return nil, errSharedFiles
 		}

@@ -12,18 +12,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/google/go-cmp/cmp"
 
-	"tfmend/wrapper/internal/cmdline"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 )
 
 // alone keeps the developer's own AWS settings from the SDK, which reads this process's environment.
 func alone(t *testing.T, env ...string) {
-	for _, entry := range cmdline.Env(os.Environ()).Only("AWS_") {
+	for _, entry := range config.Env(os.Environ()).Only("AWS_") {
 		name, _, _ := strings.Cut(entry, "=")
 		t.Setenv(name, "")
 		os.Unsetenv(name)
 	}
-	for name, value := range cmdline.Env(env).Map() {
+	for name, value := range config.Env(env).Map() {
 		t.Setenv(name, value)
 	}
 }
@@ -37,7 +36,7 @@ func configFile(t *testing.T, text string) sharedFiles {
 }
 
 func examineText(text string) Configuration {
-	return Examine(workdir.Sources{"": {"main.tf": []byte(text)}}, "")
+	return Examine(config.Sources{"": {"main.tf": []byte(text)}}, "")
 }
 
 // hostNoter is an HTTP client that sends nothing.
@@ -103,9 +102,9 @@ credential_process = false
 }
 
 func TestNewKeysReplaceTheOldAsASet(t *testing.T) {
-	old := cmdline.Env{"A=1", awsKeyID + "=old", awsSecret + "=old", awsToken + "=old", awsExpiration + "=old"}
-	printed := cmdline.Env{awsKeyID + "=new", awsSecret + "=new"}
-	if diff := cmp.Diff(cmdline.Env{"A=1"}.With(printed...), merge(old, printed)); diff != "" {
+	old := config.Env{"A=1", awsKeyID + "=old", awsSecret + "=old", awsToken + "=old", awsExpiration + "=old"}
+	printed := config.Env{awsKeyID + "=new", awsSecret + "=new"}
+	if diff := cmp.Diff(config.Env{"A=1"}.With(printed...), merge(old, printed)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -203,7 +202,7 @@ func TestProfileUser(t *testing.T) {
 		`resource "aws_instance" "a" { iam_instance_profile = "a" }`:                     false,
 		`variable "a" { description = "Used in place of AWS_PROFILE, if set" }`:          false,
 	} {
-		if got := Examine(workdir.Sources{"a": {"main.tf": []byte(text)}},
+		if got := Examine(config.Sources{"a": {"main.tf": []byte(text)}},
 			"").profile; (got == "main.tf of module a") != asks {
 			t.Errorf("%s gives %q", text, got)
 		}

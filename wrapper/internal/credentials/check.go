@@ -11,13 +11,13 @@ import (
 
 	"github.com/mattn/go-shellwords"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 )
 
 // CheckCommand finds what it can without running the refresh command: bad syntax, and a first
 // program that does not exist. Its errors quote nothing, as any word may be a secret.
-func CheckCommand(ctx context.Context, r Refresher, env cmdline.Env) error {
+func CheckCommand(ctx context.Context, r Refresher, env config.Env) error {
 	// The text to examine travels in a variable, so that the shell never takes it for code.
 	holds := func(script, text string) bool {
 		cmd := proc.Shell(ctx, script, false)

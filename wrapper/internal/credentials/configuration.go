@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"tfmend/internal/lazy"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/trace"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Configuration is what a Terraform configuration does with AWS credentials, as far as its text
@@ -33,7 +33,7 @@ type Configuration struct {
 	kubectl         string
 	hasKubectlBlock bool
 
-	sources workdir.Sources
+	sources config.Sources
 }
 
 // isSet ends a pattern for an argument, in HCL or in JSON. A backend's record has null for what is not set.
@@ -65,7 +65,7 @@ var (
 )
 
 // Examine reads a configuration. backend is the backend's settings as JSON, or "".
-func Examine(sources workdir.Sources, backend string) Configuration {
+func Examine(sources config.Sources, backend string) Configuration {
 	c := Configuration{sources: sources}
 	c.readSignIn("the backend", []byte(backend), true)
 	for _, module := range slices.Sorted(maps.Keys(sources)) {
@@ -134,8 +134,8 @@ func (c *Configuration) readFile(name string, text []byte) {
 		case slices.Contains(b.Labels, "terraform_remote_state"):
 			c.readSignIn(name, block, true)
 			// Settings that are written elsewhere may name a profile too.
-			if config := b.Body.Attributes["config"]; config != nil && bytes.Contains(block, []byte(`"s3"`)) {
-				_, inPlace := config.Expr.(*hclsyntax.ObjectConsExpr)
+			if conf := b.Body.Attributes["config"]; conf != nil && bytes.Contains(block, []byte(`"s3"`)) {
+				_, inPlace := conf.Expr.(*hclsyntax.ObjectConsExpr)
 				note(&c.profile, name, !inPlace)
 			}
 		}
@@ -170,12 +170,12 @@ func providerRunsProgram(block []byte, loadsKubeconfig bool) bool {
 // TokenFileReaders lists the providers that read a credential with file(). Terraform reads such a
 // file only once, and may refuse an apply in which it differs from the plan's.
 func (c Configuration) TokenFileReaders() (providers []string) {
-	config, err := trace.Load(c.sources)
+	conf, err := trace.Load(c.sources)
 	if err != nil {
 		return nil // Terraform reports it
 	}
-	for _, p := range config.Providers() {
-		if len(config.ProviderReads(Named, p).Files) > 0 {
+	for _, p := range conf.Providers() {
+		if len(conf.ProviderReads(Named, p).Files) > 0 {
 			providers = append(providers, p.String())
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 )
 
@@ -67,7 +67,7 @@ const (
 )
 
 // Start returns the environment for Terraform, and a function that ends the refreshes and the server.
-func (k *KeepAlive) Start(ctx context.Context) (env cmdline.Env, stop func()) {
+func (k *KeepAlive) Start(ctx context.Context) (env config.Env, stop func()) {
 	env, k.asked = k.env, make(chan struct{}, 1)
 	if k.Mode == WhereSafe || k.requested() {
 		k.why = k.refresher.WhyNoKeepAlive(env, k.config)
@@ -262,7 +262,7 @@ func nextRefresh(every, byDefault, left time.Duration) time.Duration {
 
 // take serves the keys that a refresh printed. Nothing else that it printed can be given to a running Terraform.
 // By default a failure is kept for when the session expires, as the run may well finish first.
-func (k *KeepAlive) take(ctx context.Context, printed cmdline.Env, err error) {
+func (k *KeepAlive) take(ctx context.Context, printed config.Env, err error) {
 	if keys, found := keysIn(printed); found && k.server != nil {
 		old := k.keys
 		if err = k.adopt(ctx, signIn{keys: keys}, true); err == nil {

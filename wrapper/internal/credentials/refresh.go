@@ -23,7 +23,7 @@ import (
 	"os/exec"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 )
 
@@ -49,7 +49,7 @@ type Refresher struct {
 }
 
 // Refresh runs the command, and returns the variables that it printed, as KEY=value.
-func (r Refresher) Refresh(ctx context.Context, env cmdline.Env) (cmdline.Env, error) {
+func (r Refresher) Refresh(ctx context.Context, env config.Env) (config.Env, error) {
 	text, err := r.run(ctx, env)
 	var values map[string]string
 	if err == nil {
@@ -58,14 +58,14 @@ func (r Refresher) Refresh(ctx context.Context, env cmdline.Env) (cmdline.Env, e
 	if err != nil {
 		return nil, fmt.Errorf("TFMEND_REFRESH_COMMAND %w", err)
 	}
-	var renewed cmdline.Env
+	var renewed config.Env
 	for key, value := range values {
 		renewed = append(renewed, key+"="+value)
 	}
 	return renewed, nil
 }
 
-func (r Refresher) run(interrupt context.Context, env cmdline.Env) (string, error) {
+func (r Refresher) run(interrupt context.Context, env config.Env) (string, error) {
 	limit := cmp.Or(r.Timeout, refreshTimeout)
 	if r.Terminal != nil {
 		limit = cmp.Or(r.Timeout, refreshTimeoutTerminal)
@@ -95,7 +95,7 @@ func (r Refresher) run(interrupt context.Context, env cmdline.Env) (string, erro
 
 // WhyNoKeepAlive returns nil if an apply of a configuration would keep its AWS keys alive, and otherwise
 // the reason. It runs nothing, and asks nothing of AWS.
-func (r Refresher) WhyNoKeepAlive(env cmdline.Env, c Configuration) error {
+func (r Refresher) WhyNoKeepAlive(env config.Env, c Configuration) error {
 	const turnOn = "; TFMEND_REFRESH_EVERY=10m turns it on anyway"
 	if _, used := outerServer(env); used {
 		return nil
@@ -123,7 +123,7 @@ func (r Refresher) WhyNoKeepAlive(env cmdline.Env, c Configuration) error {
 	return err
 }
 
-func whyNotServed(env cmdline.Env, c Configuration) error {
+func whyNotServed(env config.Env, c Configuration) error {
 	const risk = "and serving keys could change who Terraform acts as"
 	for _, name := range otherSources {
 		if env.Get(name) != "" {

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"sync"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // Session holds the credentials of one command, and renews them when it is asked to.
@@ -21,7 +21,7 @@ type Session struct {
 	mu sync.Mutex
 	// env is the refresh command's environment. It never points at this session's server,
 	// which would hand the command back its own last keys.
-	env cmdline.Env
+	env config.Env
 	// keys are those that Terraform has, from its environment or from the server.
 	keys    awsKeys
 	account account
@@ -32,7 +32,7 @@ type Session struct {
 }
 
 // NewSession returns the session of a command that begins with env. It runs nothing, and asks nothing of AWS.
-func NewSession(r Refresher, c Configuration, env cmdline.Env) *Session {
+func NewSession(r Refresher, c Configuration, env config.Env) *Session {
 	c.AWS = c.AWS || r.Every > 0 && HasAWSKeys(env)
 	s := &Session{refresher: r, config: c, changed: make(chan struct{}, 1), env: env}
 	s.keys, _ = keysIn(env)
@@ -45,12 +45,12 @@ func NewSession(r Refresher, c Configuration, env cmdline.Env) *Session {
 
 // Renew runs the refresh command now. It returns what the command printed, and env
 // for the next run of Terraform. After an error that is env unchanged.
-func (s *Session) Renew(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error) {
+func (s *Session) Renew(ctx context.Context, env config.Env) (printed, next config.Env, err error) {
 	return s.renew(ctx, env, false)
 }
 
 // RenewUnseen is [Session.Renew] for use while Terraform runs: the command gets no terminal.
-func (s *Session) RenewUnseen(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error) {
+func (s *Session) RenewUnseen(ctx context.Context, env config.Env) (printed, next config.Env, err error) {
 	return s.renew(ctx, env, true)
 }
 
@@ -68,7 +68,7 @@ func (s *Session) AWSKeysExpired(ctx context.Context) bool {
 	return s.account.first.keys.Token != "" && s.account.beganExpired(ctx)
 }
 
-func (s *Session) renew(ctx context.Context, env cmdline.Env, running bool) (printed, next cmdline.Env, err error) {
+func (s *Session) renew(ctx context.Context, env config.Env, running bool) (printed, next config.Env, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if printed, err = s.refresh(ctx, running); err != nil {
@@ -89,7 +89,7 @@ func (s *Session) renew(ctx context.Context, env cmdline.Env, running bool) (pri
 }
 
 // refresh runs the command. running is set while Terraform has the terminal.
-func (s *Session) refresh(ctx context.Context, running bool) (cmdline.Env, error) {
+func (s *Session) refresh(ctx context.Context, running bool) (config.Env, error) {
 	r := s.refresher
 	if running {
 		r.Terminal = nil

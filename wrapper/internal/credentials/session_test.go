@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 )
 
@@ -30,7 +30,7 @@ type rig struct {
 	*KeepAlive
 	*Refresher
 	t        *testing.T
-	given    cmdline.Env
+	given    config.Env
 	warnings chan string
 	// ended holds the names of the sessions that have expired.
 	ended *sync.Map
@@ -60,7 +60,7 @@ func newRig(t *testing.T, every time.Duration) rig {
 	t.Cleanup(service.Close)
 	alone(t, "AWS_ENDPOINT_URL="+service.URL)
 	dir := t.TempDir()
-	r := rig{t: t, ended: ended, warnings: make(chan string, 100), given: cmdline.Env{
+	r := rig{t: t, ended: ended, warnings: make(chan string, 100), given: config.Env{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
 		awsKeyID + "=1.deploy.first", awsSecret + "=hunter2", awsToken + "=hunter2",
 	}}
@@ -76,7 +76,7 @@ func newRig(t *testing.T, every time.Duration) rig {
 }
 
 // start returns Terraform's environment. The run ends with the test, or with stop.
-func (r rig) start(env cmdline.Env) (_ cmdline.Env, stop func()) {
+func (r rig) start(env config.Env) (_ config.Env, stop func()) {
 	r.Session = NewSession(*r.Refresher, Configuration{AWS: true}, env)
 	env, stop = r.Start(r.t.Context())
 	stop = sync.OnceFunc(stop)
@@ -84,7 +84,7 @@ func (r rig) start(env cmdline.Env) (_ cmdline.Env, stop func()) {
 	return env, stop
 }
 
-func (r rig) started(env cmdline.Env) cmdline.Env {
+func (r rig) started(env config.Env) config.Env {
 	env, _ = r.start(env)
 	return env
 }
@@ -133,7 +133,7 @@ func (r rig) wantWarnings(parts ...string) {
 }
 
 // served returns the key id that a client with this environment gets, or why it gets none.
-func served(env cmdline.Env) string {
+func served(env config.Env) string {
 	request, _ := http.NewRequest(http.MethodGet, env.Get("AWS_CONTAINER_CREDENTIALS_FULL_URI"), nil)
 	request.Header.Set("Authorization", env.Get("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
 	response, err := http.DefaultClient.Do(request)
@@ -148,7 +148,7 @@ func served(env cmdline.Env) string {
 	return keys.AccessKeyID
 }
 
-func (r rig) wantServed(env cmdline.Env, want string) {
+func (r rig) wantServed(env config.Env, want string) {
 	r.t.Helper()
 	if got := served(env); got != want {
 		r.t.Errorf("the client gets %q, want %q", got, want)
@@ -284,7 +284,7 @@ func TestByDefaultACommandWithNoKeysRunsOnce(t *testing.T) {
 }
 
 // nested returns the session of a tfmend that has been started with env.
-func (r rig) nested(env cmdline.Env) *Session {
+func (r rig) nested(env config.Env) *Session {
 	return NewSession(Refresher{Command: r.Command, Dir: r.Dir}, Configuration{AWS: true}, env)
 }
 
@@ -377,7 +377,7 @@ func TestCheck(t *testing.T) {
 		`echo "hunter2`: syntax, "if hunter2": syntax,
 	} {
 		got := fmt.Sprint(CheckCommand(t.Context(), Refresher{Command: command, Dir: dir},
-			cmdline.Env{"PATH=" + os.Getenv("PATH")}))
+			config.Env{"PATH=" + os.Getenv("PATH")}))
 		if !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q gives %s, want %s", command, got, want)
 		}

@@ -6,10 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Coder gives a workspace's parameters and tokens to the plan alone, as CODER_* variables.
@@ -19,8 +18,8 @@ const coderPrefix = "CODER_"
 
 // Coder keeps those variables in the directory's .terraform.
 type Coder struct {
-	Dir workdir.Dir
-	Env cmdline.Env
+	Dir config.Dir
+	Env config.Env
 }
 
 // InBuild tells a build from a workspace's shell or a pipeline that pushes
@@ -43,7 +42,7 @@ func (c Coder) Forget(plan *planfile.File) {
 }
 
 // Keep stores the variables with which a build made the plan file out.
-func (c Coder) Keep(out string, env cmdline.Env) error {
+func (c Coder) Keep(out string, env config.Env) error {
 	if !c.InBuild() {
 		return nil
 	}
@@ -62,7 +61,7 @@ func (c Coder) Keep(out string, env cmdline.Env) error {
 
 // find returns the file that was kept for a plan, and its variables. It goes by the
 // plan's content, since the plan may have been renamed.
-func (c Coder) find(plan *planfile.File) (path string, env cmdline.Env) {
+func (c Coder) find(plan *planfile.File) (path string, env config.Env) {
 	names, _ := fs.Glob(os.DirFS(c.Dir.Data), "tfmend-plan-*.json") // the pattern is valid
 	for _, name := range names {
 		var kept coderEnv
@@ -76,7 +75,7 @@ func (c Coder) find(plan *planfile.File) (path string, env cmdline.Env) {
 }
 
 // asPlanned gives env the variables that plan was made with, but for those that were renewed.
-func (c Coder) asPlanned(env cmdline.Env, plan *planfile.File, renewed cmdline.Env) cmdline.Env {
+func (c Coder) asPlanned(env config.Env, plan *planfile.File, renewed config.Env) config.Env {
 	path, kept := c.find(plan)
 	if path == "" {
 		return env

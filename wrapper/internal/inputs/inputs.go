@@ -21,13 +21,11 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"tfmend/internal/words"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
-	"tfmend/wrapper/internal/hclfile"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Frozen is what the inputs of an apply, a destroy or a refresh were when it started.
@@ -39,13 +37,13 @@ type Frozen struct {
 	tf        tfcli.Client
 	savedPlan func() (*planfile.File, error)
 	// sources is nil if a saved plan holds the configuration.
-	sources workdir.Sources
+	sources config.Sources
 	// varFiles holds the text of the variable files, by path.
 	varFiles map[string][]byte
 }
 
 // Freeze notes the inputs of a command. savedPlan returns the plan that it names, or nil.
-func Freeze(tf *tfcli.Client, cmd cmdline.Command, savedPlan func() (*planfile.File, error)) Frozen {
+func Freeze(tf *tfcli.Client, cmd config.Command, savedPlan func() (*planfile.File, error)) Frozen {
 	if !cmd.Applies() && cmd.Name != "refresh" {
 		return Frozen{}
 	}
@@ -57,7 +55,7 @@ func Freeze(tf *tfcli.Client, cmd cmdline.Command, savedPlan func() (*planfile.F
 }
 
 // Env returns the environment that the command started with.
-func (f Frozen) Env() cmdline.Env { return f.tf.Env }
+func (f Frozen) Env() config.Env { return f.tf.Env }
 
 // Check fails if anything but credentials has changed since the command started.
 func (f Frozen) Check() error {
@@ -122,7 +120,7 @@ func (f Frozen) check(plan *planfile.File) (in *Approved, err error) {
 	return in, nil
 }
 
-func (f Frozen) checkConfiguration(now workdir.Sources, locked map[string]string, plan *planfile.File) error {
+func (f Frozen) checkConfiguration(now config.Sources, locked map[string]string, plan *planfile.File) error {
 	if plan == nil {
 		if changed := f.sources.Changed(now, sameButForCredentials); len(changed) > 0 {
 			return fmt.Errorf("the configuration file %s has changed since the command started",
@@ -153,7 +151,7 @@ func (f Frozen) checkConfiguration(now workdir.Sources, locked map[string]string
 // readValues returns the values in a variable file as JSON. A file that Terraform would reject has none.
 func readValues(path string, text []byte) map[string]json.RawMessage {
 	values := map[string]json.RawMessage{}
-	if body, err := hclfile.Parse(path, text); err == nil {
+	if body, err := config.ParseHCL(path, text); err == nil {
 		attrs, _ := body.JustAttributes()
 		for name, attr := range attrs {
 			if value, diags := attr.Expr.Value(nil); !diags.HasErrors() {

@@ -6,11 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
 )
 
 const cloudConfig = `
@@ -20,8 +19,8 @@ provider "cloud" { password = var.key }
 resource "cloud_thing" "plain" { size = var.size }
 `
 
-func sourcesOf(text string) workdir.Sources {
-	sources := workdir.Sources{}
+func sourcesOf(text string) config.Sources {
+	sources := config.Sources{}
 	sources.Add("", "main.tf", []byte(text))
 	return sources
 }
@@ -34,16 +33,16 @@ func wantError(t *testing.T, what string, err error, want string) {
 }
 
 func freezeApply(tf *tfcli.Client) Frozen {
-	apply := cmdline.Parse([]string{"apply"}, func(string) string { return "" })
+	apply := config.ParseCommand([]string{"apply"}, func(string) string { return "" })
 	return Freeze(tf, apply, func() (*planfile.File, error) { return nil, nil })
 }
 
 // moduleWith returns a client for a new directory, and a function that writes a file in it.
-func moduleWith(t *testing.T, config string) (*tfcli.Client, func(name, text string)) {
+func moduleWith(t *testing.T, conf string) (*tfcli.Client, func(name, text string)) {
 	dir := t.TempDir()
 	write := func(name, text string) { plantest.Must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
-	write("main.tf", config)
-	return tfcli.New(tfcli.Options{Dir: workdir.Find(dir, "")}), write
+	write("main.tf", conf)
+	return tfcli.New(tfcli.Options{Dir: config.FindDir(dir, "")}), write
 }
 
 func TestInputsMayChangeOnlyInTheirCredentials(t *testing.T) {
@@ -76,8 +75,8 @@ func TestTheDirectoryMustBeThePlans(t *testing.T) {
 
 func TestTheRefreshCommandRenewsOnlyCredentials(t *testing.T) {
 	tf, _ := moduleWith(t, cloudConfig)
-	tf.Env = cmdline.Env{"TF_VAR_key=dead", "TF_VAR_size=1"}
-	printed := cmdline.Env{"TF_VAR_key=live", "TF_VAR_size=2"}
+	tf.Env = config.Env{"TF_VAR_key=dead", "TF_VAR_size=1"}
+	printed := config.Env{"TF_VAR_key=live", "TF_VAR_size=2"}
 	in := plantest.Must(freezeApply(tf).Renew(nil, tf.Env.With(printed...), printed))
 	if env := in.planEnv; len(in.Renewed) != 1 || env.Get("TF_VAR_key") != "live" || env.Get("TF_VAR_size") != "1" {
 		t.Errorf("renewed %s, with the environment %q", in.Renewed, env)

@@ -13,7 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/tfcli"
@@ -33,12 +33,12 @@ type Approved struct {
 	// planned holds the variables of the saved plan. Without one, the user's flags and environment give them.
 	planned map[string]json.RawMessage
 	// planEnv is tf's environment with what only a plan is given.
-	planEnv cmdline.Env
+	planEnv config.Env
 }
 
 // Renew checks the inputs, and takes in new credentials. plan is the plan file that is being applied, or nil.
 // env is the environment after the refresh command, and printed is all that the command has set.
-func (f Frozen) Renew(plan *planfile.File, env, printed cmdline.Env) (*Approved, error) {
+func (f Frozen) Renew(plan *planfile.File, env, printed config.Env) (*Approved, error) {
 	in, err := f.check(plan)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (in *Approved) isCredential(variable string) bool {
 
 // PlanCall makes the call, for [tfcli.Client.Plan], that saves a plan in out. It has these flags,
 // the approved variables and the renewed ones, and nothing from TF_CLI_ARGS.
-func (in *Approved) PlanCall(scratch Files, flags cmdline.Flags, out string) (tfcli.Call, error) {
+func (in *Approved) PlanCall(scratch Files, flags config.Flags, out string) (tfcli.Call, error) {
 	variables, err := in.forPlanning(scratch)
 	tf := in.tf
 	tf.Env = in.planEnv
@@ -95,7 +95,7 @@ func (in *Approved) PlanCall(scratch Files, flags cmdline.Flags, out string) (tf
 // ApplyCall makes the call that applies the plan file at path, with those of the user's flags that it takes.
 // planned holds the variables of that plan, if it can be read.
 func (in *Approved) ApplyCall(
-	scratch Files, given cmdline.Flags, path string, planned map[string]json.RawMessage,
+	scratch Files, given config.Flags, path string, planned map[string]json.RawMessage,
 ) (tfcli.Call, error) {
 	variables, err := in.forApplying(scratch)
 	call := in.tf.Compose("apply", slices.Concat(given.OfApplyingAPlan(), variables), path)
@@ -113,8 +113,8 @@ func (in *Approved) ApplyCall(
 }
 
 // AsGiven returns the inputs of a command in which nothing has been renewed.
-func AsGiven(tf *tfcli.Client, config *trace.Config) *Approved {
-	return &Approved{Config: config, tf: *tf, planEnv: tf.Env}
+func AsGiven(tf *tfcli.Client, conf *trace.Config) *Approved {
+	return &Approved{Config: conf, tf: *tf, planEnv: tf.Env}
 }
 
 // readVariable reads text as Terraform reads a TF_VAR_.
@@ -135,7 +135,7 @@ func readVariable(text string, declared trace.Variable) (json.RawMessage, error)
 
 // forPlanning returns the flags that give a plan these values. They go in a file,
 // last, so that they outrank this machine's environment and variable files.
-func (in *Approved) forPlanning(scratch Files) (cmdline.Flags, error) {
+func (in *Approved) forPlanning(scratch Files) (config.Flags, error) {
 	values := map[string]json.RawMessage{}
 	for name, declared := range in.Config.Variables() {
 		// An ephemeral variable is in no plan, so it comes from the apply's own arguments and environment.
@@ -154,7 +154,7 @@ func (in *Approved) forPlanning(scratch Files) (cmdline.Flags, error) {
 
 // forApplying returns the variable flags for the apply of a remainder. Versions of
 // Terraform that have no ephemeral variables refuse any beside a plan file.
-func (in *Approved) forApplying(scratch Files) (cmdline.Flags, error) {
+func (in *Approved) forApplying(scratch Files) (config.Flags, error) {
 	for _, declared := range in.Config.Variables() {
 		if declared.Ephemeral {
 			return withValues(in.tf.Variables, in.Renewed, scratch, "renewed.tfvars.json")
@@ -167,8 +167,8 @@ func (in *Approved) forApplying(scratch Files) (cmdline.Flags, error) {
 }
 
 func withValues(
-	flags cmdline.Flags, values map[string]json.RawMessage, scratch Files, name string,
-) (cmdline.Flags, error) {
+	flags config.Flags, values map[string]json.RawMessage, scratch Files, name string,
+) (config.Flags, error) {
 	if len(values) == 0 {
 		return flags, nil
 	}

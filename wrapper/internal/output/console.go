@@ -1,5 +1,11 @@
-// Package output passes Terraform's output on to the user's stdout and stderr,
-// and notes what it says. tfmend's own messages come from package report.
+// Package output passes Terraform's output on to the user's stdout and stderr, and notes what it says.
+//
+// Terraform tells how far an apply got, and why it failed, only by what it prints. So each line goes out
+// unchanged through the [Console] and is read on the way, as text or as a -json event. The result is a
+// [Transcript]: the plan, each resource's progress, and the errors. The errors_*.go files find the errors,
+// also in a CI log that is given to [ReadErrors].
+//
+// tfmend's own messages come from package report.
 package output
 
 import (

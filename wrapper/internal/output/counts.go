@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"tfmend/internal/lazy"
-	"tfmend/wrapper/internal/diag"
 )
 
 // Counts are the numbers in the line that closes a plan or an apply.
@@ -67,7 +66,7 @@ const closingWords = "Apply complete! Resources: "
 func (c *closingLine) Write(data []byte) (int, error) {
 	for piece := range bytes.Lines(data) {
 		c.held = append(c.held, piece...)
-		text, ended := string(diag.PastColours(c.held)), piece[len(piece)-1] == '\n'
+		text, ended := string(pastColours(c.held)), piece[len(piece)-1] == '\n'
 		closing := !c.passing && (strings.HasPrefix(text, closingWords) || strings.HasPrefix(closingWords, text))
 		if closing && ended {
 			c.held = []byte(c.carried.addToText(string(c.held)))

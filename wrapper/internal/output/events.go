@@ -6,7 +6,6 @@ import (
 
 	"tfmend/internal/tfplan"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/diag"
 )
 
 // event is what matters of one line of Terraform's JSON stream.
@@ -46,7 +45,7 @@ func (w *Watcher) readEvent(line []byte) *event {
 		return &noEvent
 	}
 	e := &event{}
-	if d, isError := diag.FromJSON(line); isError {
+	if d, isError := errorFromJSON(line); isError {
 		e.err = &d
 		if len(t.Errors) >= maxJSONErrors {
 			t.Errors = append(t.Errors[:maxJSONErrors], rules.Diagnostic{Summary: "more errors than tfmend reads"})

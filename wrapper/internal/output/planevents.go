@@ -6,7 +6,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/diag"
 )
 
 // PlanEvents is what the JSON stream of a plan that the user does not see has said.
@@ -20,7 +19,7 @@ type PlanEvents struct {
 func (p *PlanEvents) Writer() io.Writer {
 	p.Read = map[string]bool{}
 	return &lines{each: func(line []byte) {
-		if d, isError := diag.FromJSON(line); isError && len(p.Errors) < maxJSONErrors {
+		if d, isError := errorFromJSON(line); isError && len(p.Errors) < maxJSONErrors {
 			p.Errors = append(p.Errors, d)
 		} else if kind := gjson.GetBytes(line, "type").Str; kind == "refresh_complete" || kind == "apply_complete" {
 			p.Read[gjson.GetBytes(line, "hook.resource.addr").Str] = true

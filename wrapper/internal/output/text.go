@@ -10,13 +10,12 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
 	"tfmend/internal/tfplan"
-	"tfmend/wrapper/internal/diag"
 )
 
 // readText notes what a line of Terraform's human output says of the plan or
 // its progress. It sees every line, so it drops most at their first bytes.
 func (t *Transcript) readText(line []byte) {
-	switch line = diag.PastColours(line); {
+	switch line = pastColours(line); {
 	case len(line) < 4:
 	case line[0] == ' ':
 		// Values inside a resource are indented further than its heading.

@@ -7,7 +7,6 @@ import (
 
 	"tfmend/internal/tfplan"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/diag"
 )
 
 // Transcript is what one run of Terraform said.
@@ -33,7 +32,7 @@ type Watcher struct {
 	Stdout, Stderr io.Writer
 
 	transcript Transcript
-	scanner    diag.Scanner
+	scanner    errorScanner
 	splitters  []*lines
 	stream     *stream
 	closing    *closingLine
@@ -61,7 +60,7 @@ func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
 		}, c.stream.passRest)
 	case merged:
 		w.Stdout = w.tee(stdout, func(line []byte) {
-			text := diag.PastColours(line)
+			text := pastColours(line)
 			if w.scanner.Wants(text) {
 				w.scanner.Line(line)
 				w.transcript.quoting = w.transcript.quoting || w.scanner.Failed()

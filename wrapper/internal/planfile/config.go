@@ -5,8 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"tfmend/wrapper/internal/hclfile"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 )
 
 // Each module's files are under this prefix and the module's key, which is
@@ -14,8 +13,8 @@ import (
 const configPrefix = "tfconfig/m-"
 
 // Sources returns the configuration that the plan was made from.
-func (f *File) Sources() (workdir.Sources, error) {
-	sources := workdir.Sources{}
+func (f *File) Sources() (config.Sources, error) {
+	sources := config.Sources{}
 	for _, member := range f.archive.File {
 		if name, ok := strings.CutPrefix(member.Name, configPrefix); ok {
 			data, err := f.read(member.Name)
@@ -31,11 +30,11 @@ func (f *File) Sources() (workdir.Sources, error) {
 
 // Providers returns the version of each provider that the plan was made with, by source address.
 func (f *File) Providers() (map[string]string, error) {
-	data, err := f.read(hclfile.LockFile)
+	data, err := f.read(config.LockFile)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return hclfile.Providers(data)
+	return config.LockedVersions(data)
 }

@@ -1,5 +1,11 @@
-// Package proc runs Terraform so that it gets the terminal and the signals it
-// would have got without a wrapper.
+// Package proc runs Terraform so that it gets the terminal and the signals it would have got without a wrapper.
+//
+// Terraform stops gracefully at one interrupt, and abandons its work at the second. So a signal must reach
+// it exactly once, and it must not lose its output when tfmend dies. A [Supervisor] receives tfmend's signals
+// and runs each child. A pump copies each of the child's streams, through a pty if the user has a terminal.
+//
+// Two kinds of process can outlive a killed tfmend. A guard sits beside each child, to interrupt it and carry
+// its output. A [Sidecar] goes on serving Terraform its providers or its credentials until it has ended.
 package proc
 
 import (

@@ -10,7 +10,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // configureCall is the request that configures a provider. Its field 2 holds,
@@ -62,7 +62,7 @@ func edit(block []byte, change func(arguments)) ([]byte, error) {
 func (c configureCall) block() []byte { return field(field(c.request, configField), msgpackField) }
 
 // connection returns how the block reaches its cluster, or why it cannot be relayed.
-func (c configureCall) connection(source string, env cmdline.Env) (connection, error) {
+func (c configureCall) connection(source string, env config.Env) (connection, error) {
 	var args arguments
 	if _, err := edit(c.block(), func(found arguments) { args = found }); err != nil {
 		return connection{}, err

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -30,7 +30,7 @@ var outranking = []string{
 
 // readConnection fails for a block that the relay could not stand in for exactly. argument
 // gives a value as text, and "" for null. A [trace.NotConstant] is given the benefit of the doubt.
-func readConnection(source string, argument func(name string) string, env cmdline.Env) (connection, error) {
+func readConnection(source string, argument func(name string) string, env config.Env) (connection, error) {
 	c := connection{
 		source: source, host: argument("host"), token: cmp.Or(argument("token"), env.Get("KUBE_TOKEN")),
 		ca: argument("cluster_ca_certificate"), serverName: argument("tls_server_name"),

@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/report"
 )
 
@@ -28,7 +28,7 @@ type providerLog struct {
 var levels = []string{"TRACE", "DEBUG", "INFO", "WARN", "ERROR"}
 
 // newProviderLog returns nil if those logs are off.
-func newProviderLog(env cmdline.Env, say *report.Reporter) *providerLog {
+func newProviderLog(env config.Env, say *report.Reporter) *providerLog {
 	level := strings.ToUpper(cmp.Or(env.Get("TF_LOG_PROVIDER"), env.Get("TF_LOG"), "OFF"))
 	if level == "OFF" {
 		return nil

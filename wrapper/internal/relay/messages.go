@@ -1,6 +1,6 @@
 package relay
 
-import "tfmend/wrapper/internal/cmdline"
+import "tfmend/wrapper/internal/config"
 
 // This file holds what tfmend and the sidecar say to each other. tfmend sends a setup.
 // From then on the sidecar sends messages, and tfmend answers those that want a token.
@@ -10,7 +10,7 @@ const sidecarName = "relay"
 type setup struct {
 	// Root and Env are the providers' working directory and environment.
 	Root     string
-	Env      cmdline.Env
+	Env      config.Env
 	Packages []Package
 	// Logs is set if the user wants the providers' logs.
 	Logs        bool
@@ -60,7 +60,7 @@ type message struct {
 type answer struct {
 	ID int
 
-	Env cmdline.Env
+	Env config.Env
 	// Blocks is how many blocks of the provider that Terraform will configure.
 	Blocks int
 	// Ephemeral is set if one of them takes its token from an ephemeral resource.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"tfmend/internal/shell"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // Provisioners inherit TF_REATTACH_PROVIDERS. A Terraform that one of them runs must not see the relay's entries, or
@@ -24,7 +24,7 @@ const (
 )
 
 // attach returns env with the sockets added to the user's own.
-func (r *Relay) attach(env cmdline.Env, add sockets) (cmdline.Env, error) {
+func (r *Relay) attach(env config.Env, add sockets) (config.Env, error) {
 	all, own := map[string]json.RawMessage{}, env.Get(reattachVariable)
 	_ = json.Unmarshal([]byte(own), &all) // Find has checked it, if it is set
 	for source, address := range add {

@@ -20,10 +20,8 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
-	"tfmend/wrapper/internal/cmdline"
-	"tfmend/wrapper/internal/hclfile"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/trace"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Terraform trusts a provider that it is told to reattach to, so this file makes the checks that it skips.
@@ -46,25 +44,25 @@ func Handles(providerType string) bool {
 }
 
 // Locked returns the providers in a directory's lock file for which there is a relay. Most have none.
-func Locked(dir workdir.Dir) (locked []hclfile.Lock) {
-	text, _ := os.ReadFile(dir.Path(hclfile.LockFile)) // there is none without providers
+func Locked(dir config.Dir) (locked []config.Lock) {
+	text, _ := os.ReadFile(dir.Path(config.LockFile)) // there is none without providers
 	if !mentionsProvider().Match(text) {
 		return nil
 	}
-	locks, _ := hclfile.Locks(text) // Terraform reports a bad one
-	return slices.DeleteFunc(locks, func(l hclfile.Lock) bool { return !Handles(typeOf(l.Source)) })
+	locks, _ := config.Locks(text) // Terraform reports a bad one
+	return slices.DeleteFunc(locks, func(l config.Lock) bool { return !Handles(typeOf(l.Source)) })
 }
 
 var mentionsProvider = lazy.Regexp(`/(kubernetes|helm|kubectl)"`)
 
 // Find returns a locked provider's package, or why none of its blocks can be relayed.
-func Find(lock hclfile.Lock, config *trace.Config, dir workdir.Dir, env cmdline.Env) (Package, error) {
+func Find(lock config.Lock, conf *trace.Config, dir config.Dir, env config.Env) (Package, error) {
 	typ := typeOf(lock.Source)
-	blocks := blocksOf(config, typ)
+	blocks := blocksOf(conf, typ)
 	pkg := Package{Source: lock.Source, Hashes: lock.Hashes, Instances: len(blocks)}
 	var problems []error
 	for _, block := range blocks {
-		problems = append(problems, checkBlock(lock.Source, config, block, env))
+		problems = append(problems, checkBlock(lock.Source, conf, block, env))
 	}
 	switch {
 	case runtime.GOOS != "linux" && runtime.GOOS != "darwin":
@@ -73,9 +71,9 @@ func Find(lock hclfile.Lock, config *trace.Config, dir workdir.Dir, env cmdline.
 		return pkg, problems[0]
 	case overridden(typ, env):
 		return pkg, errors.New("dev_overrides or TF_REATTACH_PROVIDERS overrides it")
-	case !meets(lock.Version, config.Constraints(typ)):
+	case !meets(lock.Version, conf.Constraints(typ)):
 		return pkg, errors.New("its version in the lock file does not meet the configuration's constraints")
-	case slices.ContainsFunc(blocks, config.Repeats):
+	case slices.ContainsFunc(blocks, conf.Repeats):
 		pkg.Instances = 0
 	}
 	installed := filepath.Join(dir.Data, "providers", lock.Source, lock.Version, runtime.GOOS+"_"+runtime.GOARCH)
@@ -91,27 +89,27 @@ func Find(lock hclfile.Lock, config *trace.Config, dir workdir.Dir, env cmdline.
 }
 
 // Check says why a provider block would not be relayed, as far as that shows before Terraform runs.
-func Check(block addr.Provider, config *trace.Config, dir workdir.Dir, env cmdline.Env) error {
-	if err := checkBlock(block.Type, config, block, env); err != nil {
+func Check(block addr.Provider, conf *trace.Config, dir config.Dir, env config.Env) error {
+	if err := checkBlock(block.Type, conf, block, env); err != nil {
 		return err
 	}
 	for _, lock := range Locked(dir) {
 		if typeOf(lock.Source) == block.Type {
-			_, err := Find(lock, config, dir, env)
+			_, err := Find(lock, conf, dir, env)
 			return err
 		}
 	}
 	return errors.New("it is not in the lock file; run init")
 }
 
-func checkBlock(source string, config *trace.Config, block addr.Provider, env cmdline.Env) error {
-	_, err := readConnection(source, func(name string) string { return config.ClusterArgument(block, name) }, env)
+func checkBlock(source string, conf *trace.Config, block addr.Provider, env config.Env) error {
+	_, err := readConnection(source, func(name string) string { return conf.ClusterArgument(block, name) }, env)
 	return err
 }
 
 // blocksOf returns the configurations of a provider, with the root module's default even if it has no block.
-func blocksOf(config *trace.Config, typ string) []addr.Provider {
-	blocks := slices.DeleteFunc(config.Providers(), func(p addr.Provider) bool { return p.Type != typ })
+func blocksOf(conf *trace.Config, typ string) []addr.Provider {
+	blocks := slices.DeleteFunc(conf.Providers(), func(p addr.Provider) bool { return p.Type != typ })
 	if implied := (addr.Provider{Type: typ}); !slices.Contains(blocks, implied) {
 		blocks = append(blocks, implied)
 	}
@@ -130,7 +128,7 @@ func meets(version string, constraints []string) bool {
 }
 
 // overridden reports whether the user tells Terraform to take a provider of this type from somewhere else.
-func overridden(typ string, env cmdline.Env) bool {
+func overridden(typ string, env config.Env) bool {
 	var own map[string]json.RawMessage
 	if text := env.Get(reattachVariable); text != "" && json.Unmarshal([]byte(text), &own) != nil {
 		return true
@@ -149,7 +147,7 @@ func overridden(typ string, env cmdline.Env) bool {
 }
 
 // cliConfigFiles lists where Terraform and OpenTofu look for their own settings.
-func cliConfigFiles(env cmdline.Env) []string {
+func cliConfigFiles(env config.Env) []string {
 	if named := cmp.Or(env.Get("TF_CLI_CONFIG_FILE"), env.Get("TERRAFORM_CONFIG")); named != "" {
 		return []string{named}
 	}
@@ -173,7 +171,7 @@ func (p Package) verify() error {
 	}
 	sum, err := dirhash.HashDir(dir, "", dirhash.Hash1)
 	if err == nil && !slices.Contains(p.Hashes, sum) {
-		err = fmt.Errorf("its package matches no checksum in %s", hclfile.LockFile)
+		err = fmt.Errorf("its package matches no checksum in %s", config.LockFile)
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/lazy"
 	"tfmend/internal/tfstate"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
@@ -27,14 +27,14 @@ import (
 type Planner struct {
 	// Terraform has the first one's environment, and Flags are the user's.
 	Terraform tfcli.Client
-	Flags     cmdline.Flags
+	Flags     config.Flags
 	Inputs    inputs.Frozen
 	// Plan is the saved plan that is being applied, or nil.
 	Plan *planfile.File
 	// Printed is what the refresh command has set before this run.
-	Printed cmdline.Env
+	Printed config.Env
 	// Refresh runs that command again. It is nil if there is none.
-	Refresh func(ctx context.Context, env cmdline.Env) (printed, next cmdline.Env, err error)
+	Refresh func(ctx context.Context, env config.Env) (printed, next config.Env, err error)
 	// State reads the stored state, without its lock.
 	State func() (*tfstate.State, error)
 }
@@ -86,7 +86,7 @@ func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) 
 		return tfcli.Call{}, start, errors.New("TFMEND_REFRESH_COMMAND may rewrite a file that Terraform has read")
 	}
 	if p.Refresh != nil && !m.Again {
-		var printed cmdline.Env
+		var printed config.Env
 		printed, p.Terraform.Env, p.refreshFailure = p.Refresh(ctx, p.Terraform.Env)
 		p.Printed = p.Printed.With(printed...)
 		if in, err = p.Inputs.Renew(p.Plan, p.Terraform.Env, p.Printed); err != nil {
@@ -105,19 +105,19 @@ func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) 
 }
 
 // targets makes Terraform configure each block that has resources, and returns how many those are.
-func (p *planning) targets(config *trace.Config, blocks []addr.Provider) (targets []string, configured int, _ error) {
+func (p *planning) targets(conf *trace.Config, blocks []addr.Provider) (targets []string, configured int, _ error) {
 	stored := sync.OnceValues(p.State)
 	for _, block := range blocks {
-		if config.Repeats(block) {
+		if conf.Repeats(block) {
 			return nil, 0, fmt.Errorf("%s has for_each, and Terraform does not tell a provider which one it is", block)
 		}
-		own, used := config.CheapestTarget(block)
+		own, used := conf.CheapestTarget(block)
 		if own == nil {
 			state, err := stored()
 			if err != nil {
 				return nil, 0, fmt.Errorf("cannot read the state: %w", err)
 			}
-			own = removedFrom(config, state, block)
+			own = removedFrom(conf, state, block)
 		}
 		switch {
 		case len(own) > 0:
@@ -129,7 +129,7 @@ func (p *planning) targets(config *trace.Config, blocks []addr.Provider) (target
 	if configured == 0 {
 		return nil, 0, errors.New("it has no resource left to plan for")
 	}
-	if i := slices.IndexFunc(p.moved, func(target string) bool { return config.RunsProgram(target, blocks) }); i >= 0 {
+	if i := slices.IndexFunc(p.moved, func(target string) bool { return conf.RunsProgram(target, blocks) }); i >= 0 {
 		return nil, 0, fmt.Errorf("%s has moved, and reading it would run an external program again", p.moved[i])
 	}
 	return append(targets, p.moved...), configured, nil
@@ -139,10 +139,10 @@ func (p *planning) targets(config *trace.Config, blocks []addr.Provider) (target
 const maxRemoved = 20
 
 // removedFrom returns resources of a provider block that are in the state and no longer in the configuration.
-func removedFrom(config *trace.Config, state *tfstate.State, block addr.Provider) (addresses []string) {
+func removedFrom(conf *trace.Config, state *tfstate.State, block addr.Provider) (addresses []string) {
 	for _, o := range state.Objects() {
 		owner, _, _ := addr.ParseProvider(o.Provider())
-		if _, configured := config.ProviderOf(o.Address()); owner == block && !configured && len(addresses) < maxRemoved {
+		if _, configured := conf.ProviderOf(o.Address()); owner == block && !configured && len(addresses) < maxRemoved {
 			addresses = append(addresses, o.Address())
 		}
 	}

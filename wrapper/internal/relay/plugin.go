@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // provider starts the processes of one provider.
@@ -45,7 +45,7 @@ type plugin struct {
 }
 
 // start verifies the package and starts the shared process, which tells the protocol version.
-func (p *provider) start(env cmdline.Env) (err error) {
+func (p *provider) start(env config.Env) (err error) {
 	if err = p.verify(); err == nil {
 		p.shared, err = p.launch(env)
 	}
@@ -60,7 +60,7 @@ const (
 )
 
 // launch starts a process, and connects to it.
-func (p *provider) launch(env cmdline.Env) (*plugin, error) {
+func (p *provider) launch(env config.Env) (*plugin, error) {
 	cmd := exec.Command(p.Executable)
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = p.root, os.Stdin, time.Second
 	cmd.Env = env.With("TF_PLUGIN_MAGIC_COOKIE="+magicCookie, "PLUGIN_PROTOCOL_VERSIONS=5,6",

@@ -34,7 +34,7 @@ import (
 	"go.uber.org/zap"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/report"
 )
@@ -51,7 +51,7 @@ type Options struct {
 // Relay serves one run of Terraform.
 type Relay struct {
 	// Env is the environment for that run.
-	Env cmdline.Env
+	Env config.Env
 
 	options  Options
 	planning planning

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // socket stands in for a provider, to one Terraform. That opens a connection for each instance of the provider.
@@ -38,7 +38,7 @@ type configurer func(context.Context, *provider, configureCall) (configured, err
 // configured is the request to send, and the environment of the process that gets it.
 type configured struct {
 	request []byte
-	env     cmdline.Env
+	env     config.Env
 }
 
 // instance is what is known of one connection.

@@ -9,16 +9,15 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // encrypt encrypts a pulled state, for a backup. OpenTofu does it, by pushing the
 // state into a module that has this one's keys and no backend.
 func encrypt(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, error) {
-	var config bytes.Buffer
+	var conf bytes.Buffer
 	for text, body := range tf.Dir.Files("") {
 		native, ok := body.(*hclsyntax.Body)
 		if !ok && bytes.Contains(text, []byte(`"encryption"`)) {
@@ -29,16 +28,16 @@ func encrypt(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, er
 		}
 		for _, b := range native.Blocks {
 			if b.Type == "variable" || b.Type == "locals" {
-				fmt.Fprintf(&config, "%s\n", b.Range().SliceBytes(text))
+				fmt.Fprintf(&conf, "%s\n", b.Range().SliceBytes(text))
 			}
 			for _, inner := range b.Body.Blocks {
 				if b.Type == "terraform" && inner.Type == "encryption" {
-					fmt.Fprintf(&config, "terraform {\n%s\n}\n", inner.Range().SliceBytes(text))
+					fmt.Fprintf(&conf, "terraform {\n%s\n}\n", inner.Range().SliceBytes(text))
 				}
 			}
 		}
 	}
-	path, err := scratch.File("keys.tf", config.Bytes())
+	path, err := scratch.File("keys.tf", conf.Bytes())
 	if err != nil {
 		return nil, err
 	}
@@ -46,10 +45,10 @@ func encrypt(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, er
 	encryptedFile := filepath.Join(dir, "terraform.tfstate")
 	defer os.Remove(encryptedFile) // the directory goes too
 
-	var flags cmdline.Flags
+	var flags config.Flags
 	for _, file := range tf.Dir.VarFiles() {
 		// The environment's flags come first, as these files do.
-		flags = append(flags, cmdline.Flag{Name: "var-file", Value: file, From: "TF_CLI_ARGS"})
+		flags = append(flags, config.Flag{Name: "var-file", Value: file, From: "TF_CLI_ARGS"})
 	}
 	for _, flag := range tf.LoadVariables() {
 		if flag.Name == "var-file" {
@@ -58,7 +57,7 @@ func encrypt(tf *tfcli.Client, scratch *state.Scratch, plain []byte) ([]byte, er
 		flags = append(flags, flag)
 	}
 	options := tf.Options
-	options.Dir = workdir.Dir{Root: dir, Data: dir, Chdir: dir}
+	options.Dir = config.Dir{Root: dir, Data: dir, Chdir: dir}
 	options.Env = tf.Env.Without("TF_DATA_DIR=").Without("TF_WORKSPACE=")
 	inScratch := tfcli.New(options)
 	if err := inScratch.Write(inScratch.Compose("state push", flags, "-"), bytes.NewReader(plain)); err != nil {

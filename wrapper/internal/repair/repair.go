@@ -17,14 +17,14 @@ import (
 	"time"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
 )
 
 // Open returns the state that a command with these flags works on.
 // If it cannot tell where that is, [state.Store.Unlocated] says why.
-func Open(tf *tfcli.Client, flags cmdline.Flags, scratch *state.Scratch) *state.Store {
+func Open(tf *tfcli.Client, flags config.Flags, scratch *state.Scratch) *state.Store {
 	s := &state.Store{
 		Backups:     scratch.Backups,
 		Terraform:   tf,

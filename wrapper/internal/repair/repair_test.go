@@ -9,12 +9,11 @@ import (
 
 	"tfmend/internal/tfstate"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
 )
 
 func TestNothingIsWrittenWithoutTheLockOrBesideStateOut(t *testing.T) {
@@ -23,8 +22,8 @@ func TestNothingIsWrittenWithoutTheLockOrBesideStateOut(t *testing.T) {
 		dir := t.TempDir()
 		plantest.Must(0, os.WriteFile(filepath.Join(dir, "terraform.tfstate"), []byte(plantest.StateText(1)), 0o600))
 		name, value, _ := strings.Cut(flag, "=")
-		tf := tfcli.New(tfcli.Options{Dir: workdir.Find(dir, ""), Supervisor: supervisor})
-		k := Open(tf, cmdline.Flags{}.With(name, value), &state.Scratch{Backups: state.BackupDirs{t.TempDir()}})
+		tf := tfcli.New(tfcli.Options{Dir: config.FindDir(dir, ""), Supervisor: supervisor})
+		k := Open(tf, config.Flags{}.With(name, value), &state.Scratch{Backups: state.BackupDirs{t.TempDir()}})
 		snap, err := k.Read()
 		if err == nil {
 			_, err = Save(k, snap)

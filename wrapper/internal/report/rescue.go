@@ -2,7 +2,7 @@ package report
 
 import (
 	"tfmend/rules"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 )
 
 // Rescue is what a rescue did. It has the fields of rescue.Result, which converts to it.
@@ -19,13 +19,13 @@ func (r *Reporter) Rescued(done Rescue) {
 		r.Emit(Event{Rule: rules.StateNotSaved, Action: action, Text: text + " (" + rules.StateNotSaved + ")"})
 	}
 	if done.Pushed {
-		announce("pushed", "pushed "+workdir.ErroredFile+" to the backend")
+		announce("pushed", "pushed "+config.ErroredFile+" to the backend")
 	}
 	if done.Pushed && done.Backup != "" {
 		r.Announce("the state as it was is in %s", done.Backup)
 	}
 	if done.Removed {
-		announce("removed", "removed "+workdir.ErroredFile+", as the backend has all of it")
+		announce("removed", "removed "+config.ErroredFile+", as the backend has all of it")
 	}
 	if done.Released != "" {
 		announce("unlocked", "released this run's state lock "+done.Released)

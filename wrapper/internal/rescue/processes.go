@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // process is one that may be this user's.
@@ -63,12 +62,12 @@ func isTerraform(name, ours string) bool {
 // mayLock reports whether the command can hold the lock of the state at ours. A machine that runs many
 // Terraforms at once, as Terragrunt and Atlantis do, would otherwise never get a release.
 func (i invocation) mayLock(ours state.Location) bool {
-	command := cmdline.Parse(i.args, func(string) string { return "" })
+	command := config.ParseCommand(i.args, func(string) string { return "" })
 	if !command.Watched() && command.Name != "console" {
 		return false
 	}
 	// Terraform has already changed to the directory of -chdir.
-	dir := workdir.Dir{Root: i.dir}
+	dir := config.Dir{Root: i.dir}
 	if command.PlanFile() != "" {
 		plan, err := planfile.Open(dir.Path(command.PlanFile()))
 		if err == nil {

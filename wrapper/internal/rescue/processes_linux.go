@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 func listProcesses() (all []process, err error) {
@@ -48,7 +48,7 @@ func describeProcess(pid int) (invocation, error) {
 	dir, err1 := os.Readlink(link)
 	theirs, err2 := os.Stat(link)
 	ours, err3 := os.Stat(dir)
-	env := cmdline.Env(readProc(pid, "environ"))
+	env := config.Env(readProc(pid, "environ"))
 	// This is read last, so that the end of the process is not taken for a failure of the reads above.
 	args := readProc(pid, "cmdline")
 	if len(args) == 0 {

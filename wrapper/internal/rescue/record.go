@@ -11,8 +11,8 @@ import (
 
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Unfinished is what a run could not finish because it lost its backend.
@@ -200,8 +200,8 @@ func (r *Record) store() {
 }
 
 // readErrored returns the content of errored.tfstate, which is nil only if there is no such file.
-func readErrored(dir workdir.Dir) (data []byte, modified time.Time, err error) {
-	path := dir.Path(workdir.ErroredFile)
+func readErrored(dir config.Dir) (data []byte, modified time.Time, err error) {
+	path := dir.Path(config.ErroredFile)
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

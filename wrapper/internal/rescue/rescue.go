@@ -31,10 +31,10 @@ import (
 
 	"tfmend/internal/tfstate"
 	"tfmend/rules"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Rescuer rescues one state.
@@ -168,7 +168,7 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 	}
 	if r != nil && r.Unsaved && !r.manual && (data == nil || r.Unwritten) {
 		// The lock is all that keeps the next apply from making everything again.
-		return s, fmt.Errorf("there is no %s of this run's to push", workdir.ErroredFile)
+		return s, fmt.Errorf("there is no %s of this run's to push", config.ErroredFile)
 	}
 	if x.abandoned() {
 		return s, proc.ErrInterrupted
@@ -184,7 +184,7 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 		return s, notOurs
 	}
 	if s.file, err = state.Parse(data); err != nil || s.file == nil {
-		return s, refuse("cannot read %s: %w", workdir.ErroredFile, cmp.Or(err, errors.New("it is empty")))
+		return s, refuse("cannot read %s: %w", config.ErroredFile, cmp.Or(err, errors.New("it is empty")))
 	}
 	if x.abandoned() {
 		return s, proc.ErrInterrupted
@@ -229,14 +229,14 @@ func (x *Rescuer) rescue(r *Record, done *Result) error {
 	}
 	if s.Push {
 		if err = x.save(r, s, done); errors.As(err, new(state.Overwrote)) {
-			return refuse("cannot save %s: %w", workdir.ErroredFile, err)
+			return refuse("cannot save %s: %w", config.ErroredFile, err)
 		} else if err != nil {
-			return fmt.Errorf("cannot save %s: %w", workdir.ErroredFile, err)
+			return fmt.Errorf("cannot save %s: %w", config.ErroredFile, err)
 		}
 	}
 	if s.file != nil {
 		// Left in place, the file would invite a second push. If it stays, the next run warns of it.
-		done.Removed = os.Remove(x.tf.Dir.Path(workdir.ErroredFile)) == nil && s.Redundant
+		done.Removed = os.Remove(x.tf.Dir.Path(config.ErroredFile)) == nil && s.Redundant
 		r.Unsaved, r.Unwritten = false, false
 	}
 	if r.Locked {

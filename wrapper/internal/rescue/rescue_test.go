@@ -13,10 +13,10 @@ import (
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
 	"tfmend/rules"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // failedRun is a run that lost its backend, and a model of that backend which notes each change.
@@ -122,7 +122,7 @@ func (s *failedRun) write(step string, data []byte) error {
 // leave writes the run's file, and returns its record.
 func (s *failedRun) leave(t *testing.T) (*Rescuer, *Record) {
 	x := &Rescuer{
-		backend: s, tf: &tfcli.Client{Options: tfcli.Options{Dir: workdir.Dir{Root: t.TempDir()}}},
+		backend: s, tf: &tfcli.Client{Options: tfcli.Options{Dir: config.Dir{Root: t.TempDir()}}},
 		store: &state.Store{}, announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
 	}
 	if s.file == "" {
@@ -132,8 +132,8 @@ func (s *failedRun) leave(t *testing.T) (*Rescuer, *Record) {
 	return x, newRecord(s.run, []byte(s.file))
 }
 
-func writeErrored(t *testing.T, dir workdir.Dir, text string) {
-	if err := os.WriteFile(dir.Path(workdir.ErroredFile), []byte(text), 0o600); err != nil {
+func writeErrored(t *testing.T, dir config.Dir, text string) {
+	if err := os.WriteFile(dir.Path(config.ErroredFile), []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -353,11 +353,11 @@ func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 }
 
 func TestARecordIsForOneFileAndOneBackend(t *testing.T) {
-	s, dir, backups := newFailedRun(), workdir.Dir{Root: t.TempDir()}, state.BackupDirs{t.TempDir()}
-	rescuer := func(workspace, config string, env ...string) *Rescuer {
+	s, dir, backups := newFailedRun(), config.Dir{Root: t.TempDir()}, state.BackupDirs{t.TempDir()}
+	rescuer := func(workspace, conf string, env ...string) *Rescuer {
 		return &Rescuer{
 			tf:    &tfcli.Client{Options: tfcli.Options{Dir: dir, Env: env}},
-			store: &state.Store{Location: state.Location{Backend: "http", Workspace: workspace, Config: config}, Backups: backups},
+			store: &state.Store{Location: state.Location{Backend: "http", Workspace: workspace, Config: conf}, Backups: backups},
 		}
 	}
 	s.file = plantest.StateText(8, "t.a id=a-secret")

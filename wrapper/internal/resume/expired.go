@@ -12,7 +12,7 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/tfstate"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/trace"
@@ -30,7 +30,7 @@ type Expired struct {
 // FindExpired finds the tokens that have run out behind the providers of a plan, but for
 // those that renew their own and would report a refusal. In a plan that it cannot read, it finds none.
 func FindExpired(
-	file *planfile.File, before *tfstate.State, env cmdline.Env, renewsItself func(*trace.Config, addr.Provider) bool,
+	file *planfile.File, before *tfstate.State, env config.Env, renewsItself func(*trace.Config, addr.Provider) bool,
 ) Expired {
 	if file == nil || before == nil {
 		return Expired{}
@@ -45,7 +45,7 @@ func FindExpired(
 		return Expired{}
 	}
 	text, _ := file.Sources()
-	config, err := trace.Load(text)
+	conf, err := trace.Load(text)
 	if err != nil {
 		return Expired{}
 	}
@@ -57,8 +57,8 @@ func FindExpired(
 		}
 	}
 	still := func(s tokenSources) []ExpiredToken {
-		return slices.DeleteFunc(s.dead(config, plan.Changes, time.Now()), func(t ExpiredToken) bool {
-			return !t.Hidden() && renewsItself(config, t.Provider)
+		return slices.DeleteFunc(s.dead(conf, plan.Changes, time.Now()), func(t ExpiredToken) bool {
+			return !t.Hidden() && renewsItself(conf, t.Provider)
 		})
 	}
 	return Expired{still(sources), sources, still}
@@ -107,7 +107,7 @@ type tokenSources struct {
 	// state is the plan's, with the data sources as the plan read them.
 	state     *tfstate.State
 	variables map[string]json.RawMessage
-	env       cmdline.Env
+	env       config.Env
 }
 
 // token is a JWT or an EKS token.
@@ -151,7 +151,7 @@ func (s tokenSources) anyDead(now time.Time) bool {
 }
 
 // dead returns a token for each provider that has work among the changes, and whose tokens have all run out.
-func (s tokenSources) dead(config *trace.Config, changes []planfile.Change, now time.Time) (dead []ExpiredToken) {
+func (s tokenSources) dead(conf *trace.Config, changes []planfile.Change, now time.Time) (dead []ExpiredToken) {
 	var providers []addr.Provider
 	work := map[addr.Provider][]string{}
 	for _, c := range changes {
@@ -163,7 +163,7 @@ func (s tokenSources) dead(config *trace.Config, changes []planfile.Change, now 
 	}
 	for _, p := range providers {
 		// An argument may choose between tokens, so if any of them is live, the provider may be using that one.
-		tokens := s.behind(config, p)
+		tokens := s.behind(conf, p)
 		if len(tokens) > 0 && !slices.ContainsFunc(tokens, func(t token) bool { return now.Before(t.Expires) }) {
 			dead = append(dead, ExpiredToken{tokens[0], p, work[p]})
 		}
@@ -173,7 +173,7 @@ func (s tokenSources) dead(config *trace.Config, changes []planfile.Change, now 
 
 // behind returns the tokens that a provider's credential arguments read. It returns
 // none if the provider has another credential, whose age cannot be told and which may be the one in use.
-func (s tokenSources) behind(config *trace.Config, p addr.Provider) (tokens []token) {
+func (s tokenSources) behind(conf *trace.Config, p addr.Provider) (tokens []token) {
 	ageless := false
 	add := func(name, text string, rereadable bool) {
 		if expires, isToken := credentials.TokenExpiry(text); isToken {
@@ -183,7 +183,7 @@ func (s tokenSources) behind(config *trace.Config, p addr.Provider) (tokens []to
 		}
 	}
 	signsIn := false
-	reads := config.ProviderReads(func(path ...string) bool {
+	reads := conf.ProviderReads(func(path ...string) bool {
 		signsIn, ageless = signsIn || credentials.Named(path...), ageless || slices.Contains(path, "exec")
 		return credentials.Named(path...)
 	}, p)

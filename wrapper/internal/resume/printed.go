@@ -11,7 +11,7 @@ import (
 	"tfmend/internal/lazy"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
@@ -61,7 +61,7 @@ func (r *run) cutPrinted() (c cut, err error) {
 }
 
 // scopeFlags are the user's flags that say what to plan, but for variables and replacements.
-func (r *run) scopeFlags() cmdline.Flags {
+func (r *run) scopeFlags() config.Flags {
 	given := r.Command.Flags
 	flags := append(given.OfAnyOperation(), given.Only("destroy", "target", "target-file", "exclude", "exclude-file")...)
 	if r.Command.Name == "destroy" {
@@ -70,7 +70,7 @@ func (r *run) scopeFlags() cmdline.Flags {
 	return flags
 }
 
-func (r *run) planAgain(flags cmdline.Flags) (string, error) {
+func (r *run) planAgain(flags config.Flags) (string, error) {
 	path, _, err := r.plan("new.tfplan", flags)
 	if _, failed := errors.AsType[tfcli.Failure](err); failed {
 		err = fmt.Errorf("planning again failed: %w", err)
@@ -87,7 +87,7 @@ func (r *run) replacements(base *tfstate.State) []string {
 	// A replacement that was printed only because something was falsely gone is not wanted.
 	// The new plan makes it again by itself, unless a flag or another trigger had asked for it.
 	forced := func(address string) bool {
-		return slices.ContainsFunc(r.Command.Flags.Only("replace"), func(f cmdline.Flag) bool {
+		return slices.ContainsFunc(r.Command.Flags.Only("replace"), func(f config.Flag) bool {
 			return trace.SetOf(f.Value).Has(address)
 		}) || slices.ContainsFunc(r.inputs.Config.Triggers(address), func(t trace.Trigger) bool {
 			return slices.ContainsFunc(r.changes, func(c change) bool {

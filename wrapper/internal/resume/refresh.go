@@ -12,7 +12,7 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
@@ -177,7 +177,7 @@ func (r *run) refreshOnce(wanted, others []string) (seen refreshResult, err erro
 func refreshFailed(err error) error { return fmt.Errorf("cannot refresh what the apply left: %w", err) }
 
 // plan makes a plan in the scratch directory. It also returns the addresses that the plan read.
-func (r *run) plan(name string, flags cmdline.Flags) (path string, read map[string]bool, err error) {
+func (r *run) plan(name string, flags config.Flags) (path string, read map[string]bool, err error) {
 	if path, err = r.Scratch.File(name, nil); err != nil {
 		return "", nil, err
 	}

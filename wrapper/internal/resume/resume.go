@@ -28,28 +28,27 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/resume/verify"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/team"
 	"tfmend/wrapper/internal/tfcli"
 )
 
 // Resumer holds the user's command, and what is needed to run Terraform for it.
 type Resumer struct {
 	Terraform *tfcli.Client
-	Command   cmdline.Command
+	Command   config.Command
 	Inputs    inputs.Frozen
-	Rules     team.Config
+	Rules     config.File
 	Report    *report.Reporter
 	Scratch   *state.Scratch
 
 	// Renewed is set if the refresh command has run, and Printed holds the variables that it has set.
 	Renewed bool
-	Printed cmdline.Env
+	Printed config.Env
 	// SameAWSAccount is set if AWS has said that the new keys are for the old keys' account.
 	SameAWSAccount bool
 }

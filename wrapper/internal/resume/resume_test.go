@@ -7,13 +7,13 @@ import (
 
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/resume/verify"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // failedApply describes an apply in the words of package plantest.
@@ -44,7 +44,7 @@ func (a failedApply) cut() (string, error) {
 			Reported: *plantest.Progress(plantest.List(a.did)...), Restored: plantest.List(a.restored),
 			Stored: now, Unrepaired: stateOf(cmp.Or(a.left, a.now)), Written: true,
 		},
-		inputs: &inputs.Approved{Config: plantest.Must(trace.Load(workdir.Sources{"": {}}))},
+		inputs: &inputs.Approved{Config: plantest.Must(trace.Load(config.Sources{"": {}}))},
 	}
 	evidence := verify.Evidence{Source: file.Data, Progress: &r.Reported, Stored: now, Origin: now, Restored: r.Restored}
 	if a.next != "" {

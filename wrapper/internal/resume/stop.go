@@ -8,7 +8,7 @@ import (
 	"tfmend/internal/shell"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 )
 
 // Stop is the error of a resume that would have to guess. Unlike any other error, it does
@@ -61,10 +61,10 @@ func (r *run) stop(addresses []string, format string, args ...any) Stop {
 	return Stop{fmt.Sprintf(format, args...), next, slices.Concat(addresses, left)}
 }
 
-func (r *run) variables() cmdline.Flags { return r.Command.Flags.Only("var", "var-file") }
+func (r *run) variables() config.Flags { return r.Command.Flags.Only("var", "var-file") }
 
 // command writes a Terraform command for the user to run, with no secret in it.
-func (r *run) command(flags cmdline.Flags, subcommand string, operands ...string) string {
+func (r *run) command(flags config.Flags, subcommand string, operands ...string) string {
 	shown, _ := flags.Shown(r.inputs.Config.Public) // the shell names a variable that is not set
 	return strings.TrimSpace(r.Terraform.Dir.CommandLine(subcommand) + shown + " " + shell.Quote(operands...))
 }
@@ -80,7 +80,7 @@ func (s Stop) after(options []Option, purpose string) Stop {
 const maxCommands = 8
 
 // forEach gives a subcommand for each address, or for many a single one with a placeholder.
-func (r *run) forEach(addresses []string, purpose, verb string, flags cmdline.Flags, id ...string) (options []Option) {
+func (r *run) forEach(addresses []string, purpose, verb string, flags config.Flags, id ...string) (options []Option) {
 	if len(addresses) > maxCommands {
 		addresses = []string{"ADDRESS"}
 	}

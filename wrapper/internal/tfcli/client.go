@@ -1,5 +1,8 @@
-// Package tfcli is a typed client for the real Terraform, bound to one
-// directory, workspace and environment. It knows no rule.
+// Package tfcli calls the real Terraform, bound to one directory, workspace and environment. It knows no rule.
+//
+// A [Call] is either the user's own command, untouched, or one that tfmend composes. A composed call gets
+// nothing from TF_CLI_ARGS, which could make it overwrite a plan or skip a lock, but it gets the same
+// variables, including any that came through a pipe and can be read only once.
 package tfcli
 
 import (
@@ -11,11 +14,10 @@ import (
 	"go.uber.org/zap"
 
 	"tfmend/internal/shell"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
-	"tfmend/wrapper/internal/workdir"
 )
 
 // Binary is the real Terraform.
@@ -29,10 +31,10 @@ type Binary struct {
 type Options struct {
 	// Binary is called before the first call, so that work on a local state needs no Terraform.
 	Binary func() (Binary, error)
-	Dir    workdir.Dir
-	Env    cmdline.Env
+	Dir    config.Dir
+	Env    config.Env
 	// Variables are the user's -var and -var-file flags.
-	Variables cmdline.Flags
+	Variables config.Flags
 	// Pipes may be nil.
 	Pipes      *Pipes
 	Supervisor *proc.Supervisor
@@ -81,18 +83,18 @@ type Call struct {
 	// Name is the subcommand, which is all of a call that is safe to log.
 	Name string
 	Args []string
-	Env  cmdline.Env
+	Env  config.Env
 }
 
 // AsGiven is the user's own command, untouched.
-func (c *Client) AsGiven(cmd cmdline.Command) Call { return Call{cmd.Name, cmd.Args, c.Env} }
+func (c *Client) AsGiven(cmd config.Command) Call { return Call{cmd.Name, cmd.Args, c.Env} }
 
 // Compose makes a call of tfmend's own. flags are all its flags: the user's
 // TF_CLI_ARGS* are cleared. A variable travels the way that the user sent it, as
 // other users can read a command line, and provisioners the environment.
-func (c *Client) Compose(name string, flags cmdline.Flags, operands ...string) Call {
+func (c *Client) Compose(name string, flags config.Flags, operands ...string) Call {
 	env := c.Env.Without("TF_CLI_ARGS")
-	var inherited, given cmdline.Flags
+	var inherited, given config.Flags
 	for _, f := range flags {
 		if f.From != "" && (f.Name == "var" || f.Name == "var-file") {
 			inherited = append(inherited, f)
@@ -113,7 +115,7 @@ func (c *Client) Compose(name string, flags cmdline.Flags, operands ...string) C
 
 // LoadVariables returns the user's variables if a command needs them only to load
 // the configuration or to find its encryption key, and otherwise none.
-func (c *Client) LoadVariables() cmdline.Flags {
+func (c *Client) LoadVariables() config.Flags {
 	if len(c.Variables) > 0 && c.loadsWithVariables() {
 		return c.Variables
 	}

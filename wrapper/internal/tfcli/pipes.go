@@ -10,8 +10,7 @@ import (
 	"github.com/mattn/go-shellwords"
 
 	"tfmend/internal/shell"
-	"tfmend/wrapper/internal/cmdline"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 )
 
 // maxPiped limits a file that is held in memory.
@@ -35,7 +34,7 @@ type piped struct {
 }
 
 // HoldPipes reads those files. scratch returns a path in a private directory.
-func HoldPipes(flags cmdline.Flags, dir workdir.Dir, scratch func(name string) (string, error)) (*Pipes, error) {
+func HoldPipes(flags config.Flags, dir config.Dir, scratch func(name string) (string, error)) (*Pipes, error) {
 	p := &Pipes{scratch: scratch}
 	for _, f := range flags.Only("var-file", "backend-config", "target-file", "exclude-file") {
 		if !ReadsOnce(dir.Path(f.Value)) || p.Holds(f.Value) {

@@ -8,7 +8,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/cmdline"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
 )
@@ -18,7 +18,7 @@ var ErrPrompted = errors.New("a value typed at a prompt cannot be given to a new
 	"pass it with -var or as a TF_VAR_, and run this again")
 
 // PlanCall makes the call that saves a plan in out, unless that is "", for [Client.Plan].
-func (c *Client) PlanCall(flags cmdline.Flags, out string) Call {
+func (c *Client) PlanCall(flags config.Flags, out string) Call {
 	if flags = flags.Without("json", "input", "out").With("input", "false"); out != "" {
 		flags = flags.With("out", out)
 	}

@@ -12,7 +12,6 @@ import (
 	"go.uber.org/zap"
 
 	"tfmend/rules"
-	"tfmend/wrapper/internal/diag"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
@@ -73,7 +72,7 @@ func (c *Client) unseen(call Call, stdin io.Reader, stdout io.Writer, policy pro
 	if err != nil || exit.Code == 0 {
 		return err
 	}
-	errs, _ := diag.Read(bytes.NewReader(stderr.Kept.Bytes())) // a buffer cannot fail
+	errs, _ := output.ReadErrors(bytes.NewReader(stderr.Kept.Bytes())) // a buffer cannot fail
 	return Failure{call.Name, exit.Code, stderr.Kept.String(), errs}
 }
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"tfmend/internal/lazy"
-	"tfmend/wrapper/internal/diag"
+	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/state"
 )
@@ -46,7 +46,7 @@ func (c *Client) push(command string, data []byte) (state.Pushed, error) {
 		OnInterrupt: proc.Finish,
 	})
 	if log.endLine(); err == nil && exit.Code != 0 {
-		errs, _ := diag.Read(bytes.NewReader(log.rest.Bytes())) // a buffer cannot fail
+		errs, _ := output.ReadErrors(bytes.NewReader(log.rest.Bytes())) // a buffer cannot fail
 		err = Failure{Name: call.Name, Code: exit.Code, Stderr: log.rest.String(), Errors: errs}
 	}
 	return log.pushed, err

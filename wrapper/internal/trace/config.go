@@ -14,8 +14,7 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/tffiles"
-	"tfmend/wrapper/internal/hclfile"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 )
 
 // Config is a root module and the modules that it calls.
@@ -37,13 +36,13 @@ type module struct {
 }
 
 // Load reads a configuration from its text.
-func Load(sources workdir.Sources) (*Config, error) {
+func Load(sources config.Sources) (*Config, error) {
 	c := &Config{modules: map[string]*module{}, settings: map[addr.Provider]block{}}
 	return c, c.load(nil, sources)
 }
 
 // load follows the module calls, since init's record keeps some modules that are gone.
-func (c *Config) load(calls address, sources workdir.Sources) error {
+func (c *Config) load(calls address, sources config.Sources) error {
 	key := moduleKey(calls)
 	m, err := readModule(sources[key])
 	if err != nil {
@@ -78,7 +77,7 @@ func moduleKey(calls address) string {
 func readModule(texts map[string][]byte) (*module, error) {
 	m := &module{blocks: map[string]block{}, types: map[string]string{}, versions: map[string]string{}}
 	for _, file := range tffiles.Among(slices.Sorted(maps.Keys(texts))) {
-		body, err := hclfile.Parse(file.Name, texts[file.Name])
+		body, err := config.ParseHCL(file.Name, texts[file.Name])
 		if err != nil {
 			return nil, err
 		}
@@ -91,12 +90,12 @@ func (m *module) read(body hcl.Body) {
 	kind := func(name string, labels ...string) hcl.BlockHeaderSchema {
 		return hcl.BlockHeaderSchema{Type: name, LabelNames: labels}
 	}
-	for _, b := range hclfile.Blocks(body, kind("terraform"), kind("locals"), kind("check", "name"),
+	for _, b := range config.Blocks(body, kind("terraform"), kind("locals"), kind("check", "name"),
 		kind("variable", "name"), kind("output", "name"), kind("module", "name"), kind("provider", "name"),
 		kind("resource", "type", "name"), kind("data", "type", "name"), kind("ephemeral", "type", "name")) {
 		switch name, args := strings.Join(b.Labels, "."), readBlock(b.Body); b.Type {
 		case "terraform":
-			for _, required := range hclfile.Blocks(b.Body, kind("required_providers")) {
+			for _, required := range config.Blocks(b.Body, kind("required_providers")) {
 				for local, value := range readBlock(required.Body) {
 					m.versions[local] = cmp.Or(constant(field(value, "version")), constant(value))
 					if source := constant(field(value, "source")); source != "" {

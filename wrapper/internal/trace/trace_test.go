@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"tfmend/internal/addr"
-	"tfmend/wrapper/internal/workdir"
+	"tfmend/wrapper/internal/config"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -36,7 +36,7 @@ func load(t *testing.T, files map[string]string) *Config {
 			t.Fatal(err)
 		}
 	}
-	sources, err := workdir.Dir{Root: root, Data: filepath.Join(root, "data")}.Sources()
+	sources, err := config.Dir{Root: root, Data: filepath.Join(root, "data")}.Sources()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,10 +124,10 @@ func TestFollowsSettings(t *testing.T) {
 		plain := surroundings + "provider \"helm\" {\n" + c.settings + "\n}\n"
 		windows := "\ufeff# host = x_cluster.b[0].endpoint\r\n" + strings.ReplaceAll(plain, "\n", " // x_token.t\r\n")
 		for _, text := range []string{plain, windows} {
-			config := load(t, map[string]string{"main.tf": text, "eks/main.tf": eksModule})
-			behind, _ := config.Behind(addr.Provider{Type: "helm"})
+			conf := load(t, map[string]string{"main.tf": text, "eks/main.tf": eksModule})
+			behind, _ := conf.Behind(addr.Provider{Type: "helm"})
 			wantSet(t, "behind "+c.settings, behind, c.behind)
-			origin, _ := config.Origin(addr.Provider{Type: "helm"})
+			origin, _ := conf.Origin(addr.Provider{Type: "helm"})
 			wantSet(t, "the origin of "+c.settings, origin, c.origin)
 		}
 	}

@@ -1,0 +1,61 @@
+package command
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/output"
+)
+
+func runExplain(s Setup, args arguments) error {
+	set, err := config.LoadFile(s.Dir.Root, s.Skip)
+	if err != nil {
+		return err
+	}
+	log, name := os.Stdin, "the input"
+	if args.operand != "" && args.operand != "-" {
+		if log, err = os.Open(s.Dir.Path(args.operand)); err != nil {
+			return err
+		}
+		defer log.Close()
+		name = args.operand
+	} else if output.IsTerminal(log) {
+		s.Report.Announce("paste Terraform's output, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
+	}
+	errs, err := output.ReadErrors(log)
+	switch {
+	case err != nil:
+		return fmt.Errorf("cannot explain %s: %w", name, err)
+	case len(errs) == 0:
+		s.Report.Warn("found no Terraform error in %s; "+
+			"if one is missing, check that standard error was captured (2>&1), "+
+			"that the text is UTF-8 or has a byte order mark, and that only a time comes before \"Error:\"", name)
+	case slices.ContainsFunc(errs, output.Unread):
+		s.Report.Warn("%s has errors that are cut short, or more than tfmend reads; those count as unknown", name)
+	}
+	for i, v := range set.JudgeAll(errs) {
+		if err := s.print(args, v, describeVerdict(i+1, v)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeVerdict names an error by its number, as its text may hold a secret.
+func describeVerdict(number int, v rules.Verdict) []string {
+	heading, outcome := fmt.Sprintf("Error %d", number), "not retried"
+	if v.Address != "" {
+		heading += ", " + v.Address
+	}
+	if v.Retry {
+		outcome = "can be retried"
+	}
+	lines := []string{fmt.Sprintf("%s: %s (%s)", heading, v.Rule, outcome)}
+	if v.Advice != "" {
+		lines = append(lines, "  "+v.Advice)
+	}
+	return lines
+}

@@ -1,0 +1,83 @@
+package watch
+
+import (
+	"tfmend/rules"
+	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/report"
+)
+
+// keepAlive stands in the record where a rule's name would.
+const keepAlive = "keep-alive"
+
+// startSession starts as much of keep-alive as the command may have, and sets Terraform's environment.
+func startSession(job Job) (_ *credentials.Session, stop func()) {
+	leaveOuterServer(job)
+	mode, conf := credentials.OnRequest, examine(job)
+	switch {
+	case job.Command.Name == "init":
+		// The backend's settings are known only once init has run, and they may name a profile.
+		mode = credentials.FilesOnly
+	case job.Command.Applies() && job.Rules.On(rules.CredentialExpiry):
+		mode = credentials.WhereSafe
+	}
+	switch r := &job.Refresher; {
+	case r.Every == 0:
+	case r.Command == "":
+		job.Report.Warn("TFMEND_REFRESH_EVERY does nothing without TFMEND_REFRESH_COMMAND")
+		r.Every = 0
+	case job.Observe:
+		job.Report.Announce("would run TFMEND_REFRESH_COMMAND now and every %s", r.Every)
+	case job.Command.Applies():
+		for _, provider := range conf.TokenFileReaders() {
+			job.Report.Warn("keep-alive: %s reads a credential with file(), which it does only once; if "+
+				"TFMEND_REFRESH_COMMAND rewrites that file, the apply may fail with an inconsistent result", provider)
+		}
+	}
+	return startKeepAlive(job, mode, conf)
+}
+
+func startKeepAlive(job Job, mode credentials.Mode, c credentials.Configuration) (_ *credentials.Session, stop func()) {
+	tf, say := job.Terraform, job.Report
+	alive := &credentials.KeepAlive{
+		Session: credentials.NewSession(job.Refresher, c, tf.Env),
+		Mode:    mode, Observe: job.Observe, Supervisor: tf.Supervisor, File: job.Scratch.File,
+		Announce: say.Announce, Warn: say.Warn, Log: func(text string) { say.Log.Info(text) },
+		Renewed:  func() { say.Emit(report.Event{Rule: keepAlive, Action: "renewed"}) },
+		Observed: func(text string) { say.Emit(report.Event{Rule: keepAlive, Action: observed, Text: text}) },
+	}
+	tf.Env, stop = alive.Start(tf.Supervisor.Context())
+	return alive.Session, stop
+}
+
+func leaveOuterServer(job Job) {
+	tf := job.Terraform
+	tf.Env = credentials.LeaveOuterServer(tf.Supervisor.Context(), tf.Env,
+		func() credentials.Configuration { return examine(job) })
+}
+
+// examine reads nothing unless there is a refresh command.
+func examine(job Job) credentials.Configuration {
+	if job.Refresher.Command == "" {
+		return credentials.Configuration{}
+	}
+	sources, backend, err := configuration(job)
+	if err != nil {
+		return credentials.Unreadable()
+	}
+	return credentials.Examine(sources, backend)
+}
+
+// configuration returns the text of the configuration that the job runs, and its backend's settings as JSON.
+func configuration(job Job) (sources config.Sources, backend string, err error) {
+	plan, _ := job.SavedPlan() // one that cannot be read was made from the directory's files
+	if plan == nil {
+		sources, err = job.Terraform.Dir.Sources()
+		return sources, job.Store.Config, err
+	}
+	location, err := plan.Backend()
+	if err == nil {
+		sources, err = plan.Sources()
+	}
+	return sources, location.Config, err
+}
