@@ -80,14 +80,19 @@ func (p Provider) Locate() (address, dir string, err error) {
 // ProviderMirror locates the filesystem_mirror that holds every provider.
 func ProviderMirror() (string, error) { return cached("providers") }
 
+// Cache returns the directory that scripts/fetch fills.
+func Cache() (string, error) {
+	if cache := os.Getenv("TFMEND_TEST_CACHE"); cache != "" {
+		return cache, nil
+	}
+	userCache, err := os.UserCacheDir()
+	return filepath.Join(userCache, "tfmend-test"), err
+}
+
 func cached(name string) (string, error) {
-	cache := os.Getenv("TFMEND_TEST_CACHE")
-	if cache == "" {
-		userCache, err := os.UserCacheDir()
-		if err != nil {
-			return "", err
-		}
-		cache = filepath.Join(userCache, "tfmend-test")
+	cache, err := Cache()
+	if err != nil {
+		return "", err
 	}
 	file := filepath.Join(cache, name)
 	if _, err := os.Stat(file); err != nil {
