@@ -13,13 +13,14 @@ import (
 var (
 	// AWS's SDK names the request that failed, as in "operation error EC2: CreateVpc, ".
 	awsRequest = lazy.Regexp(`operation error [^:,]+: (\w+),`)
-	awsWrite   = lazy.Regexp(`^(Create|Put|Run|Register|Request|Import|Allocate|Update|Modify)`)
+	awsCreate  = lazy.Regexp(`^(Create|Put|Run|Register|Request|Import|Allocate)`)
+	awsUpdate  = lazy.Regexp(`^(Update|Modify)`)
 
-	namesAWait = lazy.Regexp(`(?i)\b(wait|waiting|poll|polling)\b`)
+	namesAWait = lazy.Regexp(`(?i)\b(wait|poll)|ThenPoll`)
 	// A request that got no answer, or a server's failure, may have been carried out.
 	namesNoAnswer = says(`\b(timeout|timed out|deadline exceeded|EOF|connection reset|broken pipe)\b`,
 		`(status|code|error)\W{0,3}5\d\d\b`)
-	namesARead = says(`\b(read|reading|retriev\w+|describing|listing|fetching|get)\b`)
+	namesARead = says(`\b(read|reading|retriev\w+|describing|listing|fetching|get|getting)\b`)
 
 	// These come before a resource's first write. Helm checks the cluster, and then stores the new revision.
 	namesAnEarlierStep = says(
@@ -27,24 +28,53 @@ var (
 		`cluster unreachable`, `failed to (lookup|create limited child) token`, `\bcreate: failed to create\b`,
 		`could not get (apiVersions|server version) from Kubernetes`, `\bquery: failed to query with labels`,
 	)
-	namesAWrite = says(`\b(create|creating|update|updating|put|post|patch)\b`)
+	namesACreate  = says(`\b(create|creating|put|post)\b`)
+	namesAnUpdate = says(`\b(update|updating|modifying|patch)\b`)
 )
 
-// refusedBeforeWriting reports whether the error of a create or an update shows that none of it was carried out.
-func refusedBeforeWriting(d Diagnostic) bool {
+// step is where a change was refused.
+type step int
+
+const (
+	unknownStep step = iota
+	// beforeWriting is a sign-in, or a check that comes before the first write.
+	beforeWriting
+	// atCreate and atUpdate are writes, though not always the change's first.
+	atCreate
+	atUpdate
+)
+
+// refusedAt returns the step that an error names, if it shows that this step was not carried out.
+func refusedAt(d Diagnostic) step {
 	m := normalise(d)
-	if m.relayed || NamesAWait(d) || namesNoAnswer(m) {
-		return false
+	switch request := failedRequest(m); {
+	case m.relayed || NamesAWait(d) || namesNoAnswer(m):
+		return unknownStep
+	case awsCreate().MatchString(request):
+		return atCreate
+	case awsUpdate().MatchString(request):
+		return atUpdate
+	case request != "":
+		return unknownStep
+	case namesAnEarlierStep(m) || registryLoginRefused(m):
+		return beforeWriting
+	case namesARead(m):
+		return unknownStep
+	case namesAnUpdate(m):
+		return atUpdate
+	case namesACreate(m):
+		return atCreate
+	default:
+		return unknownStep
 	}
-	if request := failedRequest(m); request != "" {
-		return awsWrite().MatchString(request)
-	}
-	return namesAnEarlierStep(m) || registryLoginRefused(m) || namesAWrite(m) && !namesARead(m)
 }
 
-// AllRefused reports whether an address has errors, and each shows that nothing was written.
-func AllRefused(errs []Diagnostic, address string) bool {
-	return allAt(errs, address, refusedBeforeWriting)
+// UpdatedNothing reports whether the errors of an update show that none of it was written.
+func UpdatedNothing(errs []Diagnostic, address string) bool {
+	return allAt(errs, address, func(d Diagnostic) bool {
+		at := refusedAt(d)
+		return at == beforeWriting || at != unknownStep && TypeOf(normalise(d).kind).OneWrite
+	})
 }
 
 func allAt(errs []Diagnostic, address string, shows func(Diagnostic) bool) bool {
@@ -62,15 +92,15 @@ func madeNothing(d Diagnostic) bool {
 	m := normalise(d)
 	switch t := TypeOf(m.kind); {
 	case t.MadeBy != "":
-		return failedRequest(m) == t.MadeBy && refusedBeforeWriting(d)
+		return failedRequest(m) == t.MadeBy && refusedAt(d) == atCreate
 	// After any failed install the provider asks whether the release exists, and reports only that this failed too.
 	case m.kind == helmRelease && strings.Contains(m.text, "cluster unreachable"):
 		return false
 	// A test has cut these off at every request, and they store their object as soon as it is made.
 	case strings.HasPrefix(m.kind, "aws_") && (t.Keep || t.HoldsNoData):
 		return !NamesAWait(d) && !namesNoAnswer(m)
-	default:
-		return refusedBeforeWriting(d)
+	default: // an update within a create comes after the write that made the object
+		return refusedAt(d) == beforeWriting || refusedAt(d) == atCreate
 	}
 }
 

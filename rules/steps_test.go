@@ -21,6 +21,10 @@ func TestCreateThatStoredNothing(t *testing.T) {
 		{"other_thing", "creating thing: reading it back: 401", false},
 		{"helm_release", "Kubernetes cluster unreachable: the server has asked for the client to provide credentials", false},
 		{"other_thing", "Unauthorized", false},
+		{"aws_launch_template", "creating template: operation error EC2: ModifyLaunchTemplate, " + expired, false},
+		{"other_thing", "creating thing: updating its labels: 401", false},
+		{"other_thing", "creating thing: getting its operation: 401", false},
+		{"azurerm_subnet", "creating Subnet: Future#WaitForCompletion: StatusCode=401", false},
 	} {
 		errs := []Diagnostic{{Summary: c.text, Address: c.kind + ".a"}}
 		if got := MadeNothing(errs, c.kind+".a"); got != c.madeNothing {
@@ -29,5 +33,22 @@ func TestCreateThatStoredNothing(t *testing.T) {
 	}
 	if MadeNothing(nil, "other_thing.a") {
 		t.Error("a create with no error was taken to have made nothing")
+	}
+}
+
+func TestUpdateThatWroteNothing(t *testing.T) {
+	const refused = "updating: operation error SSM: PutParameter, api error ExpiredTokenException"
+	for _, c := range []struct {
+		kind, text string
+		want       bool
+	}{
+		{"aws_ssm_parameter", refused, true},
+		{"aws_db_instance", refused, false}, // an earlier write may have landed
+		{"helm_release", "could not get server version from Kubernetes", true},
+		{"kubernetes_secret", "Unauthorized", false},
+	} {
+		if got := UpdatedNothing([]Diagnostic{{Summary: c.text, Address: c.kind + ".a"}}, c.kind+".a"); got != c.want {
+			t.Errorf("%s: %q wrote nothing: got %t", c.kind, c.text, got)
+		}
 	}
 }

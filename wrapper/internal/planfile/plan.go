@@ -28,6 +28,7 @@ const (
 	changesField   = 3
 	outputsField   = 4
 	targetField    = 5
+	excludeField   = 6 // OpenTofu's
 	backendField   = 13
 	versionField   = 14
 	modeField      = 17
@@ -56,10 +57,10 @@ func (f *File) Plan() (*Plan, error) {
 		return nil, fmt.Errorf("it has format %d, and tfmend knows how to carry over only format %d",
 			format, knownFormat)
 	}
-	// The unnamed ones are copied as they are: OpenTofu's excludes (6), relevant attributes (15), forced
+	// The unnamed ones are copied as they are: relevant attributes (15), forced
 	// replacements (16), drift (18), checks (19), the time (21), completeness (26) and apply-time variables (28).
 	err = m.checkKnown("the plan", formatField, variablesField, changesField, outputsField, targetField, backendField,
-		versionField, modeField, erroredField, functionsField, applyableField, 6, 15, 16, 18, 19, 21, 26, 28)
+		versionField, modeField, erroredField, functionsField, applyableField, excludeField, 15, 16, 18, 19, 21, 26, 28)
 	if err != nil {
 		return nil, fmt.Errorf("%w; it may invoke actions or defer changes", err)
 	}
@@ -86,6 +87,17 @@ func (p *Plan) Approved() (changes []tfplan.Change) {
 
 // Destroys reports whether the plan was made with -destroy.
 func (p *Plan) Destroys() bool { return p.rest.last(modeField).integer == 1 }
+
+// Scope returns the addresses that the plan was given with -target and -exclude.
+func (p *Plan) Scope() (targets, excludes []string) {
+	for _, address := range p.rest.all(targetField) {
+		targets = append(targets, string(address))
+	}
+	for _, address := range p.rest.all(excludeField) {
+		excludes = append(excludes, string(address))
+	}
+	return targets, excludes
+}
 
 // pairs reads a repeated field whose messages have a key in field 1 and a value in field 2.
 func (p *Plan) pairs(number protowire.Number) map[string][]byte {

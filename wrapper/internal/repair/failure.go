@@ -54,7 +54,7 @@ func (d Damage) Mend(now *tfstate.State, set rules.Set, retrying bool) (edits []
 	} else if set.On(rules.FailedUpdate) {
 		// A refresh from the old state would store a write-only value that has landed as an ordinary one.
 		failed := slices.DeleteFunc(d.FailedUpdates(retrying), func(address string) bool {
-			return (retrying || d.Distrusted) && now.Find(address).HasWriteOnly() && !rules.AllRefused(d.Errors, address)
+			return (retrying || d.Distrusted) && now.Find(address).HasWriteOnly() && !rules.UpdatedNothing(d.Errors, address)
 		})
 		edits = append(rules.RollBack(now, d.Before, failed), d.unimport(now, failed)...)
 	}

@@ -13,6 +13,7 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
+	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/trace"
@@ -148,7 +149,7 @@ func (r *run) checkAccount(base *tfstate.State, seen refreshResult, asked sample
 		}
 	}
 	for p := range r.providersAtWork() {
-		if err := r.confirm(p, asked[p], seen.state); err != nil && (len(asked[p]) > 0 || !named[p]) {
+		if err := r.confirm(p, asked[p], seen.state, named[p]); err != nil {
 			return err
 		}
 	}
@@ -162,70 +163,91 @@ func (resumer Resumer) CheckAccount(stored *tfstate.State) (err error) {
 	if r.inputs, err = r.Inputs.Renew(nil, r.Terraform.Env, r.Printed); err != nil {
 		return err
 	}
-	for _, o := range stored.Objects() {
-		if o.Deposed() == "" {
-			asked[providerOf(o)] = append(asked[providerOf(o)], o)
-		}
-	}
-	seen := stored
-	if len(asked) > 0 {
-		path, _, err := r.plan("refresh.tfplan", r.scopeFlags().Without("destroy").With("refresh-only", "true"))
+	var seen *tfstate.State
+	if len(stored.Objects()) > 0 {
+		path, read, err := r.plan("refresh.tfplan", r.scopeFlags().Without("destroy").With("refresh-only", "true"))
 		if errors.Is(err, proc.ErrInterrupted) {
 			return err
 		}
-		if _, _, refreshed, err := openPlan(path); err == nil {
-			seen = refreshed
+		// An object that -target or an error kept from being read is as it was, and proves nothing.
+		_, _, seen, err = openPlan(path)
+		for _, o := range stored.Objects() {
+			if err == nil && o.Deposed() == "" && read[o.Address()] {
+				asked[providerOf(o)] = append(asked[providerOf(o)], o)
+			}
 		}
 	}
-	for _, p := range slices.AppendSeq(r.inputs.Config.Providers(), maps.Keys(asked)) {
-		if err := r.confirm(p, asked[p], seen); err != nil && !rules.WorksLocally(p.Type) {
+	providers := r.inputs.Config.Providers()
+	for _, o := range stored.Objects() {
+		if !slices.Contains(providers, providerOf(o)) {
+			providers = append(providers, providerOf(o))
+		}
+	}
+	for _, p := range providers {
+		if err := r.confirm(p, asked[p], seen, false); err != nil && !rules.WorksLocally(p.Type) {
 			return err
 		}
 	}
 	return nil
 }
 
-// accountVariable matches the end of an environment variable that tells a provider where to work.
-var accountVariable = lazy.Regexp(`(HOST|ADDR|ADDRESS|SERVER|_URL|PROJECT|SUBSCRIPTION_ID|TENANT_ID|REGION)$`)
+// confirm checks one provider, by its settings and by the objects that a refresh has read.
+// named is set if a data source has named the same account as before.
+func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.State, named bool) error {
+	arguments, ownKeys := map[string]bool{}, false
+	r.inputs.Config.ProviderReads(func(path ...string) bool {
+		arguments[path[len(path)-1]], ownKeys = true, ownKeys || credentials.Named(path...)
+		return false
+	}, p)
+	// No object can vouch for these, since one such as an IAM role is the same in every region.
+	if name := changedDestination(p.Type, arguments, r.Inputs.Env(), r.Printed); name != "" {
+		return r.elsewhere("the refresh command has changed %s", name)
+	}
 
-// confirm checks one provider, by the objects that a refresh was asked for, and without any by its settings.
-func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.State) error {
 	// Where some have a uid or an ARN, the others prove nothing.
 	marked := slices.DeleteFunc(slices.Clone(asked), func(o *tfstate.Object) bool { return len(o.Marks()) == 0 })
 	if len(marked) > 0 {
 		asked = marked
 	}
-	if slices.ContainsFunc(asked, func(o *tfstate.Object) bool {
+	found := slices.ContainsFunc(asked, func(o *tfstate.Object) bool {
 		now := seen.SameObject(o)
 		return now != nil && !otherObject(o, now)
-	}) {
-		return nil
-	} else if len(asked) > 0 {
+	})
+	// AWS takes its account from its credentials, and a kubeconfig holds the host beside the token.
+	unknown := p.Type == "aws" && (ownKeys || !r.SameAWSAccount) ||
+		rules.TalksToKubernetes(p.Type) && !arguments["host"] && r.Terraform.Env.Get("KUBE_HOST") == ""
+	switch {
+	case len(asked) > 0 && !found:
 		return r.elsewhere("%s finds none of these as it was: %s", p, words.List(samples{p: asked}.addresses()))
+	case !found && !named && r.Renewed && unknown:
+		return r.stop(nil, "cannot confirm that the new credentials are for the same account or cluster: "+
+			"%s has no resources yet, or none could be read", p)
+	default:
+		return nil
 	}
+}
 
-	prefix, _, _ := strings.Cut(strings.ToUpper(p.Type), "-")
-	if rules.TalksToKubernetes(p.Type) {
+// destination matches the end of an environment variable that tells a provider where to work.
+var destination = lazy.Regexp(`(HOST|ADDR|ADDRESS|SERVER|_URL|PROJECT|SUBSCRIPTION_ID|TENANT_ID|REGION)$`)
+
+// changedDestination returns such a variable of a provider if the refresh command has printed another value for it.
+// One that was not set is no change if the block's own argument outranks it, or if another variable had that value.
+func changedDestination(providerType string, arguments map[string]bool, before, printed config.Env) string {
+	prefix, _, _ := strings.Cut(strings.ToUpper(providerType), "-")
+	if rules.TalksToKubernetes(providerType) {
 		prefix = "KUBE"
-	} else if strings.HasPrefix(p.Type, "az") {
+	} else if strings.HasPrefix(providerType, "az") {
 		prefix = "ARM"
 	}
-	for name, value := range r.Printed.Only(prefix + "_").Map() {
-		if old := r.Inputs.Env().Get(name); old != "" && old != value && accountVariable().MatchString(name) {
-			return r.elsewhere("the refresh command has changed %s", name)
+	old := before.Only(prefix + "_").Map()
+	for name, value := range printed.Only(prefix + "_").Map() {
+		kind := destination().FindString(name)
+		harmless := arguments[strings.ToLower(kind)] || slices.Contains(slices.Collect(maps.Values(old)), value)
+		if kind != "" && value != old[name] && (old[name] != "" || !harmless) {
+			return name
 		}
 	}
-	hasHost, ownKeys := r.Terraform.Env.Get("KUBE_HOST") != "", false
-	r.inputs.Config.ProviderReads(func(path ...string) bool {
-		hasHost, ownKeys = hasHost || slices.Contains(path, "host"), ownKeys || credentials.Named(path...)
-		return false
-	}, p)
-	// AWS takes its account from its credentials, and a kubeconfig holds the host beside the token.
-	if r.Renewed && (p.Type == "aws" && (ownKeys || !r.SameAWSAccount) || prefix == "KUBE" && !hasHost) {
-		return r.stop(nil, "cannot confirm that the new credentials are for the same account or cluster: "+
-			"%s has no resources yet", p)
-	}
-	return nil
+	return ""
 }
 
 // otherObject reports whether a server has given two objects of one name different ids.

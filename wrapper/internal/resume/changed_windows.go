@@ -5,11 +5,8 @@ import (
 	"time"
 )
 
-// lastChanged returns when a file was last written.
-func lastChanged(path string) (time.Time, error) {
+// changedSince reports whether a file has been written, or is missing.
+func changedSince(path string, since time.Time) bool {
 	info, err := os.Stat(path)
-	if err != nil {
-		return time.Time{}, err
-	}
-	return info.ModTime(), nil
+	return err != nil || info.ModTime().After(since)
 }

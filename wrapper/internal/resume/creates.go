@@ -2,7 +2,6 @@ package resume
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
@@ -102,15 +101,21 @@ func (r *run) checkUnstored() error {
 		}
 	}
 	if len(unknown) > 0 {
+		// Under create_before_destroy the old object still has the address, so the new one cannot be imported.
+		free := slices.DeleteFunc(slices.Clone(unknown), func(address string) bool { return r.current().Find(address) != nil })
+		then := "Then"
+		if len(free) < len(unknown) {
+			then = "Delete any new object of a replacement, and then"
+		}
 		stops = append(stops, r.stop(unknown, "%s may have made an object that is not in the state, "+
 			"and another apply would make a second one", count(unknown, "create")).
-			after(r.forEach(unknown, "If it exists", "import", r.variables(), "ID"), "Then"))
+			after(r.forEach(free, "If it exists", "import", r.variables(), "ID"), then))
 	}
 	if len(partial) > 0 {
 		stops = append(stops, r.stop(partial, "%s ended without reading all of its object, "+
 			"so other resources may get empty values until a refresh", count(partial, "create")))
 	}
-	return errors.Join(stops...)
+	return merge(stops...)
 }
 
 // madeNothing reports whether a create that stored nothing can be sent again.
@@ -140,11 +145,12 @@ func (r *run) stopInstalling(address string) Stop {
 			name, namespace = entry.Planned("name"), entry.Planned("namespace")
 		}
 	}
+	id := cmp.Or(namespace, "NAMESPACE") + "/" + cmp.Or(name, "RELEASE")
 	return r.stop([]string{address}, "a Helm install was cut off, and may have left its release pending").
-		after([]Option{
+		after(append([]Option{
 			{"To see", helmCommand("status", name, namespace)},
 			{"If it is pending or failed", helmCommand("uninstall", name, namespace)},
-		}, "Then")
+		}, r.forEach([]string{address}, "If it is deployed", "import", r.variables(), id)...), "Then")
 }
 
 func helmCommand(subcommand, release, namespace string) string {

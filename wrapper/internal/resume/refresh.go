@@ -82,7 +82,7 @@ func (r *run) checkRefreshed(base *tfstate.State, seen refreshResult, samples sa
 	if err := r.checkAccount(base, seen, samples); err != nil {
 		return err
 	}
-	return errors.Join(r.decideCutOff(seen.state), r.checkVolatile())
+	return merge(r.decideCutOff(seen.state), r.checkVolatile())
 }
 
 // unsure returns the addresses whose objects may not be as the state has them.
@@ -109,7 +109,7 @@ func (r *run) refreshWithSamples(base *tfstate.State) (refreshResult, samples, e
 	// A delete comes before what its resource depends on is made, so a refresh may not get to it.
 	needed := slices.DeleteFunc(slices.Clone(wanted), func(address string) bool {
 		steps := r.Reported.Steps(address)
-		return steps.Deleting && !steps.Creating || steps.Created || steps.Updated
+		return steps.Deleting && !steps.Creating || (steps.Created || steps.Updated) && addr.Type(address) != helmRelease
 	})
 	var unreachable []string
 	for sampling := 1; ; sampling++ {

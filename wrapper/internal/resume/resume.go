@@ -164,7 +164,7 @@ func (resumer Resumer) begin(plan Plan, progress Progress) (r *run, err error) {
 	if err := r.classify(); err != nil {
 		return nil, err
 	}
-	return r, errors.Join(r.decideTainted(), r.checkUnstored(), r.checkUnreadable())
+	return r, merge(r.decideTainted(), r.checkUnstored(), r.checkUnreadable())
 }
 
 // write saves a remainder in the scratch directory, once it has passed its check.

@@ -1,6 +1,9 @@
 package resume
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +21,8 @@ type Stop struct {
 	// Next are the ways to go on, the safest first.
 	Next      []Option
 	Addresses []string
+	// NeedsVariables is set if the commands lack the variables, which only a saved plan has.
+	NeedsVariables bool
 }
 
 // Option is a command, and what it is for.
@@ -31,6 +36,9 @@ func (s Stop) Error() string {
 	}
 	for _, o := range s.Next {
 		text += fmt.Sprintf("\n  %-*s  %s", width+1, o.Purpose+":", o.Command)
+	}
+	if s.NeedsVariables {
+		text += "\n  Add the -var and -var-file flags that the plan was made with."
 	}
 	if slices.ContainsFunc(s.Addresses, func(address string) bool { return !strings.Contains(text, address) }) {
 		text += "\n  Resources: " + strings.Join(words.Distinct(s.Addresses), ", ")
@@ -46,6 +54,14 @@ func (r *run) stop(addresses []string, format string, args ...any) Stop {
 			r.current().Find(c.Address) != nil
 	})
 	subcommand, flags := "apply", r.scopeFlags().Without("lock", "lock-timeout", "parallelism")
+	var variables map[string]json.RawMessage
+	if r.saved == nil {
+		pending = r.replacements(r.current())
+	} else {
+		targets, excludes := r.saved.Scope()
+		flags = flags.With("target", targets...).With("exclude", excludes...)
+		variables, _ = r.saved.Variables() // they have been read before
+	}
 	if flags.Bool("destroy", false) || r.saved != nil && r.saved.Destroys() {
 		subcommand = "destroy"
 	}
@@ -58,7 +74,38 @@ func (r *run) stop(addresses []string, format string, args ...any) Stop {
 		keep = "To keep it, raise its write-only version and"
 	}
 	next := append(r.forEach(left, keep, "untaint", nil), Option{"To go on", command})
-	return Stop{fmt.Sprintf(format, args...), next, slices.Concat(addresses, left)}
+	return Stop{fmt.Sprintf(format, args...), next, slices.Concat(addresses, left), len(variables) > 0}
+}
+
+// merge makes one stop of several, so that the command which applies comes once, after all the others.
+// Each of errs is a [Stop] or nil.
+func merge(errs ...error) error {
+	var all Stop
+	var causes, purposes []string
+	var last Option
+	for _, err := range errs {
+		s, stopped := errors.AsType[Stop](err)
+		if !stopped {
+			continue
+		}
+		last, causes = s.Next[len(s.Next)-1], append(causes, s.Cause)
+		if !slices.Contains(purposes, last.Purpose) {
+			purposes = append(purposes, last.Purpose)
+		}
+		for _, o := range s.Next[:len(s.Next)-1] {
+			if !slices.Contains(all.Next, o) {
+				all.Next = append(all.Next, o)
+			}
+		}
+		all.Addresses, all.NeedsVariables = append(all.Addresses, s.Addresses...), s.NeedsVariables
+	}
+	if len(causes) == 0 {
+		return nil
+	}
+	plain := func(purpose string) bool { return purpose == "Then" || purpose == "To go on" }
+	last.Purpose = cmp.Or(strings.Join(slices.DeleteFunc(purposes, plain), "; "), last.Purpose)
+	all.Cause, all.Next = strings.Join(causes, ".\n  Also, "), append(all.Next, last)
+	return all
 }
 
 func (r *run) variables() config.Flags { return r.Command.Flags.Only("var", "var-file") }

@@ -1,7 +1,6 @@
 package resume
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -21,14 +20,14 @@ func (r *run) checkUnreadable() error {
 	}
 	add("a write-only value may or may not have reached %s, and no plan will show which",
 		"To be sure, raise its write-only version and", func(c change) bool {
-			return c.Updating && r.hasWriteOnly(c.Address) && !rules.AllRefused(r.Errors, c.Address)
+			return c.Updating && r.hasWriteOnly(c.Address) && !rules.UpdatedNothing(r.Errors, c.Address)
 		})
 	add("the destroy-time provisioner of %s has run, and would run a second time",
 		"To run it again", func(c change) bool {
 			deleting := c.Deleting && (c.Deleted == 0 || slices.Contains(r.Restored, c.Address))
 			return c.Provisioning && deleting && !r.failedWith(c.Address, ownFailure)
 		})
-	return errors.Join(stops...)
+	return merge(stops...)
 }
 
 // decideCutOff goes by what the refresh saw. An update or a delete of which nothing shows is sent as it
@@ -42,10 +41,10 @@ func (r *run) decideCutOff(seen *tfstate.State) error {
 		oneWrite := rules.TypeOf(addr.Type(c.Address)).OneWrite
 		switch {
 		case c.status != waiting && isPending(now):
-			stops = append(stops, r.stopPending(now))
+			stops = append(stops, r.stopPending(now, c.made()))
 		case c.status != cutOff || c.Deposed != "":
 		case c.Deleting && (c.Deleted == 0 || slices.Contains(r.Restored, c.Address)):
-			if now != nil && len(c.deposing) == 0 && !oneWrite && compare(old, old, now).other {
+			if now != nil && len(c.deposing) == 0 && !oneWrite && compare(old, old, now) != (difference{}) {
 				partial = append(partial, c.Address)
 			}
 		case !c.Updating, r.hasWriteOnly(c.Address), r.updatedButForIdentity(c):
@@ -71,7 +70,7 @@ func (r *run) decideCutOff(seen *tfstate.State) error {
 			"a step that no plan shows may be missing", count(partial, "resource")).
 			after(nil, "Check the object, and then"))
 	}
-	return errors.Join(stops...)
+	return merge(stops...)
 }
 
 // updatedButForIdentity reports whether an update ran to its end, and failed only on a damaged identity.
@@ -119,14 +118,18 @@ func isPending(o *tfstate.Object) bool {
 	return o != nil && o.Type() == helmRelease && strings.HasPrefix(o.Attribute("status").Str, "pending-")
 }
 
-func (r *run) stopPending(release *tfstate.Object) Stop {
-	name, namespace, undo := release.Attribute("name").Str, release.Attribute("namespace").Str, "rollback"
+// stopPending gives the command that frees a release. stored is set if the state has the operation as done.
+func (r *run) stopPending(release *tfstate.Object, stored bool) Stop {
+	name, namespace := release.Attribute("name").Str, release.Attribute("namespace").Str
+	undo := helmCommand("rollback", name, namespace)
 	if release.Attribute("status").Str == "pending-install" {
-		undo = "uninstall"
+		undo = helmCommand("uninstall", name, namespace)
+	} else if stored { // the revision before it would bring back values that no plan would show
+		undo += " " + release.Attribute("metadata.0.revision").Raw + release.Attribute("metadata.revision").Raw
 	}
 	return r.stop([]string{release.Address()}, "a Helm operation was cut off, and left its release pending").
 		after([]Option{
 			{"To see", helmCommand("history", name, namespace)},
-			{"If nobody is working on it", helmCommand(undo, name, namespace)},
+			{"If nobody is working on it", undo},
 		}, "Then")
 }

@@ -175,7 +175,7 @@ func (r *run) checkFiles() error {
 				"so tfmend cannot tell whether it has changed since the command started")
 		}
 		path := r.pathOf(file)
-		if changed, err := lastChanged(path); err != nil || changed.After(r.Inputs.Started) {
+		if changedSince(path, r.Inputs.Started) {
 			return r.stop(nil, "the file %s has changed since the command started, or is missing", path)
 		}
 	}

@@ -65,7 +65,8 @@ func (d adviser) onVerdicts(a Attempt, verdicts []rules.Verdict, left rescue.Unf
 		// One failure of the backend makes three errors. They are not explained one by one, as
 		// onUnfinished gives the next step.
 		sameRule := func(w rules.Verdict) bool { return w.Rule == v.Rule }
-		repeated := left.Any() && (v.Rule == rules.StateNotSaved || slices.ContainsFunc(verdicts[:i], sameRule))
+		unlock := v.Rule == rules.Unknown && rules.LockNotReleased(a.Errors[i]) && d.rules.On(rules.StateNotSaved)
+		repeated := left.Any() && (v.Rule == rules.StateNotSaved || unlock || slices.ContainsFunc(verdicts[:i], sameRule))
 		advice := v.Explain(known)
 		if d.canRenew {
 			advice = strings.Replace(advice, ", or set TFMEND_REFRESH_COMMAND to a command that renews credentials", "", 1)
