@@ -99,6 +99,28 @@ func TestCredentialsForAnotherClusterApplyNothing(t *testing.T) {
 	})
 }
 
+// The object outside -target is never read, so it cannot vouch for the other cluster.
+func TestATargetedApplyIsNotRepeatedOnAnotherCluster(t *testing.T) {
+	t.Parallel()
+	p, other := withTwoClusters(t)
+	p.Write("main.tf", fixture.ValueVariable+fixture.ConfigMap("a", "var.value", "")+fixture.ConfigMap("b", `"same"`, ""))
+	p.Deploy()
+	fixture.Stops(p.Applying(fixture.AtOnce, "-auto-approve", "-target=kubernetes_config_map.a", fixture.ToNew), "somewhere else")
+	fixture.WantEqual(t, "writes to the other cluster", other.Landed(), nil)
+}
+
+func TestAStopKeepsTheTargetsOfASavedPlan(t *testing.T) {
+	t.Parallel()
+	p, _ := withTwoClusters(t)
+	p.Write("main.tf", fixture.ValueVariable+fixture.ConfigMap("a", "var.value", "")+fixture.ConfigMap("b", `"same"`, ""))
+	p.Deploy()
+	p.SavePlan("-destroy", "-target=kubernetes_config_map.a", fixture.ToNew)
+	run := fixture.Stops(p.Applying(fixture.AtOnce, "saved"), "-var and -var-file flags")
+	p.K.Expire() // which writes the first cluster's kubeconfig again
+	p.Follow(run.Result, "With the right credentials")
+	fixture.WantEqual(t, "what is left", p.K.Names("configmaps"), []string{"b"})
+}
+
 // The refresh cannot get to the first three objects, so it takes a fourth to tell the clusters apart.
 func TestUnreachableObjectsGiveWayToAnother(t *testing.T) {
 	t.Parallel()
