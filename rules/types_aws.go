@@ -4,7 +4,9 @@ import "github.com/tidwall/gjson"
 
 // awsTypes is the AWS part of the table of resource types. TestTypesOfAWS in
 // integration/ measures which are safe to keep, and TestAWSUpdatesLandOnce
-// checks which updates are one write.
+// checks which updates are one write. Each type has one or two sample configurations, so
+// other arguments are not covered. The mock makes every object ready at once, so which
+// types wait for minutes is model-labelled, as is which hold no data.
 //
 // A wait of a few seconds, as for a new table or volume, is not checked: the
 // attributes do not show its end, and a resume takes about as long to begin.
