@@ -99,7 +99,8 @@ func TestExecIsItsProgram(t *testing.T) {
 	terminal.Type("it\n")
 	terminal.Wait().WantCode(0).WantOutput("got it")
 
-	const counts = `trap 'echo signal; n=1' INT TERM; echo ready; until [ "$n" ]; do sleep 0.05; done; sleep 0.5; exit 9`
+	// A signal that comes as the program starts is forwarded in any case, since it may have missed the program.
+	const counts = `trap 'echo signal; n=1' INT TERM; sleep 1; echo ready; until [ "$n" ]; do sleep 0.05; done; sleep 0.5; exit 9`
 	for _, send := range []func(*harness.Process){
 		func(p *harness.Process) { p.Signal(syscall.SIGTERM) }, func(p *harness.Process) { p.SignalGroup(syscall.SIGINT) },
 	} {
