@@ -88,7 +88,7 @@ func relayLarge() {
 		p.k.ExpireAt(stack.On(http.MethodPatch, "configmaps/app"))
 		expired.add(saved(harness.Tfmend(bench), renewed))
 	}
-	compare(fmt.Sprintf("one expiry on %.0f MB of state / an unbroken apply", stateMegabytes(p.Project)), 2.5,
+	compare(fmt.Sprintf("one expiry on %.0f MB of state / an unbroken apply", stateMegabytes(p.Project)), 1.5,
 		expired.elapsed, plain.elapsed)
 }
 

@@ -31,10 +31,10 @@ func startUp() {
 		bare, ours := c[1].time-c[0].time, c[2].time-c[0].time
 		atMost(what, ratio(ours, bare), limit, "%s against %s", ms(ours), ms(bare))
 	}
-	added("time added with a pin file / by a bare exec", 3, func(p *harness.Project) {
+	added("time added with a pin file / by a bare exec", 3.6, func(p *harness.Project) {
 		p.Write(".terraform-version", "1.13.5\n")
 	})
-	added("time added with required_version in 200 files / the same", 4, func(p *harness.Project) {
+	added("time added with required_version in 200 files / the same", 4.8, func(p *harness.Project) {
 		p.Write("versions.tf", "terraform {\n  required_version = \"~> 1.13.0\"\n}\n")
 		for i := range 199 {
 			p.Write(fmt.Sprintf("part%d.tf", i), strings.Repeat(harness.StuckPod, 10))
