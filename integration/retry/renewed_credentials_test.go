@@ -105,7 +105,8 @@ func TestATargetedApplyIsNotRepeatedOnAnotherCluster(t *testing.T) {
 	p, other := withTwoClusters(t)
 	p.Write("main.tf", fixture.ValueVariable+fixture.ConfigMap("a", "var.value", "")+fixture.ConfigMap("b", `"same"`, ""))
 	p.Deploy()
-	fixture.Stops(p.Applying(fixture.AtOnce, "-auto-approve", "-target=kubernetes_config_map.a", fixture.ToNew), "somewhere else")
+	inRefresh := fixture.JustBefore(http.MethodGet, "configmaps/a")
+	fixture.Stops(p.Applying(inRefresh, "-auto-approve", "-target=kubernetes_config_map.a", fixture.ToNew), "somewhere else")
 	fixture.WantEqual(t, "writes to the other cluster", other.Landed(), nil)
 }
 
@@ -115,7 +116,7 @@ func TestAStopKeepsTheTargetsOfASavedPlan(t *testing.T) {
 	p.Write("main.tf", fixture.ValueVariable+fixture.ConfigMap("a", "var.value", "")+fixture.ConfigMap("b", `"same"`, ""))
 	p.Deploy()
 	p.SavePlan("-destroy", "-target=kubernetes_config_map.a", fixture.ToNew)
-	run := fixture.Stops(p.Applying(fixture.AtOnce, "saved"), "-var and -var-file flags")
+	run := fixture.Stops(p.Applying(fixture.JustBefore(http.MethodDelete, "configmaps/a"), "saved"), "-var and -var-file flags")
 	p.K.Expire() // which writes the first cluster's kubeconfig again
 	p.Follow(run.Result, "With the right credentials")
 	fixture.WantEqual(t, "what is left", p.K.Names("configmaps"), []string{"b"})

@@ -161,10 +161,10 @@ func TestConsolidatedErrorsAreNotRetried(t *testing.T) {
 	s := fixture.Scenario{Project: harness.New(t, stack.OpenTofu), T: t}
 	s.Write(".tfmend.hcl", fixture.BusyRule)
 	s.Write("a.txt", "the build server is busy")
-	s.Write("b.txt", "the migration is broken")
+	s.Write("b.txt", "the build server is busy, or the migration is broken") // OpenTofu may show either error
 	s.Write("main.tf", `resource "terraform_data" "step" {
-  for_each = { a = 0, b = 1 }
-  provisioner "local-exec" { command = "sleep ${each.value}; echo >>${each.key}.runs; cat ${each.key}.txt; exit 1" }
+  for_each = toset(["a", "b"])
+  provisioner "local-exec" { command = "echo >>${each.key}.runs; cat ${each.key}.txt; exit 1" }
 }`)
 	s.Mend("apply", "-auto-approve", "-consolidate-errors").WantCode(1).WantApplies(1).WantMessage("-consolidate-errors")
 	fixture.WantEqual(t, "runs of the broken step", s.Runs("b"), 1)
