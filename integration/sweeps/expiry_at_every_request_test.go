@@ -93,7 +93,7 @@ func (e everyAction) finishByHand(failed harness.Result) (reason string) {
 	default:
 		e.T.Fatalf("stopped for a reason that the promises do not call for\n%s", failed)
 	}
-	keepTainted(e.Play.Scenario, failed)
+	keepTainted(e.Scenario, failed)
 	if strings.Contains(failed.Messages(), replaceFlag) || slices.Contains(e.args, replaceFlag) && !e.isReplaced() {
 		e.Deploy(fixture.ToNew, replaceFlag)
 	} else {
