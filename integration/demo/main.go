@@ -27,10 +27,10 @@ func cutHelmUpgrade() {
 	heading("1. A token dies in the middle of a Helm upgrade, and plain Terraform is stuck")
 	p, k := deployRelease()
 	expireInUpgrade(k)
-	plain(p, "apply", "-auto-approve", "-var=value=new").WantCode(1).WantOutput("provide credentials")
+	plain(p, "apply", "-auto-approve", "-var=value=new").WantCode(1).WantOutput("Unauthorized")
 	observe("revision 2 of the release", revisionStatus(k), "pending-upgrade")
-	note("a new token does not help")
-	plain(p, "apply", "-auto-approve", "-var=value=new").WantCode(1).WantOutput("another operation")
+	note("even with a new token, no later change gets through")
+	plain(p, "apply", "-auto-approve", "-var=value=newer").WantCode(1).WantOutput("another operation")
 	observe("the value in the cluster", k.HelmValue(), "old")
 
 	heading("   The same command through tfmend, with no setting")
