@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 )
 
 // RunAttached runs a program on this process's own streams, so that it has the very terminal, and
@@ -33,12 +32,5 @@ func (s *Supervisor) RunAttached(path string, args, env []string, copyTo io.Writ
 	if err != nil {
 		return Exit{}, err
 	}
-	err = cmd.Wait()
-	s.mu.Lock()
-	s.running = slices.DeleteFunc(s.running, func(c *child) bool { return c.process == cmd.Process })
-	s.mu.Unlock()
-	if cmd.ProcessState == nil {
-		return Exit{}, err
-	}
-	return exitOf(cmd.ProcessState), nil
+	return s.wait(cmd)
 }

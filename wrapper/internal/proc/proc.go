@@ -184,6 +184,11 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 	if c.Until != nil {
 		defer context.AfterFunc(c.Until, func() { s.insist(cmd.Process) })()
 	}
+	return s.wait(cmd)
+}
+
+// wait returns how a started command ends. From then on it gets no signals.
+func (s *Supervisor) wait(cmd *exec.Cmd) (Exit, error) {
 	err := cmd.Wait()
 	s.mu.Lock()
 	s.running = slices.DeleteFunc(s.running, func(c *child) bool { return c.process == cmd.Process })

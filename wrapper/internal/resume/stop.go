@@ -49,15 +49,16 @@ func (s Stop) Error() string {
 // stop returns a [Stop] after which a new plan shows all that there is to decide. Its command asks for approval.
 func (r *run) stop(addresses []string, format string, args ...any) Stop {
 	// Terraform never stores -replace, and forgets a replace_triggered_by once its trigger is applied.
-	pending := r.changes.where(func(c change) bool {
-		return c.Action == tfplan.Replace && (c.status == waiting || c.status == cutOff) &&
-			r.current().Find(c.Address) != nil
-	})
+	var pending []string
 	subcommand, flags := "apply", r.scopeFlags().Without("lock", "lock-timeout", "parallelism")
 	var variables map[string]json.RawMessage
 	if r.saved == nil {
 		pending = r.replacements(r.current())
 	} else {
+		pending = r.changes.where(func(c change) bool {
+			return c.Action == tfplan.Replace && (c.status == waiting || c.status == cutOff) &&
+				r.current().Find(c.Address) != nil
+		})
 		targets, excludes := r.saved.Scope()
 		flags = flags.With("target", targets...).With("exclude", excludes...)
 		variables, _ = r.saved.Variables() // they have been read before
