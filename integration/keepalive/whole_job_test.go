@@ -110,8 +110,9 @@ func TestExecIsItsProgram(t *testing.T) {
 		fixture.WantEqual(t, "signals", strings.Count(process.Wait().WantCode(9).Stdout, "signal"), 1)
 	}
 
-	// After a kill the program is asked to stop, and has its keys until it does.
-	process := o.Start(o.TfmendCommand(script(`trap 'n=1' INT; echo ready; until [ "$n" ]; do sleep 0.05; done; sleep 0.5
+	// After a kill the program is asked to stop, and has its keys until it does. As above, it first
+	// waits out its own start, in which the guard has yet to learn of it.
+	process := o.Start(o.TfmendCommand(script(`trap 'n=1' INT; sleep 1; echo ready; until [ "$n" ]; do sleep 0.05; done; sleep 0.5
 curl -fsS --noproxy '*' -H "Authorization: $AWS_CONTAINER_AUTHORIZATION_TOKEN" "$AWS_CONTAINER_CREDENTIALS_FULL_URI" >keys`)...))
 	process.Await("ready")
 	process.Kill(false)

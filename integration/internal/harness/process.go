@@ -6,6 +6,7 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -163,6 +164,10 @@ func (p *Process) Wait() Result {
 	return p.result()
 }
 
+// slowLock is what Terraform prints if a lock takes 400 ms, as any may on a busy machine, in text or
+// in JSON. Results leave it out so that two runs can be compared; Await still sees it.
+var slowLock = regexp.MustCompile(`(?m)(^\{.*)?(Acquiring|Releasing) state lock\. This may take a few moments.*\n`)
+
 func (p *Process) result() Result {
 	p.project.t.Helper()
 	code := -1
@@ -170,7 +175,7 @@ func (p *Process) result() Result {
 		code = p.cmd.ProcessState.ExitCode()
 	}
 	return Result{
-		Stdout: p.stdout.String(),
+		Stdout: slowLock.ReplaceAllString(p.stdout.String(), ""),
 		Stderr: p.stderr.String(),
 		Code:   code,
 		Calls:  p.project.Calls()[p.earlierCalls:],
