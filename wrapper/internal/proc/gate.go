@@ -1,9 +1,6 @@
 package proc
 
-import (
-	"io"
-	"os"
-)
+import "io"
 
 // A Gate is for a command that starts before it is known to be wanted. The command's
 // output waits in its pipes until the gate is opened or shut, which must happen once.
@@ -47,12 +44,4 @@ func (w gatedWriter) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	return w.to.Write(data)
-}
-
-// stopIfShut interrupts a process once its gate is shut, unless the user has done
-// so already: a second request would make Terraform abandon its work.
-func (s *Supervisor) stopIfShut(g *Gate, process *os.Process) {
-	if g != nil && !g.passes() && !s.Interrupted() {
-		_ = process.Signal(os.Interrupt) // it may have ended
-	}
 }

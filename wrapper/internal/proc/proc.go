@@ -36,13 +36,6 @@ type Command struct {
 	Until context.Context
 }
 
-// Output is where a stream goes.
-type Output struct {
-	To io.Writer
-	// If Like is a terminal, the process writes to one of the same size.
-	Like *os.File
-}
-
 // Policy says what an interrupt means to a command.
 type Policy int
 
@@ -164,7 +157,7 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 		if out.To == nil {
 			continue
 		}
-		p, err := startPump(c.Gate.hold(out))
+		p, err := openPump(c.Gate.hold(out))
 		if err != nil {
 			return Exit{}, err
 		}
@@ -177,14 +170,66 @@ func (s *Supervisor) Run(c Command) (Exit, error) {
 	g := startGuard(c.Path, pumps, s.lifelines...)
 	s.mu.Unlock()
 	defer g.dismiss()
-	if err := s.start(cmd, c.OnInterrupt, g); err != nil {
+	if err := s.start(cmd, c.OnInterrupt, g, pumps); err != nil {
 		return Exit{}, err
 	}
-	go s.stopIfShut(c.Gate, cmd.Process)
+	go func() {
+		if c.Gate != nil && !c.Gate.passes() {
+			s.askToStop(cmd.Process)
+		}
+	}()
 	if c.Until != nil {
 		defer context.AfterFunc(c.Until, func() { s.insist(cmd.Process) })()
 	}
 	return s.wait(cmd)
+}
+
+// RunAttached runs a program on this process's own streams, so that it has the very terminal, and
+// passes signals on as [Supervisor.Run] does. If copyTo is not nil, it also gets what goes to stderr.
+func (s *Supervisor) RunAttached(path string, args, env []string, copyTo io.Writer) (Exit, error) {
+	cmd := exec.Command(path, args...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	var pumps []*pump
+	if copyTo != nil {
+		p, err := openPump(Output{To: io.MultiWriter(copyTo, os.Stderr), Like: os.Stderr})
+		if err != nil {
+			return Exit{}, err
+		}
+		defer p.drain()
+		pumps, cmd.Stderr = append(pumps, p), p.childEnd
+	}
+	g := startGuard(path, pumps)
+	defer g.dismiss()
+
+	// A guard with no output to copy cannot tell when the program ends, so the program holds the lifelines itself.
+	s.mu.Lock()
+	release := passDown(s.lifelines)
+	s.mu.Unlock()
+	err := s.start(cmd, Forward, g, pumps)
+	release()
+	if err != nil {
+		return Exit{}, err
+	}
+	return s.wait(cmd)
+}
+
+// start shows no output until the guard knows the process, so that whoever kills tfmend
+// at the sight of it finds the guard ready.
+func (s *Supervisor) start(cmd *exec.Cmd, policy Policy, g *guard, pumps []*pump) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := ErrInterrupted
+	if !s.Interrupted() || policy == Finish {
+		err = cmd.Start()
+	}
+	if err == nil {
+		g.watch(cmd.Process.Pid)
+		s.running = append(s.running, &child{cmd.Process, policy, g})
+	}
+	for _, p := range pumps {
+		go p.copy()
+	}
+	return err
 }
 
 // wait returns how a started command ends. From then on it gets no signals.
@@ -199,14 +244,19 @@ func (s *Supervisor) wait(cmd *exec.Cmd) (Exit, error) {
 	return exitOf(cmd.ProcessState), nil
 }
 
-// insistAfter is how long a command that is no longer wanted gets to stop gracefully.
-const insistAfter = 20 * time.Second
-
-// insist interrupts a process, unless the user has, and in time does so again. Terraform then gives up its work.
-func (s *Supervisor) insist(process *os.Process) {
+// askToStop interrupts a process, unless the user has: a second request would make Terraform abandon its work.
+func (s *Supervisor) askToStop(process *os.Process) {
 	if !s.Interrupted() {
 		_ = process.Signal(os.Interrupt) // it may have ended
 	}
+}
+
+// insistAfter is how long a command that is no longer wanted gets to stop gracefully.
+const insistAfter = 20 * time.Second
+
+// insist asks a process to stop, and in time does so again. Terraform then gives up its work.
+func (s *Supervisor) insist(process *os.Process) {
+	s.askToStop(process)
 	time.AfterFunc(insistAfter, func() {
 		_ = process.Signal(os.Interrupt)
 		killSoon(process)
@@ -215,17 +265,3 @@ func (s *Supervisor) insist(process *os.Process) {
 
 // killSoon is the last resort, since Terraform's state commands ignore interrupts while a backend is silent.
 func killSoon(process *os.Process) { time.AfterFunc(5*time.Second, func() { _ = process.Kill() }) }
-
-func (s *Supervisor) start(cmd *exec.Cmd, policy Policy, g *guard) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.Interrupted() && policy != Finish {
-		return ErrInterrupted
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	g.watch(cmd.Process.Pid)
-	s.running = append(s.running, &child{cmd.Process, policy, g})
-	return nil
-}

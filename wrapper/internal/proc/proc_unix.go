@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
 
@@ -69,35 +70,53 @@ func (e Exit) Reraise() {
 	}
 }
 
-// open makes the pump's channel: a pty if it stands in for a terminal, since
-// Terraform wraps its text to the width of what it writes to.
-func (p *pump) open() (err error) {
-	if p.Like != nil && term.IsTerminal(int(p.Like.Fd())) {
-		if p.ourEnd, p.childEnd, err = pty.Open(); err == nil {
+// openChannel makes a pty if it stands in for a terminal, since Terraform wraps its text to the
+// width of what it writes to, and otherwise a pipe. The pty follows the terminal's size until release is called.
+func openChannel(like *os.File) (ourEnd, childEnd *os.File, release func(), err error) {
+	if like != nil && term.IsTerminal(int(like.Fd())) {
+		if ourEnd, childEnd, err = pty.Open(); err == nil {
 			// Raw, so that only the real terminal translates line ends.
-			_, err = term.MakeRaw(int(p.childEnd.Fd()))
-			p.followSize()
-			return err
+			_, err = term.MakeRaw(int(childEnd.Fd()))
+			return ourEnd, childEnd, followSize(like, ourEnd), err
 		}
 	}
-	if p.ourEnd, p.childEnd, err = os.Pipe(); err == nil {
-		growPipe(p.ourEnd)
+	if ourEnd, childEnd, err = os.Pipe(); err == nil {
+		growPipe(ourEnd)
 	}
-	return err
+	return ourEnd, childEnd, func() {}, err
 }
 
-func (p *pump) followSize() {
+func followSize(terminal, follower *os.File) (stop func()) {
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
-	p.release = func() {
+	// Without a size Terraform wraps at its default width.
+	_ = pty.InheritSize(terminal, follower)
+	go func() {
+		for range resized {
+			_ = pty.InheritSize(terminal, follower)
+		}
+	}()
+	return func() {
 		signal.Stop(resized)
 		close(resized)
 	}
-	// Without a size Terraform wraps at its default width.
-	_ = pty.InheritSize(p.Like, p.ourEnd)
-	go func() {
-		for range resized {
-			_ = pty.InheritSize(p.Like, p.ourEnd)
+}
+
+// firstPassed is above the descriptors that a shell script can name.
+const firstPassed = 10
+
+// passDown lets children inherit files until release is called. Unlike exec.Cmd's ExtraFiles,
+// it leaves alone the descriptors that the user opened for them, as with 3<file.
+func passDown(files []*os.File) (release func()) {
+	var copies []int
+	for _, f := range files {
+		if fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD, firstPassed); err == nil {
+			copies = append(copies, fd)
 		}
-	}()
+	}
+	return func() {
+		for _, fd := range copies {
+			_ = unix.Close(fd)
+		}
+	}
 }

@@ -5,26 +5,13 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"os/signal"
 	"syscall"
 )
 
 // Replace stands in for exec, which Windows lacks: it runs the program on this
 // process's console and waits.
 func Replace(path string, args, env []string) (Exit, error) {
-	signal.Notify(make(chan os.Signal, 1), stopSignals()...)
-	cmd := exec.Command(path, args...)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
-	g := startGuard(path, nil)
-	defer g.dismiss()
-	if err := cmd.Start(); err != nil {
-		return Exit{}, err
-	}
-	g.watch(cmd.Process.Pid)
-	if err := cmd.Wait(); cmd.ProcessState == nil {
-		return Exit{}, err
-	}
-	return exitOf(cmd.ProcessState), nil
+	return NewSupervisor().RunAttached(path, args, env, nil)
 }
 
 // Shell returns a command that runs a script.
@@ -46,9 +33,12 @@ func exitOf(state *os.ProcessState) Exit { return Exit{Code: state.ExitCode()} }
 // Reraise does nothing: a Windows process ends with a code alone.
 func (Exit) Reraise() {}
 
-func (p *pump) open() (err error) {
-	p.ourEnd, p.childEnd, err = os.Pipe()
-	return err
+func executable() (string, error) { return os.Executable() }
+
+func openChannel(*os.File) (ourEnd, childEnd *os.File, release func(), err error) {
+	ourEnd, childEnd, err = os.Pipe()
+	return ourEnd, childEnd, func() {}, err
 }
 
-func executable() (string, error) { return os.Executable() }
+// passDown has nothing to do, as there are no sidecars here.
+func passDown([]*os.File) (release func()) { return func() {} }

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -17,6 +18,13 @@ const (
 	lingerTime = 500 * time.Millisecond
 )
 
+// Output is where a stream goes.
+type Output struct {
+	To io.Writer
+	// If Like is a terminal, the process writes to one of the same size.
+	Like *os.File
+}
+
 // pump copies one stream of a child to its destination as it comes.
 type pump struct {
 	Output
@@ -29,22 +37,21 @@ type pump struct {
 	abandoned bool
 }
 
-func startPump(out Output) (*pump, error) {
-	p := &pump{Output: out, done: make(chan struct{}), release: func() {}}
-	if err := p.open(); err != nil {
-		return nil, err
-	}
-	go func() {
-		defer close(p.done)
-		buf := make([]byte, pumpBuffer)
-		for {
-			n, err := p.ourEnd.Read(buf)
-			if !p.write(buf[:n]) || err != nil {
-				return
-			}
+func openPump(out Output) (p *pump, err error) {
+	p = &pump{Output: out, done: make(chan struct{})}
+	p.ourEnd, p.childEnd, p.release, err = openChannel(out.Like)
+	return p, err
+}
+
+func (p *pump) copy() {
+	defer close(p.done)
+	buf := make([]byte, pumpBuffer)
+	for {
+		n, err := p.ourEnd.Read(buf)
+		if !p.write(buf[:n]) || err != nil {
+			return
 		}
-	}()
-	return p, nil
+	}
 }
 
 func (p *pump) write(data []byte) bool {
