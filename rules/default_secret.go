@@ -7,7 +7,7 @@ import (
 )
 
 var defaultSecret = Rule{
-	Name: DefaultSecret, judge: judgeDefaultSecret, Asks: Keeping, Action: "kept",
+	Name: DefaultSecret, judge: judgeDefaultSecret, Asks: Untaint, Action: "kept",
 	Edit: "the account was created, and only its default secret never appeared; untainted it",
 }
 

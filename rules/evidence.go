@@ -7,8 +7,8 @@ import (
 	"tfmend/internal/tfplan"
 )
 
-// Evidence is what is known of a run, apart from its errors.
-type Evidence struct {
+// Run is what is known of a run, apart from its errors.
+type Run struct {
 	// Renewable is set if there is a refresh command.
 	Renewable bool
 	// Earlier is set if the credentials worked before the run: for its saved plan, or in an earlier attempt.
@@ -23,11 +23,11 @@ type Evidence struct {
 	Providers func() map[string]string
 }
 
-// JudgeRun is [Set.JudgeAll] for a run that was watched. A verdict that asks for [Proof] allows a
+// ClassifyRun is [Set.ClassifyAll] for a run that was watched. A verdict that asks for [Proof] allows a
 // retry if the credentials can be renewed and have worked. Otherwise its error is unknown.
-func (s Set) JudgeRun(ds []Diagnostic, e Evidence) []Verdict {
+func (s Set) ClassifyRun(ds []Diagnostic, e Run) []Verdict {
 	worked := answeredBy(e.Progress, ds)
-	named := slices.ContainsFunc(ds, func(d Diagnostic) bool { return s.Judge(d).Rule == CredentialExpiry })
+	named := slices.ContainsFunc(ds, func(d Diagnostic) bool { return s.Classify(d).Rule == CredentialExpiry })
 	return s.judgeEach(ds, func(m message, v Verdict) Verdict {
 		// If a run loses its backend at the end, the backend's credentials worked when it began.
 		lost := m.stateNotSaved() || m.lockNotReleased()

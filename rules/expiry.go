@@ -3,7 +3,7 @@ package rules
 import "tfmend/internal/lazy"
 
 var credentialExpiry = Rule{
-	Name: CredentialExpiry, judge: judgeCredentialExpiry, Asks: Renewal | Distrust, Cause: "credentials expired",
+	Name: CredentialExpiry, judge: judgeCredentialExpiry, Asks: Renewal | Recheck, Cause: "credentials expired",
 	Edit: "its provider called it gone while the credentials were dead; put it back in the state", Action: "put-back",
 }
 

@@ -63,7 +63,7 @@ func TestExpiryInEachVendorsWords(t *testing.T) {
 		for _, text := range texts {
 			d := errorAt("", text+"\nhunter2")
 			wantVerdict(t, CredentialExpiry, true, d)
-			advice := Set{}.Judge(d).Advice
+			advice := Set{}.Classify(d).Advice
 			if !strings.Contains(advice, renew) || !strings.Contains(advice, "TFMEND_REFRESH_COMMAND") || strings.Contains(advice, "hunter2") {
 				t.Errorf("%q: want advice with %q and none of the error, got %q", text, renew, advice)
 			}
@@ -72,7 +72,7 @@ func TestExpiryInEachVendorsWords(t *testing.T) {
 }
 
 func TestAddressChoosesAdviceForPlainWording(t *testing.T) {
-	v := Set{}.Judge(errorAt("databricks_job.etl", "cannot read job: Token is expired"))
+	v := Set{}.Classify(errorAt("databricks_job.etl", "cannot read job: Token is expired"))
 	if !v.Retry || !strings.Contains(v.Advice, "databricks auth login") {
 		t.Errorf("got %+v", v)
 	}

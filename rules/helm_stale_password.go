@@ -5,7 +5,7 @@ package rules
 const HelmStalePassword = "helm-stale-password"
 
 // helmStalePassword has no judge, since its error reads like any refused login. Only the provider's
-// version tells it from one that new credentials would cure: see [Set.JudgeRun].
+// version tells it from one that new credentials would cure: see [Set.ClassifyRun].
 var helmStalePassword = Rule{Name: HelmStalePassword}
 
 var stalePasswordFault = providerFault{
@@ -17,7 +17,7 @@ const stalePasswordAdvice = "the registry refused the login, and hashicorp/helm 
 	"repository_password in the state, so new credentials cannot help; upgrade the provider to 3.1.2 or later"
 
 // usedStalePassword reports whether a refused login was made for a release that the state already holds.
-func usedStalePassword(m message, e Evidence) bool {
+func usedStalePassword(m message, e Run) bool {
 	if m.kind != helmRelease || !registryLoginRefused(m) || e.Progress.Steps(m.address).Creating || e.Providers == nil {
 		return false
 	}

@@ -20,11 +20,11 @@ func TestStalePasswordNeedsTheFaultyVersionAndAStoredRelease(t *testing.T) {
 		{"3.1.2", tfplan.Update, CredentialSuspected},
 		{"2.17.0", tfplan.Update, CredentialSuspected},
 	} {
-		e := Evidence{Renewable: true, Earlier: true, Progress: &tfplan.Progress{}, Providers: func() map[string]string {
+		e := Run{Renewable: true, Earlier: true, Progress: &tfplan.Progress{}, Providers: func() map[string]string {
 			return map[string]string{"registry.terraform.io/hashicorp/helm": c.version}
 		}}
 		e.Progress.Start(at, c.action)
-		if v := (Set{}).JudgeRun(errs, e)[0]; v.Rule != c.want || v.Retry != (c.want == CredentialSuspected) {
+		if v := (Set{}).ClassifyRun(errs, e)[0]; v.Rule != c.want || v.Retry != (c.want == CredentialSuspected) {
 			t.Errorf("%+v: got %+v", c, v)
 		}
 	}

@@ -12,10 +12,10 @@ func TestMissingIdentityIsExplained(t *testing.T) {
 	} {
 		d := errorAt(`acme_rule.a["x y"]`, text)
 		wantVerdict(t, MissingIdentity, false, d)
-		if got := (Set{}).Judge(d).Advice; !strings.Contains(got, advice) {
+		if got := (Set{}).Classify(d).Advice; !strings.Contains(got, advice) {
 			t.Errorf("%q: want %q in %q", text, advice, got)
 		}
-		if v := (Set{Custom: retryAnything}).Judge(d); !v.Retry {
+		if v := (Set{Custom: retryAnything}).Classify(d); !v.Retry {
 			t.Errorf("%q: a team's rule gave %+v", text, v)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 var nullIdentity = Rule{
-	Name: NullIdentity, judge: judgeNullIdentity, Asks: Mending, Cause: "its identity was null",
+	Name: NullIdentity, judge: judgeNullIdentity, Asks: Repair, Cause: "its identity was null",
 	Edit:   "its identity was stored as null; removed it from the state, for the provider to store again",
 	Action: "removed-identity",
 	mend: func(s *tfstate.State, errs []Diagnostic) []Edit {

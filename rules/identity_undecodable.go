@@ -12,7 +12,7 @@ import (
 const UndecodableIdentity = "undecodable-identity"
 
 var undecodableIdentity = Rule{
-	Name: UndecodableIdentity, judge: judgeUndecodableIdentity, mend: dropUndecodableIdentities, Asks: Mending,
+	Name: UndecodableIdentity, judge: judgeUndecodableIdentity, mend: dropUndecodableIdentities, Asks: Repair,
 	Cause:  "the provider cannot decode an identity that another version stored",
 	Edit:   "its identity may be one that this version of the provider cannot decode; removed it from the state",
 	Action: "removed-identity",

@@ -57,7 +57,7 @@ func TestUndecodableIdentitiesGoWithThoseNotReached(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got []string
-		for _, e := range c.set.Mend(state, c.errs) {
+		for _, e := range c.set.Repair(state, c.errs) {
 			got = append(got, e.Address)
 		}
 		removed := strings.Count(text, `"identity"`) - strings.Count(string(state.Bytes()), `"identity"`)

@@ -8,7 +8,7 @@ const PluginCache = "plugin-cache"
 
 var pluginCache = Rule{
 	Name: PluginCache, judge: judgePluginCache, yields: true, Asks: Rerun,
-	applies: func(_ message, e Evidence) bool { return e.PluginCache && !e.Progress.Began() },
+	applies: func(_ message, e Run) bool { return e.PluginCache && !e.Progress.Began() },
 	Cause:   "another command may have been using the plugin cache",
 }
 

@@ -19,8 +19,8 @@ func TestPluginCacheRace(t *testing.T) {
 		t.Errorf("the busy provider is %q", got)
 	}
 	for cache, want := range map[bool]string{true: PluginCache, false: Unknown} {
-		e := Evidence{Progress: &tfplan.Progress{}, PluginCache: cache}
-		if v := (Set{}).JudgeRun([]Diagnostic{changed}, e)[0]; v.Rule != want || v.Retry != cache {
+		e := Run{Progress: &tfplan.Progress{}, PluginCache: cache}
+		if v := (Set{}).ClassifyRun([]Diagnostic{changed}, e)[0]; v.Rule != want || v.Retry != cache {
 			t.Errorf("with a cache %t: got %+v", cache, v)
 		}
 	}

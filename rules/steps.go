@@ -48,7 +48,7 @@ const (
 func refusedAt(d Diagnostic) step {
 	m := normalise(d)
 	switch request := failedRequest(m); {
-	case m.relayed || NamesAWait(d) || namesNoAnswer(m):
+	case m.relayed || FailedInWait(d) || namesNoAnswer(m):
 		return unknownStep
 	case awsCreate().MatchString(request):
 		return atCreate
@@ -82,8 +82,8 @@ func allAt(errs []Diagnostic, address string, shows func(Diagnostic) bool) bool 
 	return len(own) > 0 && !slices.ContainsFunc(own, func(d Diagnostic) bool { return !shows(d) })
 }
 
-// NamesAWait reports whether a provider failed while it waited for a write to take effect.
-func NamesAWait(d Diagnostic) bool { return namesAWait().MatchString(d.Summary + " " + d.Detail) }
+// FailedInWait reports whether a provider failed while it waited for a write to take effect.
+func FailedInWait(d Diagnostic) bool { return namesAWait().MatchString(d.Summary + " " + d.Detail) }
 
 // MadeNothing reports whether the errors of a create that stored no object show that it made none.
 func MadeNothing(errs []Diagnostic, address string) bool { return allAt(errs, address, madeNothing) }
@@ -98,7 +98,7 @@ func madeNothing(d Diagnostic) bool {
 		return false
 	// A test has cut these off at every request, and they store their object as soon as it is made.
 	case strings.HasPrefix(m.kind, "aws_") && (t.Keep || t.HoldsNoData):
-		return !NamesAWait(d) && !namesNoAnswer(m)
+		return !FailedInWait(d) && !namesNoAnswer(m)
 	default: // an update within a create comes after the write that made the object
 		return refusedAt(d) == beforeWriting || refusedAt(d) == atCreate
 	}

@@ -2,11 +2,11 @@ package rules
 
 import "tfmend/internal/lazy"
 
-// CredentialSuspected is the rule for an error that only may be an expiry. See [Set.JudgeRun].
+// CredentialSuspected is the rule for an error that only may be an expiry. See [Set.ClassifyRun].
 const CredentialSuspected = "credential-suspected"
 
 var credentialSuspected = Rule{
-	Name: CredentialSuspected, judge: judgeCredentialSuspected, yields: true, Asks: Proof | Renewal | Distrust,
+	Name: CredentialSuspected, judge: judgeCredentialSuspected, yields: true, Asks: Proof | Renewal | Recheck,
 	Cause: "credentials that worked earlier were refused",
 }
 

@@ -81,17 +81,17 @@ func TestSuspicionNeedsProof(t *testing.T) {
 	} {
 		p := &tfplan.Progress{}
 		c.run(p)
-		for _, e := range []Evidence{
+		for _, e := range []Run{
 			{Renewable: true, Progress: p, StateRead: true},
 			{Renewable: true, Earlier: true, Progress: p},
 			{Earlier: true, Progress: p, StateRead: true},
 		} {
 			want := Verdict{Rule: Unknown, Address: at}
 			if e.Renewable && (e.Earlier || c.proven) {
-				want = Set{}.Judge(refused[0])
+				want = Set{}.Classify(refused[0])
 				want.Retry = true
 			}
-			if got := (Set{}).JudgeRun(refused, e)[0]; got != want {
+			if got := (Set{}).ClassifyRun(refused, e)[0]; got != want {
 				t.Errorf("%s, with %+v: got %+v", name, e, got)
 			}
 		}
@@ -102,7 +102,7 @@ func TestLocalWorkProvesNoCredentials(t *testing.T) {
 	p := &tfplan.Progress{}
 	p.Finish("terraform_data.a", tfplan.Create)
 	refused := []Diagnostic{errorAt("", "401 Unauthorized")}
-	if v := (Set{}).JudgeRun(refused, Evidence{Renewable: true, Progress: p, StateRead: true})[0]; v.Rule != Unknown {
+	if v := (Set{}).ClassifyRun(refused, Run{Renewable: true, Progress: p, StateRead: true})[0]; v.Rule != Unknown {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -118,7 +118,7 @@ func TestSuspicionAboutALostBackend(t *testing.T) {
 		false: {Unknown, StateNotSaved, Unknown},
 	} {
 		var got []string
-		for _, v := range (Set{}).JudgeRun(errs, Evidence{Renewable: renewable, Earlier: true, Progress: &tfplan.Progress{}}) {
+		for _, v := range (Set{}).ClassifyRun(errs, Run{Renewable: renewable, Earlier: true, Progress: &tfplan.Progress{}}) {
 			if got = append(got, v.Rule); v.Retry {
 				t.Errorf("a retry with the state unsaved: %+v", v)
 			}
@@ -131,7 +131,7 @@ func TestSuspicionAboutALostBackend(t *testing.T) {
 
 func TestTeamRuleOutranksSuspicion(t *testing.T) {
 	refused := errorAt("acme_thing.a", "401 Unauthorized")
-	if v := (Set{Custom: retryAnything}).Judge(refused); v.Rule != "flaky" || !v.Retry {
+	if v := (Set{Custom: retryAnything}).Classify(refused); v.Rule != "flaky" || !v.Retry {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -140,8 +140,8 @@ func TestReadingTheStateProvesTheBackendsCredentials(t *testing.T) {
 	refused := []Diagnostic{errorAt("", "error loading state: operation error S3: HeadObject, "+
 		"https response error StatusCode: 400, api error BadRequest: Bad Request")}
 	for _, read := range []bool{true, false} {
-		e := Evidence{Renewable: true, Progress: &tfplan.Progress{}, StateRead: read}
-		if v := (Set{}).JudgeRun(refused, e)[0]; v.Retry != read {
+		e := Run{Renewable: true, Progress: &tfplan.Progress{}, StateRead: read}
+		if v := (Set{}).ClassifyRun(refused, e)[0]; v.Retry != read {
 			t.Errorf("state read %t: got %+v", read, v)
 		}
 	}

@@ -50,7 +50,7 @@ type Rule struct {
 	judge func(message, Set) (Verdict, bool)
 	// applies reports whether the verdict holds in the run that had the error. If not, the error is
 	// unknown. It is nil if the error's text is enough.
-	applies func(message, Evidence) bool
+	applies func(message, Run) bool
 	// final marks errors that no team's rule may retry, even with this rule skipped.
 	final bool
 	// yields marks a rule that is less sure or less useful than a team's rule for the same error.
@@ -68,16 +68,16 @@ type Need uint
 const (
 	// Renewal asks that the refresh command be run before the retry.
 	Renewal Need = 1 << iota
-	// Distrust says that the credentials were dead, so that the run's reports of
+	// Recheck says that the credentials were dead, so that the run's reports of
 	// missing objects prove nothing, and its tainted creates may be whole.
-	Distrust
+	Recheck
 	// Proof says that the verdict holds only if a refresh command is set and the
-	// credentials worked earlier. [Set.JudgeRun] settles it.
+	// credentials worked earlier. [Set.ClassifyRun] settles it.
 	Proof
-	// Mending says that a retry is pointless unless the rule has edited the state.
-	Mending
-	// Keeping says that the object is whole though its create failed.
-	Keeping
+	// Repair says that a retry is pointless unless the rule has edited the state.
+	Repair
+	// Untaint says that the object is whole though its create failed.
+	Untaint
 	// Staging asks that the cluster behind the provider be applied first.
 	Staging
 	// Rerun says that Terraform could not load a provider, so that a saved plan can be applied as it is.
@@ -121,18 +121,18 @@ func (v Verdict) Explain(state func() *tfstate.State) string {
 	return v.Advice
 }
 
-// MendedUnasked names the rules that mend a state before any error.
-func MendedUnasked() []string { return []string{NullIdentity, FailedUpdate} }
+// StateChecks names the rules that mend a state before any error.
+func StateChecks() []string { return []string{NullIdentity, FailedUpdate} }
 
-// MendsUnasked reports whether one of those rules is in force.
-func (s Set) MendsUnasked() bool { return slices.ContainsFunc(MendedUnasked(), s.On) }
+// ChecksState reports whether one of those rules is in force.
+func (s Set) ChecksState() bool { return slices.ContainsFunc(StateChecks(), s.On) }
 
-// Mend lets each rule in force edit the state, given the errors of a run. With no
+// Repair lets each rule in force edit the state, given the errors of a run. With no
 // errors, it mends the damage that can be seen in the state itself.
-func (s Set) Mend(state *tfstate.State, errs []Diagnostic) []Edit {
+func (s Set) Repair(state *tfstate.State, errs []Diagnostic) []Edit {
 	recognised := map[string][]Diagnostic{}
 	for _, d := range errs {
-		name := s.Judge(d).Rule
+		name := s.Classify(d).Rule
 		recognised[name] = append(recognised[name], d)
 	}
 	var edits []Edit

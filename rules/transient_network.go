@@ -8,7 +8,7 @@ const TransientNetwork = "transient-network"
 var transientNetwork = Rule{
 	Name: TransientNetwork, judge: judgeTransientNetwork, yields: true,
 	// A write that got no answer may have landed, and nothing outside the provider can tell.
-	applies: func(_ message, e Evidence) bool { return !e.Progress.Began() },
+	applies: func(_ message, e Run) bool { return !e.Progress.Began() },
 	Cause:   "a request was cut off, timed out or met a busy server",
 	// Most providers have already repeated the request at once.
 	Pause: 5 * time.Second,

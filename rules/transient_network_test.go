@@ -58,14 +58,14 @@ func TestOnlyBriefFaultsAreTransient(t *testing.T) {
 func TestTransientFaultIsUnknownOnceAChangeHasBegun(t *testing.T) {
 	errs, p := []Diagnostic{errorAt("acme_thing.a", `Get "https://a.example": EOF`)}, &tfplan.Progress{}
 	p.Read("acme_thing.a")
-	if v := (Set{}).JudgeRun(errs, Evidence{Progress: p})[0]; v.Rule != TransientNetwork || !v.Retry {
+	if v := (Set{}).ClassifyRun(errs, Run{Progress: p})[0]; v.Rule != TransientNetwork || !v.Retry {
 		t.Errorf("before a change: got %+v", v)
 	}
 	p.Start("acme_thing.b", tfplan.Create)
-	if v := (Set{}).JudgeRun(errs, Evidence{Progress: p})[0]; v != (Verdict{Rule: Unknown, Address: "acme_thing.a"}) {
+	if v := (Set{}).ClassifyRun(errs, Run{Progress: p})[0]; v != (Verdict{Rule: Unknown, Address: "acme_thing.a"}) {
 		t.Errorf("after one: got %+v", v)
 	}
-	if v := (Set{Custom: retryAnything}).JudgeRun(errs, Evidence{Progress: p})[0]; v.Rule != "flaky" || !v.Retry {
+	if v := (Set{Custom: retryAnything}).ClassifyRun(errs, Run{Progress: p})[0]; v.Rule != "flaky" || !v.Retry {
 		t.Errorf("under a team's rule: got %+v", v)
 	}
 }

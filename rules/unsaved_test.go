@@ -20,10 +20,10 @@ func TestUnsavedStateAfterExpiry(t *testing.T) {
 	for _, cause := range []string{"Unauthorized", "HTTP error: 401", "failed to upload state: api error ExpiredToken: too late"} {
 		d := errorAt("", "Failed to save state\nError saving state: "+cause)
 		wantVerdict(t, CredentialExpiry, false, d)
-		if advice := (Set{}).Judge(d).Advice; !Expired(d) || !strings.Contains(advice, "errored.tfstate") {
+		if advice := (Set{}).Classify(d).Advice; !Expired(d) || !strings.Contains(advice, "errored.tfstate") {
 			t.Errorf("%s: expired %t, advice %q", cause, Expired(d), advice)
 		}
-		if v := (Set{Skip: []string{CredentialExpiry}}).Judge(d); v.Rule != StateNotSaved {
+		if v := (Set{Skip: []string{CredentialExpiry}}).Classify(d); v.Rule != StateNotSaved {
 			t.Errorf("%s, with expiry skipped: got %+v", cause, v)
 		}
 	}
@@ -33,7 +33,7 @@ func TestALostBackendThatNamesAnExpiryIsNotMerelySuspected(t *testing.T) {
 	lost := Diagnostic{Summary: "Failed to save state", Detail: "Error saving state: StatusCode: 401, " +
 		"api error ExpiredToken: The security token included in the request is expired"}
 	locked := Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: StatusCode: 401"}
-	for _, v := range (Set{}).JudgeRun([]Diagnostic{lost, locked}, Evidence{Renewable: true, Progress: &tfplan.Progress{}}) {
+	for _, v := range (Set{}).ClassifyRun([]Diagnostic{lost, locked}, Run{Renewable: true, Progress: &tfplan.Progress{}}) {
 		if v.Rule != CredentialExpiry {
 			t.Errorf("got %v", v)
 		}

@@ -54,18 +54,18 @@ func (s Set) On(rule string) bool {
 	return !slices.Contains(s.Skip, rule) && !slices.Contains(s.Skip, "all")
 }
 
-// Judge gives the verdict on one error. Most built-in rules come before a team's.
-func (s Set) Judge(d Diagnostic) Verdict {
+// Classify gives the verdict on one error. Most built-in rules come before a team's.
+func (s Set) Classify(d Diagnostic) Verdict {
 	return s.verdictOn(normalise(d))
 }
 
-// JudgeAll gives one verdict for each error of a run. If the run could not save its state, none
+// ClassifyAll gives one verdict for each error of a run. If the run could not save its state, none
 // says Retry, because a second apply would fork the state.
-func (s Set) JudgeAll(ds []Diagnostic) []Verdict {
+func (s Set) ClassifyAll(ds []Diagnostic) []Verdict {
 	return s.judgeEach(ds, func(_ message, v Verdict) Verdict { return v })
 }
 
-// judgeEach is [Set.JudgeAll], with each verdict passed through settle first.
+// judgeEach is [Set.ClassifyAll], with each verdict passed through settle first.
 func (s Set) judgeEach(ds []Diagnostic, settle func(message, Verdict) Verdict) []Verdict {
 	verdicts := make([]Verdict, len(ds))
 	unsaved := false

@@ -18,9 +18,9 @@ import (
 // Action is what a plan does to one object.
 type Action string
 
-// The actions. Keep is that of an object that is at most moved or imported.
+// The actions. NoOp is that of an object that is at most moved or imported.
 const (
-	Keep    Action = "keep"
+	NoOp    Action = "keep"
 	Create  Action = "create"
 	Update  Action = "update"
 	Replace Action = "replace"
@@ -88,7 +88,7 @@ func Parse(r io.Reader) (*Plan, error) {
 func actionOf(a tfjson.Actions) (action Action, known bool) {
 	switch {
 	case a.NoOp():
-		return Keep, true
+		return NoOp, true
 	case a.Create():
 		return Create, true
 	case a.Update():
@@ -100,7 +100,7 @@ func actionOf(a tfjson.Actions) (action Action, known bool) {
 	case a.Forget():
 		return Forget, true
 	default:
-		return Keep, false
+		return NoOp, false
 	}
 }
 

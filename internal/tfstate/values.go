@@ -92,9 +92,9 @@ func (o *Object) NamesSameObject(p *Object) bool {
 		o.Attribute("namespace").Raw == p.Attribute("namespace").Raw
 }
 
-// Marks returns the values that a server gave the object and that no other
+// UniqueIDs returns the values that a server gave the object and that no other
 // server would give one of the same name, by attribute. It is empty for many types.
-func (o *Object) Marks() map[string]string {
+func (o *Object) UniqueIDs() map[string]string {
 	marks := map[string]string{}
 	for _, path := range []string{
 		"metadata.0.uid", "uid", "object.value.metadata.uid", "arn", "unique_id", "owner_id", "self_link",

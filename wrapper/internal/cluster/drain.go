@@ -87,7 +87,7 @@ func (c *Change) planDrain(d drain) (string, error) {
 	own := d.addresses()
 	outside := slices.DeleteFunc(plan.Changes, func(ch tfplan.Change) bool {
 		_, isOwn := slices.BinarySearch(own, ch.Address)
-		return isOwn || ch.Action == tfplan.Keep
+		return isOwn || ch.Action == tfplan.NoOp
 	})
 	if len(outside) > 0 {
 		return "", fmt.Errorf("draining %s would also destroy %s, which is not on that cluster "+

@@ -118,7 +118,7 @@ func (s *survey) pending(providers ...addr.Provider) []tfplan.Change {
 
 func changesTo(set trace.Set, changes []tfplan.Change) []tfplan.Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c tfplan.Change) bool {
-		return c.Action == tfplan.Keep || c.Deposed != "" || !set.Has(c.Address)
+		return c.Action == tfplan.NoOp || c.Deposed != "" || !set.Has(c.Address)
 	})
 }
 

@@ -160,7 +160,7 @@ func (c *checkup) examineState(s Setup, set rules.Set, store *state.Store) {
 		c.note("the state was not checked: %v", errNoTerraform)
 	case pullFailed:
 		// A backend's own words may quote its address, with a token in it.
-		verdicts := set.JudgeAll(pull.Errors)
+		verdicts := set.ClassifyAll(pull.Errors)
 		advice := fmt.Sprintf("run `%s` to see why", s.Dir.CommandLine("state", "pull"))
 		if i := slices.IndexFunc(verdicts, func(v rules.Verdict) bool { return v.Advice != "" }); i >= 0 {
 			advice = verdicts[i].Advice

@@ -36,7 +36,7 @@ func runExplain(s Setup, args arguments) error {
 	case slices.ContainsFunc(errs, output.Unread):
 		s.Report.Warn("%s has errors that are cut short, or more than tfmend reads; those count as unknown", name)
 	}
-	for i, v := range set.JudgeAll(errs) {
+	for i, v := range set.ClassifyAll(errs) {
 		if err := s.print(args, v, describeVerdict(i+1, v)...); err != nil {
 			return err
 		}

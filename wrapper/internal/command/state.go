@@ -33,7 +33,7 @@ func runState(s Setup, args arguments) error {
 		}
 		return fmt.Errorf("%s is empty%s", store.Location, store.BackupHint())
 	}
-	for _, rule := range rules.MendedUnasked() {
+	for _, rule := range rules.StateChecks() {
 		if !set.On(rule) {
 			s.Report.Warn("not looking for %s, which is turned off", rule)
 		}

@@ -61,7 +61,7 @@ func TestLoadHoweverItWasSaved(t *testing.T) {
 	}
 	for name, content := range map[string]string{"plain": sample, "CRLF": crlf, "BOM": "\ufeff" + sample, "UTF-16": utf16} {
 		c := load(t, write(t, t.TempDir(), content), "")
-		v := c.Judge(rules.Diagnostic{Summary: "server 12", Detail: "is\n  busy"})
+		v := c.Classify(rules.Diagnostic{Summary: "server 12", Detail: "is\n  busy"})
 		if v.Rule != "busy" || !v.Retry || c.On(rules.HelmPending) || !slices.Equal(c.ReplaceTainted, []string{"aws_instance"}) {
 			t.Errorf("%s: got %+v and %+v", name, c, v)
 		}

@@ -110,7 +110,7 @@ func TestScannerMemoryIsBounded(t *testing.T) {
 			t.Errorf("%d errors were read as %d, with no mark of the overflow", count, len(got))
 		}
 	}
-	if v := (rules.Set{}).Judge(unread()); v.Retry {
+	if v := (rules.Set{}).Classify(unread()); v.Retry {
 		t.Errorf("an overflow is retried: %+v", v)
 	}
 }

@@ -107,7 +107,7 @@ func (t *Transcript) readPlannedChange(e *event) {
 	case "remove", "forget":
 		c.Action = tfplan.Forget
 	case "move", "import", "noop":
-		c.Action, c.Import = tfplan.Keep, action == "import"
+		c.Action, c.Import = tfplan.NoOp, action == "import"
 	case "read", "open":
 		return
 	default:

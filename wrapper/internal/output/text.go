@@ -64,9 +64,9 @@ func (t *Transcript) readHeading(heading string) {
 	c := tfplan.Change{Address: address, Deposed: deposed}
 	switch words := strings.TrimSpace(rest); {
 	case strings.HasPrefix(words, "has moved to "):
-		c.Action, c.MovedFrom, c.Address = tfplan.Keep, c.Address, strings.TrimPrefix(words, "has moved to ")
+		c.Action, c.MovedFrom, c.Address = tfplan.NoOp, c.Address, strings.TrimPrefix(words, "has moved to ")
 	case words == "will be imported":
-		c.Action, c.Import = tfplan.Keep, true
+		c.Action, c.Import = tfplan.NoOp, true
 	case words == "will be created":
 		c.Action = tfplan.Create
 	case words == "will be updated in-place":

@@ -94,7 +94,7 @@ func parseChange(raw []byte) (c Change, err error) {
 }
 
 var plainActions = map[Action]tfplan.Action{
-	NoOp: tfplan.Keep, Create: tfplan.Create, Update: tfplan.Update, Delete: tfplan.Delete,
+	NoOp: tfplan.NoOp, Create: tfplan.Create, Update: tfplan.Update, Delete: tfplan.Delete,
 	DeleteThenCreate: tfplan.Replace, CreateThenDelete: tfplan.Replace, Forget: tfplan.Forget,
 }
 

@@ -65,7 +65,7 @@ func FindDamage(
 	if set.On(rules.FailedUpdate) {
 		journals = s.Journals(snap.State)
 	}
-	return append(Replay(snap, journals), set.Mend(snap.State, errs)...), journals
+	return append(Replay(snap, journals), set.Repair(snap.State, errs)...), journals
 }
 
 // Replay edits snap as the journals ask.

@@ -67,7 +67,7 @@ func (r *run) chooseSamples(unreachable []string) samples {
 		} else if listed {
 			rank[o] = 1
 		}
-		if len(o.Marks()) == 0 {
+		if len(o.UniqueIDs()) == 0 {
 			rank[o] += 2 // a name is the same on every cluster
 		}
 	}
@@ -205,7 +205,7 @@ func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.St
 	}
 
 	// Where some have a uid or an ARN, the others prove nothing.
-	marked := slices.DeleteFunc(slices.Clone(asked), func(o *tfstate.Object) bool { return len(o.Marks()) == 0 })
+	marked := slices.DeleteFunc(slices.Clone(asked), func(o *tfstate.Object) bool { return len(o.UniqueIDs()) == 0 })
 	if len(marked) > 0 {
 		asked = marked
 	}
@@ -252,8 +252,8 @@ func changedDestination(providerType string, arguments map[string]bool, before, 
 
 // otherObject reports whether a server has given two objects of one name different ids.
 func otherObject(was, now *tfstate.Object) bool {
-	marks := now.Marks()
-	for name, old := range was.Marks() {
+	marks := now.UniqueIDs()
+	for name, old := range was.UniqueIDs() {
 		if marks[name] != "" && marks[name] != old {
 			return true
 		}

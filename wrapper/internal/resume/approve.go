@@ -55,7 +55,7 @@ func (rest *Remainder) Approve() (tfcli.Call, error) {
 func (rest *Remainder) announce() {
 	r, left, done := rest.run, map[string]bool{}, 0
 	for _, c := range rest.changes {
-		left[c.Address] = left[c.Address] || c.Action != tfplan.Keep
+		left[c.Address] = left[c.Address] || c.Action != tfplan.NoOp
 	}
 	for _, c := range r.changes {
 		if c.done() || !left[c.Address] {
@@ -70,7 +70,7 @@ func (rest *Remainder) announce() {
 		}
 		event := report.Event{Addresses: []string{c.Address}, Rule: rule.Name}
 		switch exists := rest.Base.Find(c.Address) != nil; {
-		case c.status == kept && exists && rule.Asks&rules.Keeping != 0:
+		case c.status == kept && exists && rule.Asks&rules.Untaint != 0:
 			event.Action, event.Text = rule.Action, rule.Edit+" ("+rule.Name+")"
 		case c.status == kept && exists:
 			event.Action, event.Text = "kept", "created before the credentials expired; keeping it"
@@ -131,7 +131,7 @@ func (rest *Remainder) ask() error {
 			lines = append(lines, fmt.Sprintf("  %-8s %s (deposed object %s)", c.Action, c.Address, c.Deposed))
 		case slices.Contains(kept, c.Address):
 			lines = append(lines, fmt.Sprintf("  %-8s %s", "keep", c.Address))
-		case c.Action != tfplan.Keep:
+		case c.Action != tfplan.NoOp:
 			lines = append(lines, fmt.Sprintf("  %-8s %s", c.Action, c.Address))
 		}
 	}

@@ -24,7 +24,7 @@ func (r *run) decideTainted() error {
 		unusual, byItself := r.unusualBlock(o), r.failedWith(c.Address, ownFailure)
 		switch {
 		// The create is whole, and only a wait after it has failed.
-		case r.failedWith(c.Address, asks(rules.Keeping)) && !r.inputs.Config.HasProvisioner(c.Address):
+		case r.failedWith(c.Address, asks(rules.Untaint)) && !r.inputs.Config.HasProvisioner(c.Address):
 			r.changes[i].status = kept
 		// These exist only to run a provisioner, and a team's rule has asked for that to run again.
 		case (o.Type() == "terraform_data" || o.Type() == "null_resource") && byItself:
@@ -33,7 +33,7 @@ func (r *run) decideTainted() error {
 			}
 		case unusual != "":
 			reason = "; tfmend neither keeps nor replaces a resource with " + unusual
-		case t.Keep && !byItself && slices.ContainsFunc(r.Verdicts, asks(rules.Distrust)):
+		case t.Keep && !byItself && slices.ContainsFunc(r.Verdicts, asks(rules.Recheck)):
 			r.changes[i].status = kept
 		case t.Replaces(o.Attribute("").Raw):
 			r.changes[i].status = replaced

@@ -142,10 +142,10 @@ func (r *run) match(next []tfplan.Change, base *tfstate.State) ([]fate, error) {
 			}
 		case printed && !c.made():
 			fates[i], matched[n.Address] = c.match(n, base.Find(n.Address) != nil)
-		case n.Action != tfplan.Keep && !printed && colourInKey().MatchString(n.Address):
+		case n.Action != tfplan.NoOp && !printed && colourInKey().MatchString(n.Address):
 			return nil, r.stop([]string{n.Address}, "Terraform does not print the key of %s as it is, "+
 				"so tfmend cannot tell whether its change was approved", n.Address)
-		case n.Action != tfplan.Keep:
+		case n.Action != tfplan.NoOp:
 			fates[i] = strike
 		}
 	}
@@ -160,7 +160,7 @@ func (r *run) match(next []tfplan.Change, base *tfstate.State) ([]fate, error) {
 
 // match judges n, the new plan's change of the same object. exists says whether the refresh left that in the state.
 func (c change) match(n tfplan.Change, exists bool) (_ fate, approved bool) {
-	inPlace := n.Action == tfplan.Keep || n.Action == tfplan.Update
+	inPlace := n.Action == tfplan.NoOp || n.Action == tfplan.Update
 	switch {
 	case c.creates() && !exists && n.Action == tfplan.Create:
 		return apply, true
@@ -176,7 +176,7 @@ func (c change) match(n tfplan.Change, exists bool) (_ fate, approved bool) {
 		return replan, true
 	case c.removes() && !exists:
 		return strike, true
-	case c.removes() && n.Action == c.Action, c.maybeDeposed && n.Action == tfplan.Keep:
+	case c.removes() && n.Action == c.Action, c.maybeDeposed && n.Action == tfplan.NoOp:
 		return apply, true
 	default:
 		return strike, false
@@ -242,7 +242,7 @@ func (r *run) replanEncrypted() (_ *Remainder, encrypted bool, _ error) {
 	fates, err := r.match(plan.Changes, r.Stored)
 	for i, fate := range fates {
 		c := plan.Changes[i]
-		if inPlace := c.Action == tfplan.Keep || c.Action == tfplan.Update; fate != apply && (fate != replan || !inPlace) {
+		if inPlace := c.Action == tfplan.NoOp || c.Action == tfplan.Update; fate != apply && (fate != replan || !inPlace) {
 			err = r.stop(nil, "a new plan would %s %s, and an encrypted plan cannot be edited", c.Action, c.Address)
 		}
 	}

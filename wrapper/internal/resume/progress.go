@@ -104,7 +104,7 @@ func (r *run) classify() error {
 	approved := map[string]bool{}
 	var unclear []string
 	for _, a := range r.Changes {
-		if approved[a.Address] = true; a.Action == tfplan.Keep {
+		if approved[a.Address] = true; a.Action == tfplan.NoOp {
 			continue
 		}
 		c := change{Change: a, Steps: r.Reported.Steps(a.Address)}
@@ -168,4 +168,4 @@ func asks(need rules.Need) func(rules.Verdict) bool {
 }
 
 // ownFailure is true of an error that did not come from dead credentials or a damaged state.
-func ownFailure(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Mending) }
+func ownFailure(v rules.Verdict) bool { return !v.Asks(rules.Recheck | rules.Repair) }

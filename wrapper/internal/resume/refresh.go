@@ -157,7 +157,7 @@ func (r *run) refreshOnce(wanted, others []string) (seen refreshResult, err erro
 		for _, d := range failure.Errors {
 			// An error of a provider or of an object may be what tells that the credentials are wrong.
 			ofServer := len(seen.unread) > 0 && d.Address != "" && !addr.Data(d.Address)
-			if ofServer || r.Rules.Judge(d).Rule != rules.Unknown {
+			if ofServer || r.Rules.Classify(d).Rule != rules.Unknown {
 				return seen, refreshFailed(err)
 			}
 		}

@@ -31,7 +31,7 @@ func (r *run) cutSaved() (cut, error) {
 func (r *run) savedBase() *tfstate.State {
 	base := r.current().Clone()
 	if !r.Written {
-		r.Rules.Mend(base, r.Errors)
+		r.Rules.Repair(base, r.Errors)
 		if r.Stored != nil {
 			base.Serial = r.Stored.Serial // a repair may have raised it
 		}

@@ -56,7 +56,7 @@ func (r *run) decideCutOff(seen *tfstate.State) error {
 			// Only a saved plan tells someone's later change from the drift that the plan was to correct.
 			explained := !d.other || oneWrite && r.saved != nil && (d.written || d.unwritten)
 			waited := slices.ContainsFunc(r.Errors, func(e rules.Diagnostic) bool {
-				return e.Address == c.Address && rules.NamesAWait(e)
+				return e.Address == c.Address && rules.FailedInWait(e)
 			})
 			if explained && oneWrite && d.written && !d.unwritten && !d.neither {
 				r.changes[i].status = landed
@@ -75,7 +75,7 @@ func (r *run) decideCutOff(seen *tfstate.State) error {
 
 // updatedButForIdentity reports whether an update ran to its end, and failed only on a damaged identity.
 func (r *run) updatedButForIdentity(c change) bool {
-	return c.Updating && r.failedWith(c.Address, asks(rules.Mending))
+	return c.Updating && r.failedWith(c.Address, asks(rules.Repair))
 }
 
 // difference says what kinds of leaf a refresh has found in an object whose update was cut off.

@@ -18,7 +18,7 @@ func lostBackend(cause, program string, errs ...rules.Diagnostic) Attempt {
 		rules.Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: " + cause},
 	)...)
 	a.Unfinished = rescue.Unfinished{Unsaved: true, Locked: true}
-	a.Others = rules.Set{}.JudgeAll(slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
+	a.Others = rules.Set{}.ClassifyAll(slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
 	return a
 }
 

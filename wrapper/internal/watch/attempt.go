@@ -78,7 +78,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 	leave := r.cache.enter(r.tf.Supervisor.Context())
 	earlier, started := r.tf.Dir.ErroredState(), time.Now()
 	exit, said, err := r.relay.show(r.tf, &a.launch, func(d rules.Diagnostic) bool {
-		return l.MayRecover && r.rules.Judge(d).Rule != rules.Unknown
+		return l.MayRecover && r.rules.Classify(d).Rule != rules.Unknown
 	})
 	leave(said.Errors)
 	if err != nil {
@@ -107,7 +107,7 @@ func (r runner) attempt(l launch) (Attempt, error) {
 
 // judge gives the verdicts on errors of the attempt.
 func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
-	return r.rules.JudgeRun(errs, rules.Evidence{
+	return r.rules.ClassifyRun(errs, rules.Run{
 		Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress, StateRead: a.Before != nil,
 		PluginCache: r.cache.configured(), Providers: r.tf.Dir.Providers,
 	})
@@ -180,19 +180,19 @@ func (a Attempt) approved() []tfplan.Change {
 // begun returns those of the approved changes that may have altered the state.
 func (a Attempt) begun() []tfplan.Change {
 	return slices.DeleteFunc(slices.Clone(a.approved()), func(c tfplan.Change) bool {
-		return a.Progress.Steps(c.Address) == tfplan.Steps{} && c.MovedFrom == "" && (!a.Blind || c.Action == tfplan.Keep)
+		return a.Progress.Steps(c.Address) == tfplan.Steps{} && c.MovedFrom == "" && (!a.Blind || c.Action == tfplan.NoOp)
 	})
 }
 
 // damage describes what the attempt may have done wrong to the state.
 func (a Attempt) damage(approved []tfplan.Change) repair.Damage {
-	faulted := a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Distrust | rules.Keeping) })
+	faulted := a.where(func(v rules.Verdict) bool { return !v.Asks(rules.Recheck | rules.Untaint) })
 	for _, d := range a.Errors {
 		faulted = append(faulted, rules.RefusedAtApply(d))
 	}
 	return repair.Damage{
 		Before: a.Before, Stored: a.Stored, Progress: a.Progress, Approved: approved, Errors: a.Errors,
-		Distrusted: a.Asks(rules.Distrust), Blind: a.Blind,
+		Distrusted: a.Asks(rules.Recheck), Blind: a.Blind,
 		NotWhole: slices.DeleteFunc(faulted, func(address string) bool { return !slices.Contains(a.Kept, address) }),
 	}
 }

@@ -82,7 +82,7 @@ func (a Attempt) ofLostBackend(d rules.Diagnostic) bool {
 // backendExpired reports whether it was dead credentials that cut the attempt off from its backend.
 func (a Attempt) backendExpired() bool {
 	for i, d := range a.Errors {
-		if a.Verdicts[i].Asks(rules.Distrust) && a.ofLostBackend(d) {
+		if a.Verdicts[i].Asks(rules.Recheck) && a.ofLostBackend(d) {
 			return true
 		}
 	}
@@ -113,7 +113,7 @@ func (d adviser) onBackend(a Attempt, left rescue.Unfinished, why error) {
 	if i := slices.IndexFunc(a.Errors, rules.LockRefused); i >= 0 {
 		d.onHeldLock(a.Errors[i])
 	} else if i := slices.IndexFunc(failure.Errors, rules.LockRefused); i >= 0 {
-		if v := d.rules.Judge(failure.Errors[i]); v.Rule == rules.StateLocked {
+		if v := d.rules.Classify(failure.Errors[i]); v.Rule == rules.StateLocked {
 			d.report.Emit(report.Event{
 				Level: report.Failure, Rule: v.Rule, Action: "explained", Text: v.Advice + " (" + v.Rule + ")",
 			})

@@ -92,7 +92,7 @@ func (c *checker) mendKnownDamage() *tfstate.State {
 		c.stepAside("the backend", c.store.Unlocated)
 		return nil
 	// An apply needs the whole state anyway, to roll back to.
-	case !c.command.Applies() && (!c.rules.MendsUnasked() || c.store.SurelyClean()):
+	case !c.command.Applies() && (!c.rules.ChecksState() || c.store.SurelyClean()):
 		return nil
 	}
 	snap, err := c.store.Read()

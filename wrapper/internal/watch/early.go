@@ -15,7 +15,7 @@ import (
 // can be dropped without a trace.
 func mayStartEarly(job Job) bool {
 	flags, store := job.Command.Flags, job.Store
-	pulls := store.Unlocated == nil && store.Path == "" && !store.Hosted() && job.Rules.MendsUnasked()
+	pulls := store.Unlocated == nil && store.Path == "" && !store.Hosted() && job.Rules.ChecksState()
 	if job.Command.Name != "plan" || !pulls {
 		return false
 	}

@@ -70,7 +70,7 @@ func (u *cacheUser) enter(ctx context.Context) (leave func([]rules.Diagnostic)) 
 		release()
 		u.lostRace, u.busy = false, nil
 		for _, d := range errs {
-			if u.rules.Judge(d).Rule == rules.PluginCache {
+			if u.rules.Classify(d).Rule == rules.PluginCache {
 				u.lostRace = true
 				if path := rules.BusyProvider(d); path != "" {
 					u.busy = append(u.busy, path)

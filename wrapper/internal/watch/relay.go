@@ -137,7 +137,7 @@ func (r *relayer) start(tf tfcli.Client, l *launch, packages []relay.Package) (*
 func (r *relayer) namesExpiry(source string, errs []rules.Diagnostic) bool {
 	return slices.ContainsFunc(errs, func(d rules.Diagnostic) bool {
 		return strings.HasPrefix(addr.Type(d.Address), path.Base(source)+"_") &&
-			r.job.Rules.Judge(d).Rule == rules.CredentialExpiry
+			r.job.Rules.Classify(d).Rule == rules.CredentialExpiry
 	})
 }
 

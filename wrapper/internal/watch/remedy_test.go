@@ -16,7 +16,7 @@ var (
 
 // failedApply returns an attempt that reported these steps and then these errors.
 func failedApply(steps string, errs ...rules.Diagnostic) Attempt {
-	a := Attempt{Command: "apply", Errors: errs, Progress: plantest.Progress(plantest.List(steps)...), Verdicts: rules.Set{}.JudgeAll(errs)}
+	a := Attempt{Command: "apply", Errors: errs, Progress: plantest.Progress(plantest.List(steps)...), Verdicts: rules.Set{}.ClassifyAll(errs)}
 	a.Exit.Code, a.Others = 1, a.Verdicts
 	return a
 }

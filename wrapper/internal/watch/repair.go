@@ -126,7 +126,7 @@ func (m repairer) settle(a Attempt, snap *state.Snapshot, edits []rules.Edit) er
 
 // reported makes the edits that the errors of a command ask for, before it is run again.
 func (m repairer) reported(a Attempt) error {
-	i := slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Mending) })
+	i := slices.IndexFunc(a.Verdicts, func(v rules.Verdict) bool { return v.Asks(rules.Repair) })
 	if i < 0 {
 		return nil
 	}

@@ -73,7 +73,7 @@ func (c *access) checkPlanBackend(plan *planfile.File) error {
 
 // forResuming checks that the state is the attempt's to repair, and repairs it in one write.
 func (m repairer) forResuming(a Attempt, left mark, approved []tfplan.Change) (resume.Progress, error) {
-	p := resume.Progress{Reported: *a.Progress, Errors: a.Errors, Verdicts: a.Verdicts, Restored: a.asking(rules.Mending)}
+	p := resume.Progress{Reported: *a.Progress, Errors: a.Errors, Verdicts: a.Verdicts, Restored: a.asking(rules.Repair)}
 	snap, err := m.store.Read()
 	if err != nil {
 		return p, fmt.Errorf("cannot read the state: %w", err)
@@ -89,7 +89,7 @@ func (m repairer) forResuming(a Attempt, left mark, approved []tfplan.Change) (r
 			edits = damage.Mend(snap.State, m.rules, true)
 		}
 	}
-	edits = slices.Concat(edits, m.rules.Mend(snap.State, a.Errors))
+	edits = slices.Concat(edits, m.rules.Repair(snap.State, a.Errors))
 	if err := m.settle(a, snap, edits); err != nil {
 		return p, err
 	}

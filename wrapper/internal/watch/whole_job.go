@@ -112,7 +112,7 @@ func expiryRule(set rules.Set, stderr []byte) string {
 		summary, detail, _ := strings.Cut(strings.TrimSpace(output.Uncoloured(stderr)), "\n")
 		errs = []rules.Diagnostic{{Summary: summary, Detail: detail}}
 	}
-	verdicts := set.JudgeAll(errs)
+	verdicts := set.ClassifyAll(errs)
 	if slices.ContainsFunc(verdicts, func(v rules.Verdict) bool { return !v.Retry || !v.Asks(rules.Renewal) }) {
 		return ""
 	}

@@ -106,7 +106,7 @@ func Remainder(data []byte, e Evidence) error {
 
 func actionOf(e entry) tfplan.Action {
 	return map[uint64]tfplan.Action{
-		noOp: tfplan.Keep, create: tfplan.Create, update: tfplan.Update, remove: tfplan.Delete,
+		noOp: tfplan.NoOp, create: tfplan.Create, update: tfplan.Update, remove: tfplan.Delete,
 		removeThenCreate: tfplan.Replace, createThenRemove: tfplan.Replace, forget: tfplan.Forget,
 	}[e.action]
 }
@@ -140,7 +140,7 @@ func (c checker) allows(e entry) bool {
 	switch {
 	case !addr.Managed(e.address):
 		return source.whole == e.whole || source.action == read && e.action == noOp && c.start.Find(e.address) != nil
-	case action == tfplan.Keep:
+	case action == tfplan.NoOp:
 		return inSource
 	case e.deposed != "":
 		return exists && (approved(action) && asApproved ||
