@@ -15,8 +15,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -51,12 +53,6 @@ const (
 
 // ErrInterrupted is returned for a command that an interrupt kept from running.
 var ErrInterrupted = errors.New("interrupted")
-
-// Exit is how a process ended.
-type Exit struct {
-	Code   int
-	signal os.Signal // that killed it, if one did
-}
 
 // Supervisor runs commands, and receives this process's signals.
 type Supervisor struct {
@@ -211,6 +207,33 @@ func (s *Supervisor) RunAttached(path string, args, env []string, copyTo io.Writ
 		return Exit{}, err
 	}
 	return s.wait(cmd)
+}
+
+// Replace turns this process into another program, and returns only on failure. Windows
+// cannot, so there it runs the program on this process's console and waits.
+func Replace(path string, args, env []string) (Exit, error) {
+	if runtime.GOOS == "windows" {
+		return NewSupervisor().RunAttached(path, args, env, nil)
+	}
+	return Exit{}, syscall.Exec(path, append([]string{path}, args...), env)
+}
+
+// StartSidecar starts the named service, which [ServeSidecar] must provide. It has this process's
+// environment and stdin, and no output. It fails on Windows, where nothing outlives a killed tfmend.
+func (s *Supervisor) StartSidecar(name string) (*Sidecar, error) {
+	c, err := startSidecar(name)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lifelines = append(s.lifelines, c.lifeline)
+	c.forget = func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.lifelines = slices.DeleteFunc(s.lifelines, func(f *os.File) bool { return f == c.lifeline })
+	}
+	return c, nil
 }
 
 // start shows no output until the guard knows the process, so that whoever kills tfmend

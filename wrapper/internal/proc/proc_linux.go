@@ -6,6 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// pipeSize is four times the usual, so that the child can go on while tfmend copies.
+const pipeSize = 256 << 10
+
 // growPipe may be refused by a limit, which costs only speed.
 func growPipe(f *os.File) { _, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pipeSize) }
 

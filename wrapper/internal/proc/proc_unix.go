@@ -8,17 +8,11 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
-
-// Replace turns this process into another program. It returns only on failure.
-func Replace(path string, args, env []string) (Exit, error) {
-	return Exit{}, syscall.Exec(path, append([]string{path}, args...), env)
-}
 
 // Shell returns a command that runs a script. Unless it needs the terminal it
 // gets a process group of its own, and cancelling it kills the whole group.
@@ -49,25 +43,6 @@ func surviveClosedPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPI
 func inherited(fd int) *os.File {
 	syscall.CloseOnExec(fd)
 	return os.NewFile(uintptr(fd), "pipe")
-}
-
-func exitOf(state *os.ProcessState) Exit {
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return Exit{Code: 128 + int(status.Signal()), signal: status.Signal()}
-	}
-	return Exit{Code: state.ExitCode()}
-}
-
-// Reraise ends this process by the signal that killed the child, if one did, so
-// that the caller sees the same status. Go would answer other signals with a
-// stack dump; for those it returns, and Code is the shell's 128 + n.
-func (e Exit) Reraise() {
-	switch e.signal {
-	case syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL:
-		signal.Reset(e.signal)
-		_ = syscall.Kill(os.Getpid(), e.signal.(syscall.Signal))
-		time.Sleep(time.Second) // another thread may be the one to take it
-	}
 }
 
 // openChannel makes a pty if it stands in for a terminal, since Terraform wraps its text to the

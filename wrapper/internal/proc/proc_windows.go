@@ -8,12 +8,6 @@ import (
 	"syscall"
 )
 
-// Replace stands in for exec, which Windows lacks: it runs the program on this
-// process's console and waits.
-func Replace(path string, args, env []string) (Exit, error) {
-	return NewSupervisor().RunAttached(path, args, env, nil)
-}
-
 // Shell returns a command that runs a script.
 func Shell(ctx context.Context, script string, _ bool) *exec.Cmd {
 	c := exec.CommandContext(ctx, cmp.Or(os.Getenv("COMSPEC"), "cmd.exe"))
@@ -27,11 +21,6 @@ func stopSignals() []os.Signal { return []os.Signal{os.Interrupt, syscall.SIGTER
 func surviveClosedPipes() {}
 
 func inherited(fd int) *os.File { return os.NewFile(uintptr(fd), "pipe") }
-
-func exitOf(state *os.ProcessState) Exit { return Exit{Code: state.ExitCode()} }
-
-// Reraise does nothing: a Windows process ends with a code alone.
-func (Exit) Reraise() {}
 
 func executable() (string, error) { return os.Executable() }
 

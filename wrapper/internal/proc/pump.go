@@ -11,8 +11,6 @@ const (
 	// pumpBuffer is what an ordinary pipe holds. A write of no more returns at
 	// once, so that the user's reader takes a piece while tfmend scans it.
 	pumpBuffer = 64 << 10
-	// pipeSize is asked for the child's pipe, so that it too can go on meanwhile.
-	pipeSize = 4 * pumpBuffer
 	// lingerTime is how long a silent channel is kept open after the command
 	// ended. Only a background process that it left behind can be holding it.
 	lingerTime = 500 * time.Millisecond

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
 	"sync"
 )
 
@@ -17,9 +16,10 @@ import (
 // It learns of that from its lifeline, a pipe that tfmend and each guard hold open and never write to.
 type Sidecar struct {
 	*Link
-	supervisor *Supervisor
-	cmd        *exec.Cmd
-	lifeline   *os.File
+	cmd      *exec.Cmd
+	lifeline *os.File
+	// forget keeps the lifeline from later guards.
+	forget func()
 }
 
 // A Link carries JSON values between tfmend and a sidecar. It is a pair of pipes, so it may carry secrets.
@@ -46,9 +46,7 @@ const (
 	fromParentFD, toParentFD, lifelineFD = 3, 4, 5
 )
 
-// StartSidecar starts the named service, which [ServeSidecar] must provide. It has this process's
-// environment and stdin, and no output. It fails on Windows, where nothing outlives a killed tfmend.
-func (s *Supervisor) StartSidecar(name string) (*Sidecar, error) {
+func startSidecar(name string) (*Sidecar, error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
@@ -70,18 +68,13 @@ func (s *Supervisor) StartSidecar(name string) (*Sidecar, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lifelines = append(s.lifelines, write[2])
-	return &Sidecar{&Link{out: json.NewEncoder(write[0]), in: json.NewDecoder(read[1])}, s, cmd, write[2]}, nil
+	link := &Link{out: json.NewEncoder(write[0]), in: json.NewDecoder(read[1])}
+	return &Sidecar{Link: link, cmd: cmd, lifeline: write[2]}, nil
 }
 
 // Stop tells the sidecar to end, and waits until it has. Every command that was started since must have ended.
 func (c *Sidecar) Stop() {
-	s := c.supervisor
-	s.mu.Lock()
-	s.lifelines = slices.DeleteFunc(s.lifelines, func(f *os.File) bool { return f == c.lifeline })
-	s.mu.Unlock()
+	c.forget()
 	_ = c.lifeline.Close()
 	_ = c.cmd.Wait() // it has no result
 }
