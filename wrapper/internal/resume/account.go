@@ -158,8 +158,8 @@ func (r *run) checkAccount(base *tfstate.State, seen refreshResult, asked sample
 
 // CheckAccount is for an apply that failed before its first change, and that is to be run again whole with
 // nobody to see its plan. It refreshes everything, and never applies that. What else goes wrong, the apply reports.
-func (resumer Resumer) CheckAccount(stored *tfstate.State) (err error) {
-	r, asked := &run{Resumer: resumer}, samples{}
+func CheckAccount(job Job, stored *tfstate.State) (err error) {
+	r, asked := &run{Job: job}, samples{}
 	if r.inputs, err = r.Inputs.Renew(nil, r.Terraform.Env, r.Printed); err != nil {
 		return err
 	}

@@ -64,10 +64,10 @@ func FindExpired(
 	return Expired{still(sources), sources, still}
 }
 
-// Renew is [Resumer.Prepare] for a saved plan whose apply has not begun. The remainder is all
+// Renew is [Prepare] for a saved plan whose apply has not begun. The remainder is all
 // of the plan, with its tokens renewed. stored is the state in the backend.
-func (resumer Resumer) Renew(plan Plan, stored *tfstate.State, expired Expired) (*Remainder, error) {
-	r, err := resumer.begin(plan, Progress{Stored: stored})
+func Renew(job Job, plan Plan, stored *tfstate.State, expired Expired) (*Remainder, error) {
+	r, err := job.begin(plan, Progress{Stored: stored})
 	if err != nil {
 		return nil, err
 	}

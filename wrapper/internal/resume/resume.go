@@ -37,8 +37,8 @@ import (
 	"tfmend/wrapper/internal/tfcli"
 )
 
-// Resumer holds the user's command, and what is needed to run Terraform for it.
-type Resumer struct {
+// Job holds the user's command, and what is needed to run Terraform for it.
+type Job struct {
 	Terraform *tfcli.Client
 	Command   config.Command
 	Inputs    inputs.Frozen
@@ -104,7 +104,7 @@ type Progress struct {
 
 // run is one resume.
 type run struct {
-	Resumer
+	Job
 	Plan
 	Progress
 
@@ -129,8 +129,8 @@ func SaveMemory() (restore func()) {
 }
 
 // Prepare makes and verifies the remainder of a plan.
-func (resumer Resumer) Prepare(plan Plan, progress Progress) (*Remainder, error) {
-	r, err := resumer.begin(plan, progress)
+func Prepare(job Job, plan Plan, progress Progress) (*Remainder, error) {
+	r, err := job.begin(plan, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -151,9 +151,9 @@ func (resumer Resumer) Prepare(plan Plan, progress Progress) (*Remainder, error)
 }
 
 // begin takes the steps that need no credentials.
-func (resumer Resumer) begin(plan Plan, progress Progress) (r *run, err error) {
+func (job Job) begin(plan Plan, progress Progress) (r *run, err error) {
 	debug.FreeOSMemory() // the repair's copies of the state
-	r = &run{Resumer: resumer, Plan: plan, Progress: progress}
+	r = &run{Job: job, Plan: plan, Progress: progress}
 	if r.inputs, err = r.Inputs.Renew(r.file, r.Terraform.Env, r.Printed); err != nil {
 		return nil, err
 	}

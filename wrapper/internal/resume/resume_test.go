@@ -38,8 +38,8 @@ func (a failedApply) cut() (string, error) {
 	file := plantest.Must(planfile.Parse(plantest.File(plantest.Message(plantest.List(cmp.Or(a.next, a.plan))...), before)))
 	plan := plantest.Must(file.Plan())
 	r := &run{
-		Resumer: Resumer{Terraform: &tfcli.Client{}},
-		Plan:    Plan{Changes: plan.Approved(), Before: before, saved: plan},
+		Job:  Job{Terraform: &tfcli.Client{}},
+		Plan: Plan{Changes: plan.Approved(), Before: before, saved: plan},
 		Progress: Progress{
 			Reported: *plantest.Progress(plantest.List(a.did)...), Restored: plantest.List(a.restored),
 			Stored: now, Unrepaired: stateOf(cmp.Or(a.left, a.now)), Written: true,

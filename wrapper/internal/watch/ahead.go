@@ -81,7 +81,7 @@ func (f flow) renewedLaunch(given launch, expired resume.Expired) (launch, error
 	if err := notBegun.CheckCurrent(plan.Changes, given.Before, snap.State, false); err != nil {
 		return launch{}, fmt.Errorf("%w; make a new plan", err)
 	}
-	rest, err := f.resumer(renews).Renew(plan, snap.State, expired)
+	rest, err := resume.Renew(f.resumer(renews), plan, snap.State, expired)
 	if err != nil {
 		return launch{}, err
 	}

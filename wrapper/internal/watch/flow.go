@@ -263,7 +263,7 @@ func (f flow) repeat(a Attempt, renewed bool) (launch, error) {
 	if f.job.Command.Applies() && f.job.Command.Flags.Bool("auto-approve", false) && renewed {
 		// The apply reports a state that cannot be read.
 		if snap, err := f.job.Store.Read(); err == nil {
-			if err := f.resumer(renewed).CheckAccount(snap.State); err != nil {
+			if err := resume.CheckAccount(f.resumer(renewed), snap.State); err != nil {
 				return launch{}, err
 			}
 		}

@@ -34,7 +34,7 @@ func (f flow) resume(a Attempt, left mark, renewed bool) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
-	rest, err := f.resumer(renewed).Prepare(plan, progress)
+	rest, err := resume.Prepare(f.resumer(renewed), plan, progress)
 	if err != nil {
 		return launch{}, err
 	}
@@ -43,8 +43,8 @@ func (f flow) resume(a Attempt, left mark, renewed bool) (launch, error) {
 }
 
 // resumer returns what package resume works with. renewed says whether the refresh command has run.
-func (f flow) resumer(renewed bool) resume.Resumer {
-	return resume.Resumer{
+func (f flow) resumer(renewed bool) resume.Job {
+	return resume.Job{
 		Terraform: f.job.Terraform, Command: f.job.Command, Inputs: f.inputs, Rules: f.job.Rules,
 		Report: f.job.Report, Scratch: f.job.Scratch,
 		Renewed: renewed, Printed: f.access.renewed, SameAWSAccount: f.access.session.AWSAccountConfirmed(),
