@@ -2,7 +2,6 @@ package installer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -77,14 +76,11 @@ func (in *Installer) install(ctx context.Context, p *pin, v *version.Version) (T
 				return in.mirror.unusable
 			}
 			in.notifyf("installing Terraform %s from %s", v, in.mirror.url)
-			unpacked, err := in.download(ctx, v, staging)
+			archive, err := in.mirror.archive(ctx, v, in.progress)
 			if err != nil {
 				return err
 			}
-			if err := checkRelease(ctx, unpacked, v); err != nil {
-				return err
-			}
-			return publish(unpacked, s.binary(v))
+			return unpack(ctx, archive, v, staging, filepath.Dir(s.binary(v)))
 		})
 		if err != nil {
 			return Terraform{}, fmt.Errorf("cannot install Terraform %s (%s): %w", v, p.origin, err)
@@ -95,44 +91,4 @@ func (in *Installer) install(ctx context.Context, p *pin, v *version.Version) (T
 		return Terraform{}, fmt.Errorf("%s leads back to tfmend; run `terraform mend uninstall %s`", b.path, v)
 	}
 	return b.terraform(v, p.origin+"; installed in "+s.name), nil
-}
-
-// checkRelease runs the new binary. The index that led to it is not signed, so
-// only this shows that it is the version that was asked for.
-func checkRelease(ctx context.Context, path string, want *version.Version) error {
-	// hc-install leaves it private, but an image is often built by one user
-	// and run by another.
-	if err := os.Chmod(path, 0o755); err != nil {
-		return err
-	}
-	got, err := askVersion(ctx, path)
-	if err != nil {
-		return fmt.Errorf("the downloaded binary does not work: %w", err)
-	}
-	if !got.Core().Equal(want.Core()) {
-		return fmt.Errorf("the mirror's archive holds version %s instead", got)
-	}
-	return nil
-}
-
-// publish moves the directory of the binary at from so that the binary is at
-// to, in one step.
-func publish(from, to string) error {
-	// Otherwise a power cut could keep the rename and lose the content.
-	file, err := openToSync(from)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	dir := filepath.Dir(to)
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return err
-	}
-	// The directory can exist without its binary if that was deleted by hand.
-	if err := os.RemoveAll(dir); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Dir(from), dir)
 }

@@ -3,18 +3,91 @@
 package installer
 
 import (
+	"archive/zip"
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"tfmend/internal/mirrortest"
 )
+
+// front puts a handler before the mirror, which gets the requests that the handler does not answer.
+func (m *machine) front(answer func(http.ResponseWriter, *http.Request) bool) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !answer(w, r) {
+			m.site.ServeHTTP(w, r)
+		}
+	}))
+	m.Cleanup(server.Close)
+	m.cfg.Mirror = server.URL
+}
+
+func answering(suffix string, code int, body string) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.HasSuffix(r.URL.Path, suffix) {
+			return false
+		}
+		w.WriteHeader(code)
+		_, _ = io.WriteString(w, body)
+		return true
+	}
+}
+
+func zipOf(m *machine, content files) []byte {
+	var archive bytes.Buffer
+	zipped := zip.NewWriter(&archive)
+	for name, text := range content {
+		entry, err := zipped.Create(name)
+		m.must(err)
+		_, err = io.WriteString(entry, text)
+		m.must(err)
+	}
+	m.must(zipped.Close())
+	return archive.Bytes()
+}
+
+func TestInstallKeepsTheBinaryAndItsLicence(t *testing.T) {
+	m := newMachine(t)
+	m.site.AddArchive("1.5.7", zipOf(m, files{"terraform": fake("1.5.7"), "LICENSE.txt": "terms", "other": ""}))
+	m.find(".")
+	if got := m.files("tfmend/versions/1.5.7"); !slices.Equal(got, []string{"LICENSE.txt", "terraform"}) {
+		t.Errorf("installed %q", got)
+	}
+}
+
+func TestSecondSignatureCountsIfTheFirstDoesNot(t *testing.T) {
+	m := newMachine(t, "1.5.7")
+	m.front(func(w http.ResponseWriter, r *http.Request) bool {
+		answered := answering("SUMS.sig", http.StatusOK, "by an earlier key")(w, r)
+		r.URL.Path = strings.Replace(r.URL.Path, ".72D7468F", "", 1)
+		return answered
+	})
+	m.find(".")
+}
+
+func TestEachRequestIsRetried(t *testing.T) {
+	m := newMachine(t, "1.5.7")
+	var requests atomic.Int32
+	m.front(func(w http.ResponseWriter, r *http.Request) bool {
+		switch requests.Add(1) % 4 {
+		case 1:
+			return answering("", http.StatusBadGateway, "")(w, r)
+		case 3:
+			panic(http.ErrAbortHandler) // closes the connection
+		}
+		return false
+	})
+	m.find(".")
+}
 
 func TestInstallFailures(t *testing.T) {
 	fault := func(f mirrortest.Fault) func(*machine) {
@@ -35,6 +108,16 @@ func TestInstallFailures(t *testing.T) {
 		{"missing key", func(m *machine) { m.cfg.MirrorKey = "none.asc" }, "none.asc: no such file"},
 		{"not a key", func(m *machine) { m.write("key", "x"); m.cfg.MirrorKey = "key" }, "not an armored"},
 		{"not a zip", func(m *machine) { m.site.AddArchive("1.5.7", []byte("text")) }, "archive is damaged"},
+		{"no binary", func(m *machine) { m.site.AddArchive("1.5.7", zipOf(m, files{"README": ""})) }, "archive is damaged"},
+		{"no signature", func(m *machine) { m.front(answering(".sig", http.StatusNotFound, "")) }, "has no signature"},
+		{"empty signature", func(m *machine) { m.front(answering(".sig", http.StatusOK, "")) }, "unable to verify"},
+		{"another release's files", func(m *machine) {
+			m.cfg.Version = "1.5.8"
+			m.front(func(_ http.ResponseWriter, r *http.Request) bool {
+				r.URL.Path = strings.ReplaceAll(r.URL.Path, "1.5.8", "1.5.7")
+				return false
+			})
+		}, "no ZIP archive"},
 		{"not a program", func(m *machine) { m.site.Add("1.5.7", []byte("text")) }, "does not work"},
 		{"another version", func(m *machine) { m.site.Add("1.5.7", mirrortest.Fake("1.0.0")) }, "holds version 1.0.0"},
 		{"unwritable home", func(m *machine) { m.write("file", ""); m.cfg.Home = "file/home" }, "set TFMEND_HOME"},
@@ -78,8 +161,8 @@ func TestInstallListUninstall(t *testing.T) {
 	if got := installed(); !slices.Equal(got, []string{"1.10.0", "1.9.0", "1.5.7"}) || m.site.Downloads() != 3 {
 		t.Errorf("installed %q in %d downloads", got, m.site.Downloads())
 	}
-	if left := m.files("tfmend/staging"); len(left) > 0 || os.Getenv("TMPDIR") != m.path("absent") {
-		t.Errorf("left behind: %q, and TMPDIR=%s", left, os.Getenv("TMPDIR"))
+	if left := m.files("tfmend/staging"); len(left) > 0 {
+		t.Errorf("left behind: %q", left)
 	}
 
 	m.must(in.Uninstall("v1.9.0"))

@@ -9,8 +9,8 @@
 // have installed. tfmend is itself called terraform, so it must pass over its own copies and the
 // scripts that call them; loop.go says how.
 //
-// Only then does it download. hc-install checks the signature and the checksum, and the new binary
-// must report the wanted version before one rename puts it in TFMEND_HOME.
+// Only then does it download. The checksums must be signed, the archive must match them, and the new
+// binary must report the wanted version before one rename puts it in TFMEND_HOME.
 //
 // Find runs before every command, even fmt. So what it learns of a binary is cached, and after the first
 // run it reads only a few small files: it starts no process and makes no network call.

@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-
-	"github.com/hashicorp/hc-install/product"
 )
 
 // Link makes dir hold a terraform that is this executable, and returns its
@@ -17,7 +15,7 @@ func Link(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, product.Terraform.BinaryName())
+	path := filepath.Join(dir, binaryName())
 	if _, err := os.Lstat(path); err == nil {
 		info, err := os.Stat(path)
 		if err == nil && isThisExecutable(info) {

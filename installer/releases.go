@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-version"
-	"github.com/hashicorp/hc-install/product"
-	"github.com/hashicorp/hc-install/releases"
 )
 
 const (
@@ -58,7 +56,7 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 		return nil, errNoList
 	}
 
-	published, err := in.listReleases(ctx)
+	published, err := in.mirror.versions(ctx)
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -78,27 +76,4 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 	}
 	keep(v, answerLifetime)
 	return v, nil
-}
-
-func (in *Installer) listReleases(ctx context.Context) ([]*version.Version, error) {
-	if in.mirror.unusable != nil {
-		return nil, in.mirror.unusable
-	}
-	t := newTransport(in.mirror, nil)
-	sources, err := (&releases.Versions{
-		Product:     product.Terraform,
-		ApiBaseURL:  in.mirror.url,
-		HTTPClient:  t.client(),
-		ListTimeout: noTimeout,
-	}).List(ctx)
-	if err != nil {
-		return nil, t.explain(err)
-	}
-	var all []*version.Version
-	for _, source := range sources {
-		if release, ok := source.(*releases.ExactVersion); ok {
-			all = append(all, release.Version)
-		}
-	}
-	return all, nil
 }

@@ -7,11 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-version"
-	"github.com/hashicorp/hc-install/product"
 )
 
 // A store is a directory with one entry per version.
@@ -58,7 +58,7 @@ func miseStores(home string) []store {
 }
 
 func (s store) binary(v *version.Version) string {
-	name := product.Terraform.BinaryName()
+	name := binaryName()
 	if s.prefix != "" {
 		return filepath.Join(s.dir, s.prefix+v.String()+filepath.Ext(name))
 	}
@@ -100,4 +100,11 @@ func (s store) versions() ([]*version.Version, error) {
 	}
 	slices.SortFunc(all, func(a, b *version.Version) int { return b.Compare(a) })
 	return all, nil
+}
+
+func binaryName() string {
+	if runtime.GOOS == "windows" {
+		return "terraform.exe"
+	}
+	return "terraform"
 }

@@ -33,7 +33,7 @@ type Site struct {
 
 	mu        sync.Mutex
 	files     map[string][]byte // by URL path
-	indexes   map[string]any    // by version
+	versions  map[string]any    // the entries of index.json
 	fault     Fault
 	requests  int
 	downloads int
@@ -42,7 +42,7 @@ type Site struct {
 // New starts an empty site, which stops when the test ends.
 func New(t testing.TB) *Site {
 	t.Helper()
-	s := &Site{OS: runtime.GOOS, Arch: runtime.GOARCH, t: t, files: map[string][]byte{}, indexes: map[string]any{}}
+	s := &Site{OS: runtime.GOOS, Arch: runtime.GOARCH, t: t, files: map[string][]byte{}, versions: map[string]any{}}
 
 	var err error
 	// An RSA key would take a noticeable time to make.
@@ -125,27 +125,13 @@ func (s *Site) AddArchive(version string, archive []byte) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.indexes[version] = map[string]any{
-		"name":              "terraform",
-		"version":           version,
-		"shasums":           sumsName,
-		"shasums_signature": sumsName + ".sig",
-		"builds": []map[string]string{
-			{"os": s.OS, "arch": s.Arch, "filename": zipName, "url": s.URL + dir + zipName},
-		},
-	}
+	s.versions[version] = map[string]string{"name": "terraform", "version": version}
+	index, err := json.Marshal(map[string]any{"name": "terraform", "versions": s.versions})
+	s.must(err)
+	s.files["/terraform/index.json"] = index
 	s.files[dir+zipName] = archive
 	s.files[dir+sumsName] = sums
 	s.files[dir+sumsName+".sig"] = signature.Bytes()
-	s.files[dir+"index.json"] = s.marshal(s.indexes[version])
-	s.files["/terraform/index.json"] = s.marshal(map[string]any{"name": "terraform", "versions": s.indexes})
-}
-
-func (s *Site) marshal(value any) []byte {
-	s.t.Helper()
-	data, err := json.Marshal(value)
-	s.must(err)
-	return data
 }
 
 func (s *Site) must(err error) {

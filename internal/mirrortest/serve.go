@@ -65,15 +65,11 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case fault == BadSignature && strings.HasSuffix(r.URL.Path, "SUMS"):
 		send(w, slices.Concat(body, []byte("\n")))
 	default:
-		if path.Ext(r.URL.Path) == ".json" {
-			w.Header().Set("Content-Type", "application/json")
-		}
 		send(w, body)
 	}
 }
 
 func serveArchive(w http.ResponseWriter, r *http.Request, body []byte, fault Fault) {
-	w.Header().Set("Content-Type", "application/zip")
 	if fault != UnknownLength {
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	}
