@@ -228,3 +228,13 @@ sleep 120
 	o.Tfmend("apply", "-auto-approve").WantCode(0).WantApplies(1).WantSilence()
 	fixture.WantEqual(t, "writes", o.Account.Landed(), map[string]int{"sns CreateTopic": 1})
 }
+
+func TestDestroyOutlivesAnExpiryByDefault(t *testing.T) {
+	t.Parallel()
+	o := newByDefault(t, awsVPC)
+	o.Terraform("apply", "-auto-approve").WantCode(0)
+	o.Account.ExpireAt(stack.Action("DeleteVpc"))
+	o.Tfmend("destroy", "-auto-approve").WantCode(0).WantApplies(1).WantMessage("the AWS session expired")
+	fixture.WantEqual(t, "deletions", o.Account.Landed()["ec2 DeleteVpc"], 1)
+	fixture.WantEqual(t, "the state", o.State().Addresses(), nil)
+}

@@ -85,7 +85,33 @@ func TestMoreStopsAndTheirCommands(t *testing.T) {
 			says: "left its release pending", follow: []string{"To see", "If nobody is working on it", "Then"},
 			except: []string{"landed", "sh.helm.release", "revision"},
 		},
+		"a Helm install that someone has finished since": {
+			config: harness.HelmRelease, providers: withHelm, args: autoApproved,
+			at:   always(fixture.JustBefore(http.MethodPost, "configmaps/app")),
+			says: "helm status app",
+			byHand: func(p fixture.Play) {
+				p.RunAsPrinted("helm uninstall app --namespace " + p.K.Namespace +
+					"; helm install app ./chart --set value=old --namespace " + p.K.Namespace).WantCode(0)
+			},
+			follow: []string{"If it is deployed", "Then"}, except: []string{"landed", "sh.helm.release", "revision", "description"},
+		},
 	}, func(t *testing.T, c stopCase) { c.test(t) })
+}
+
+func TestObjectThatNeverGetsReadyIsKeptByHand(t *testing.T) {
+	t.Parallel()
+	p, trial := stopCase{
+		config: kubernetesObject("kubernetes_persistent_volume_claim_v1", `
+spec {
+  access_modes = ["ReadWriteOnce"]
+  resources { requests = { storage = "1Gi" } }
+}
+timeouts { create = "3s" }`),
+		at: always(afterCreating("persistentvolumeclaims/a")),
+	}.setUp(t)
+	p.Follow(fixture.Stops(trial, "not ready after 3s").Result, "To keep it", "Then")
+	fixture.WantEqual(t, "writes", p.K.Landed(), map[string]int{"POST persistentvolumeclaims/a": 1})
+	fixture.WantEqual(t, "the next plan", p.Pending(), nil)
 }
 
 // With a dead token, this provider reads the release as missing, so that the plan lacks its destroy.

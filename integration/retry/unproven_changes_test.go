@@ -166,8 +166,12 @@ func TestConsolidatedErrorsAreNotRetried(t *testing.T) {
   for_each = toset(["a", "b"])
   provisioner "local-exec" { command = "echo >>${each.key}.runs; cat ${each.key}.txt; exit 1" }
 }`)
-	s.Mend("apply", "-auto-approve", "-consolidate-errors").WantCode(1).WantApplies(1).WantMessage("-consolidate-errors")
+	stop := s.Mend("apply", "-auto-approve", "-consolidate-errors").WantCode(1).WantApplies(1).WantMessage("-consolidate-errors")
 	fixture.WantEqual(t, "runs of the broken step", s.Runs("b"), 1)
+
+	s.Write("main.tf", strings.Replace(s.Read("main.tf"), "exit 1", "true", 1))
+	s.Follow(stop, "To go on")
+	fixture.WantEqual(t, "the next plan", s.Pending(), nil)
 }
 
 func TestFileThatOpenTofuIgnoresDoesNotStopTheRetry(t *testing.T) {

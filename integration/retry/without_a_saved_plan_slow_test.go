@@ -65,6 +65,11 @@ func TestInteractiveRunIsAskedAboutTheRemainder(t *testing.T) {
 			run := setUp(t, "y").Mended()
 			run.WantCode(1).WantApplies(1)
 			fixture.WantLanded(t, run)
+
+			p := fixture.PlayOf(t, run)
+			run.Stderr = strings.ReplaceAll(run.Stdout, "\r", "") // a terminal has one stream
+			p.Follow(run.Result, "To go on")
+			fixture.WantEqual(t, "updates after the printed command", p.K.Landed()["PATCH configmaps/a"], 1)
 		},
 	}, func(t *testing.T, test func(*testing.T)) { test(t) })
 }
