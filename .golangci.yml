@@ -91,7 +91,7 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^(state\.Store\.(Write|Undo|Replace)|tfcli\.Client\.(Push.*|ForceUnlock))$
+        - pattern: ^(state\.(Store\.(Write|Undo)|Replace)|(tfcli\.Client|state\.Terraform)\.(Push|ForceUnlock))$
           msg: only package repair writes a state
         - pattern: ^(fmt\.Print.*|os\.Std(out|err))$
           msg: only package report addresses the user

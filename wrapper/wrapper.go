@@ -199,7 +199,7 @@ func (p parts) locate() (state.Location, error) {
 }
 
 // connect takes over this process's signals, and returns a client that runs Terraform as a child.
-func (p parts) connect(find func(context.Context) (installer.Terraform, error), pipes *tfcli.Pipes) *tfcli.Client {
+func (p parts) connect(find func(context.Context) (installer.Terraform, error), pipes tfcli.Pipes) *tfcli.Client {
 	supervisor := proc.NewSupervisor()
 	// Plain Terraform would die of SIGPIPE, with its state unsaved.
 	p.report.OnClosedPipe(supervisor.Interrupt)

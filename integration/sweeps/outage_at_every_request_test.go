@@ -212,7 +212,7 @@ func TestOutageThatNeverAnswersIsWaitedForOnlySoLong(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	o.Tfmend("apply", "-auto-approve").WantCode(1).WantMessage("no answer for a minute", "terraform mend rescue")
+	o.Tfmend("apply", "-auto-approve").WantCode(1).WantMessage("to say who holds", "no answer for a minute", "terraform mend rescue")
 	back.Store(true)
 	o.Tfmend("mend", "rescue", "-auto-approve").WantCode(0)
 	o.WantRescued("terraform_data.step")

@@ -63,7 +63,7 @@ func FindDamage(
 	s *state.Store, snap *state.Snapshot, set rules.Set, errs []rules.Diagnostic,
 ) (edits []rules.Edit, journals []*state.Journal) {
 	if set.On(rules.FailedUpdate) {
-		journals = s.Journals(snap.State)
+		journals = state.Journals(s, snap.State)
 	}
 	return append(Replay(snap, journals), set.Repair(snap.State, errs)...), journals
 }

@@ -48,33 +48,29 @@ func (b httpBackend) setting(name string) string {
 // The only way to ask is to request the lock. If that is granted, it is released again, and the result is nil.
 func (b httpBackend) holder(ctx context.Context) (*rules.Lock, error) {
 	probe := rules.Lock{ID: rand.Text(), Operation: state.ProbeOperation, Who: state.Me(), Created: time.Now().UTC()}
-	status, answer, err := b.send(ctx, b.method("lock", "LOCK"), b.setting("lock_address"), encodeLock(probe))
+	status, answer, err := b.send(ctx, cmp.Or(b.setting("lock_method"), "LOCK"), b.setting("lock_address"),
+		encodeLock(probe), http.StatusOK, http.StatusConflict, http.StatusLocked)
 	if err != nil {
 		return nil, err
 	}
-	switch status {
-	case http.StatusConflict, http.StatusLocked:
-		var held rules.Lock
-		if json.Unmarshal(answer, &held) != nil || held.ID == "" {
-			return nil, errors.New("the server does not say")
-		}
-		return &held, nil
-	case http.StatusOK:
+	if status == http.StatusOK {
 		// An interrupt must not leave this lock behind.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
 		return nil, b.unlock(ctx, probe)
 	}
-	return nil, statusError(status)
+	var held rules.Lock
+	if json.Unmarshal(answer, &held) != nil || held.ID == "" {
+		return nil, errors.New("the server does not say")
+	}
+	return &held, nil
 }
 
 // unlock releases a lock by its id, as its holder would. `terraform force-unlock` sends no id, and repeats a
 // request that got no answer, so it can release the lock of the run that comes next.
 func (b httpBackend) unlock(ctx context.Context, l rules.Lock) error {
-	status, _, err := b.send(ctx, b.method("unlock", "UNLOCK"), b.setting("unlock_address"), encodeLock(l))
-	if err == nil && status != http.StatusOK {
-		return statusError(status)
-	}
+	method := cmp.Or(b.setting("unlock_method"), "UNLOCK")
+	_, _, err := b.send(ctx, method, b.setting("unlock_address"), encodeLock(l), http.StatusOK)
 	return err
 }
 
@@ -87,17 +83,13 @@ func (b httpBackend) write(ctx context.Context, lockID string, data []byte) erro
 	query := address.Query()
 	query.Set("ID", lockID)
 	address.RawQuery = query.Encode()
-	status, _, err := b.send(ctx, b.method("update", http.MethodPost), address.String(), data)
-	if err == nil && !slices.Contains([]int{http.StatusOK, http.StatusCreated, http.StatusNoContent}, status) {
-		return statusError(status)
-	}
+	method := cmp.Or(b.setting("update_method"), http.MethodPost)
+	_, _, err = b.send(ctx, method, address.String(), data, http.StatusOK, http.StatusCreated, http.StatusNoContent)
 	return err
 }
 
 // errBadSetting does not quote the address, which may hold a token.
 var errBadSetting = errors.New("an address or a method of the backend is not valid")
-
-func statusError(status int) error { return fmt.Errorf("the server answered with status %d", status) }
 
 // encodeLock gives each of Terraform's fields, as GitLab requires.
 func encodeLock(l rules.Lock) []byte {
@@ -108,12 +100,9 @@ func encodeLock(l rules.Lock) []byte {
 	return data
 }
 
-func (b httpBackend) method(action, usual string) string {
-	return cmp.Or(b.setting(action+"_method"), usual)
-}
-
-// send makes a request as Terraform would, but only once.
-func (b httpBackend) send(ctx context.Context, method, address string, body []byte) (int, []byte, error) {
+// send makes a request as Terraform would, but only once. It returns the status, which must be among
+// those wanted, and the answer.
+func (b httpBackend) send(ctx context.Context, method, address string, body []byte, want ...int) (int, []byte, error) {
 	config, err := b.tlsConfig()
 	if err != nil {
 		return 0, nil, err
@@ -133,12 +122,14 @@ func (b httpBackend) send(ctx context.Context, method, address string, body []by
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
 	resp, err := (&http.Client{Transport: transport, Timeout: requestTimeout, CheckRedirect: keepMethod}).Do(req)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return 0, nil, fmt.Errorf("no answer from the server: %w", failure.Err) // the address may hold a token
-	} else if err != nil {
-		return 0, nil, err
+	if err != nil {
+		// The outer error quotes the address, which may hold a token.
+		return 0, nil, fmt.Errorf("no answer from the server: %w", errors.Unwrap(err))
 	}
 	defer resp.Body.Close()
+	if !slices.Contains(want, resp.StatusCode) {
+		return 0, nil, fmt.Errorf("the server answered with status %d", resp.StatusCode)
+	}
 	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxLockAnswer))
 	return resp.StatusCode, answer, err
 }

@@ -2,12 +2,25 @@ package rescue
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
 	"tfmend/rules"
 	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/tfcli"
 )
+
+// ErrUnproven marks a refusal that better credentials would not change:
+// the lock may be another run's, or the backend may hold another run's write.
+var ErrUnproven = errors.New("nothing proves that it is safe")
+
+// unproven is an error of the kind [ErrUnproven].
+type unproven struct{ error }
+
+func (unproven) Is(target error) bool { return target == ErrUnproven }
+
+func refuse(format string, args ...any) error { return unproven{fmt.Errorf(format, args...)} }
 
 // Holder describes a run closely enough to tell its lock from anyone else's.
 type Holder struct {
@@ -22,9 +35,23 @@ type Holder struct {
 	GrantedBy time.Time `json:"granted_by,omitzero"`
 }
 
+// lockEvidence is the part of a [Record] that tells whether a lock is the run's.
+type lockEvidence struct {
+	Holder
+	// Who is the run's user and machine, as Terraform writes them in a lock.
+	Who string `json:"who"`
+	// LockID is set once a rescue has proved a lock to be the run's. No other lock is taken for it after that.
+	LockID string `json:"lock_id"`
+	// OthersSince is the earliest start of the other Terraforms that were alive as the run ended, if they matter.
+	OthersSince time.Time `json:"others_since,omitzero"`
+
+	// otherAlive is why another Terraform on this machine may hold the lock, or nil. See [lockEvidence.checkLock].
+	otherAlive error
+}
+
 // Matches reports whether a lock has the run's user, machine, operation and time.
 // The user alone proves little: every job on a CI runner has the same.
-func (r *Record) Matches(lock rules.Lock) bool {
+func (r *lockEvidence) Matches(lock rules.Lock) bool {
 	if r.LockID != "" {
 		return lock.ID == r.LockID
 	}
@@ -41,16 +68,16 @@ func (r *Record) Matches(lock rules.Lock) bool {
 	return lock.Who == r.Who && lock.Operation == operation && within(r.AskedBy)
 }
 
-// checkLock fails unless a lock that is held now is provably the run's.
+// checkLock fails unless a lock that is held now is provably the run's. held is false if it has surely let go.
 //
 // Only one run holds the lock at a time. So if this one never let go, a lock that matches is its own. If it may have,
 // a run of the same user on this machine can have taken over. That run's lock matches too, because a lock bears the
 // time of the first request for it, however long the wait was. So no such run may be alive. And one that was alive
 // as this one ended may have died with the lock since, so the lock must be older than it.
-func (r *Record) checkLock(lock rules.Lock) error {
+func (r *lockEvidence) checkLock(lock rules.Lock, held bool) error {
 	const unproven = "the state lock is not provably this run's: "
 	switch {
-	case !r.Locked || !r.Matches(lock):
+	case !held || !r.Matches(lock):
 		return refuse(unproven+"%s", lock.Describe(time.Now()))
 	case r.LockID != "":
 		return nil
@@ -63,13 +90,14 @@ func (r *Record) checkLock(lock rules.Lock) error {
 	return nil
 }
 
-// noteOthers completes a record. The processes are listed once, before anything is asked of the backend: a run that
+// noteOthers completes the evidence. The processes are listed once, before anything is asked of the backend: a run that
 // holds the lock when it is asked for was alive by then, even if it has lost the backend too and ended since.
-func (x *Rescuer) noteOthers(r *Record) *Record {
-	if !r.Locked || !r.HeldAt.IsZero() || r.LockID != "" {
-		return r
+func (r *lockEvidence) noteOthers(tf *tfcli.Client, ours state.Location) {
+	if !r.HeldAt.IsZero() || r.LockID != "" {
+		return
 	}
-	others, err := x.otherTerraforms()
+	binary, _ := tf.Binary() // without one, the usual names are left
+	others, err := otherTerraforms(binary.Path, ours)
 	if err != nil {
 		r.otherAlive = fmt.Errorf("cannot list this user's processes, one of which may hold it: %w", err)
 	}
@@ -79,31 +107,4 @@ func (x *Rescuer) noteOthers(r *Record) *Record {
 			r.OthersSince = since
 		}
 	}
-	return r
-}
-
-// ownLock returns the run's lock, or nil if it holds none. Any other lock is an error, unless nothing is to be saved
-// and nothing ever said that the run had a lock.
-func (x *Rescuer) ownLock(r *Record) (*rules.Lock, error) {
-	lock, err := x.holder()
-	switch {
-	case err != nil || lock == nil:
-		return nil, err
-	case r.Unreported && !r.Matches(*lock) && !lock.Anonymous():
-		return nil, nil
-	}
-	if err := r.checkLock(*lock); err != nil {
-		return nil, err
-	}
-	return lock, nil
-}
-
-// AskHolder asks an http backend who holds its lock, which Terraform passes on only from 1.15.
-// It returns nil if it cannot tell.
-func (x *Rescuer) AskHolder() *rules.Lock {
-	if x.store.Backend != "http" {
-		return nil
-	}
-	lock, _ := httpBackend{x.store.Config, x.tf.Env.Get}.holder(x.tf.Supervisor.Context())
-	return lock
 }

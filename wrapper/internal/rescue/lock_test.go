@@ -46,8 +46,8 @@ func TestWhoseLockItIs(t *testing.T) {
 		"in doubt, in an older record":  {Holder{}, lock(me, apply, during), nil, false},
 	} {
 		c.run.Started = from
-		r := Record{Unfinished: Unfinished{Locked: true}, Holder: c.run, Who: me, otherAlive: c.other}
-		if err := r.checkLock(c.lock); (err == nil) != c.want {
+		r := lockEvidence{Holder: c.run, Who: me, otherAlive: c.other}
+		if err := r.checkLock(c.lock, true); (err == nil) != c.want {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

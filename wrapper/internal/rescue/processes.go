@@ -32,23 +32,22 @@ type invocation struct {
 
 var errEnded = errors.New("the process has ended")
 
-// otherTerraforms returns the Terraforms of this user that are alive and may work on this state. They can forbid a
-// release, but their absence proves nothing: other containers are out of sight.
-func (x *Rescuer) otherTerraforms() ([]process, error) {
+// otherTerraforms returns the Terraforms of this user that are alive and may work on the state at ours. They can forbid
+// a release, but their absence proves nothing: other containers are out of sight. binary is the one that tfmend runs.
+func otherTerraforms(binary string, ours state.Location) ([]process, error) {
 	all, err := listProcesses()
 	self := os.Getpid()
 	if err == nil && !slices.ContainsFunc(all, func(p process) bool { return p.pid == self }) {
 		err = errors.New("tfmend itself is missing")
 	}
-	binary, _ := x.tf.Binary() // without one, the usual names are left
 	return slices.DeleteFunc(all, func(p process) bool {
 		// tfmend's own helpers, and a shim that started it, may go by Terraform's name.
 		related := p.pid == self || p.parent == self || p.pid == os.Getppid()
-		if related || !isTerraform(p.name, filepath.Base(binary.Path)) {
+		if related || !isTerraform(p.name, filepath.Base(binary)) {
 			return true
 		}
 		how, err := describeProcess(p.pid)
-		return errors.Is(err, errEnded) || err == nil && !how.mayLock(x.store.Location)
+		return errors.Is(err, errEnded) || err == nil && !how.mayLock(ours)
 	}), err
 }
 

@@ -21,14 +21,18 @@ package rescue
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/tidwall/sjson"
 
+	"tfmend/internal/lazy"
 	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/config"
@@ -39,27 +43,94 @@ import (
 
 // Rescuer rescues one state.
 type Rescuer struct {
-	backend
-	tf       *tfcli.Client
-	store    *state.Store
-	announce func(format string, args ...any)
+	tf         *tfcli.Client
+	store      *state.Store
+	interrupts interrupts
+	announce   func(format string, args ...any)
+}
+
+// interrupts is the part of a [proc.Supervisor] that ends a rescue.
+type interrupts interface {
+	UntilNextInterrupt() context.Context
+	Abandoned() bool
 }
 
 // New returns the rescuer of a state.
 func New(tf *tfcli.Client, store *state.Store, announce func(format string, args ...any)) *Rescuer {
-	return &Rescuer{viaTerraform{tf, store}, tf, store, announce}
+	return &Rescuer{tf, store, tf.Supervisor, announce}
 }
 
-// ErrUnproven marks a refusal that better credentials would not change:
-// the lock may be another run's, or the backend may hold another run's write.
-var ErrUnproven = errors.New("nothing proves that it is safe")
+// NewRecord makes the record of a run that has just ended. The record can be used even if
+// there is an error, which means only that a later command will not find it.
+func (x *Rescuer) NewRecord(run Run) (*Record, error) {
+	var data []byte
+	var unread, unkept error
+	if run.Unsaved && !run.Unwritten {
+		data, unread = x.readErrored()
+	}
+	r := newRecord(run, data)
+	if r.Locked {
+		r.noteOthers(x.tf, x.store.Location)
+	}
+	r.path, unkept = x.store.Backups.KeepRecord(x.owner(), r.encode())
+	return r, cmp.Or(unread, unkept)
+}
 
-// unproven is an error of the kind [ErrUnproven].
-type unproven struct{ error }
+// FindRecord returns the record of the run that left this directory's errored.tfstate or, if there is no such file,
+// of the last run that left its lock. It returns nil if there is none.
+func (x *Rescuer) FindRecord() (*Record, error) {
+	info := x.tf.Dir.ErroredState()
+	data, err := x.readErrored()
+	if err != nil {
+		return nil, err
+	}
+	records := readRecords(x.store.Backups.Records(x.owner()))
+	// Several runs may have failed in one outage. If one of them has the lock, it comes first.
+	if len(records) > 1 {
+		if lock, _ := x.holder(); lock != nil { // the rescue names the error
+			if i := slices.IndexFunc(records, func(r *Record) bool { return r.Locked && r.Matches(*lock) }); i > 0 {
+				records = slices.Concat(records[i:i+1], records)
+			}
+		}
+	}
+	i := slices.IndexFunc(records, func(r *Record) bool {
+		return data == nil && r.Locked || data != nil && r.wrote(data, info)
+	})
+	if i < 0 {
+		// The file is an older run's, and a later one may have lost only its lock.
+		i = slices.IndexFunc(records, func(r *Record) bool { return r.Locked && !r.Unsaved })
+	}
+	if i < 0 {
+		return nil, nil
+	}
+	if records[i].Locked {
+		records[i].noteOthers(x.tf, x.store.Location)
+	}
+	return records[i], nil
+}
 
-func (unproven) Is(target error) bool { return target == ErrUnproven }
+// owner names this root module and its state, whatever the backend's credentials are.
+func (x *Rescuer) owner() string {
+	at, address := x.store.Location, ""
+	if at.Backend == "http" {
+		address = x.http().setting("address") // it may be in the environment
+	}
+	settings, _ := json.Marshal(at.Settings()) // strings always encode
+	name, _ := json.Marshal([]string{x.tf.Dir.Root, at.Backend, at.Workspace, at.Path, address, string(settings)})
+	return state.Fingerprint(name)
+}
 
-func refuse(format string, args ...any) error { return unproven{fmt.Errorf(format, args...)} }
+// readErrored returns the content of errored.tfstate, which is nil only if there is no such file.
+func (x *Rescuer) readErrored() ([]byte, error) {
+	if info := x.tf.Dir.ErroredState(); info != nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", config.ErroredFile)
+	}
+	data, err := state.ReadFile(x.tf.Dir.Path(config.ErroredFile))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", config.ErroredFile, err)
+	}
+	return data, nil
+}
 
 // Preview is what a rescue finds, and so what it would do.
 type Preview struct {
@@ -119,10 +190,10 @@ var ErrWaitInterrupted = errors.New("interrupted while waiting for the backend")
 // retryWhileDown repeats a step that fails because the backend is down or has yet to end a session.
 // The step proves everything anew, since a request that got no answer may have landed.
 func (x *Rescuer) retryWhileDown(r *Record, step func() error) error {
-	interrupt := x.untilInterrupt()
+	interrupt := x.interrupts.UntilNextInterrupt()
 	err := step()
 	what := awaited(err, r)
-	if what == "" || x.abandoned() {
+	if what == "" || x.interrupts.Abandoned() {
 		return err
 	}
 	deadline := time.Now().Add(maxWait)
@@ -159,7 +230,9 @@ func awaited(err error, r *Record) string {
 }
 
 func (x *Rescuer) preview(r *Record) (s Preview, err error) {
-	data, modified, err := readErrored(x.tf.Dir)
+	// The time is read first, so that an older file never gets that of a newer one.
+	info := x.tf.Dir.ErroredState()
+	data, err := x.readErrored()
 	if err != nil {
 		return s, err
 	}
@@ -170,7 +243,7 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 		// The lock is all that keeps the next apply from making everything again.
 		return s, fmt.Errorf("there is no %s of this run's to push", config.ErroredFile)
 	}
-	if x.abandoned() {
+	if x.interrupts.Abandoned() {
 		return s, proc.ErrInterrupted
 	}
 	// The lock is asked for first. If it is the run's, the state that is read next was read under it.
@@ -186,20 +259,20 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 	if s.file, err = state.Parse(data); err != nil || s.file == nil {
 		return s, refuse("cannot read %s: %w", config.ErroredFile, cmp.Or(err, errors.New("it is empty")))
 	}
-	if x.abandoned() {
+	if x.interrupts.Abandoned() {
 		return s, proc.ErrInterrupted
 	}
-	if s.stored, err = x.read(); err != nil {
+	if s.stored, err = x.store.Read(); err != nil {
 		return s, fmt.Errorf("cannot read %w", err)
 	}
-	s.Differences = differences(s.stored.State, s.file)
+	s.Differences = differences(contentOf(s.stored.State), contentOf(s.file))
 	switch {
 	case notOurs != nil:
 		return s, notOurs
 	case !absent(s.stored.State) && state.SameContent(s.stored.State, s.file):
 		s.Redundant = true
 		return s, nil
-	case r == nil || !r.wrote(data, modified):
+	case r == nil || !r.wrote(data, info):
 		return s, refuse("there is no record that a run in this directory wrote this file for this state")
 	}
 	s.Caveat, err = r.checkStored(s.stored.State, s.file, s.Lock != nil)
@@ -233,6 +306,7 @@ func (x *Rescuer) rescue(r *Record, done *Result) error {
 		} else if err != nil {
 			return fmt.Errorf("cannot save %s: %w", config.ErroredFile, err)
 		}
+		done.Pushed = true
 	}
 	if s.file != nil {
 		// Left in place, the file would invite a second push. If it stays, the next run warns of it.
@@ -252,40 +326,122 @@ func (x *Rescuer) save(r *Record, s Preview, done *Result) error {
 		return err
 	}
 	if !absent(s.stored.State) {
-		if done.Backup, err = x.backUp(s.stored, data); err != nil {
+		if done.Backup, err = x.store.BackUp(s.stored, data); err != nil {
 			return fmt.Errorf("cannot back up the state: %w", err)
 		}
 	}
-	if x.abandoned() {
+	if x.interrupts.Abandoned() {
 		return proc.ErrInterrupted
 	}
-	if s.Lock == nil {
-		err = x.push(s.stored, data)
-	} else if err = x.pushUnder(*s.Lock, s.stored, data); errors.Is(err, errNeedsOwnLock) {
+	if s.Lock != nil && x.store.Backend != "azurerm" {
+		return x.pushUnder(*s.Lock, s.stored, data)
+	}
+	// azurerm takes a write only from the process that holds the lock.
+	if s.Lock != nil {
 		// What was read under the lock is the run's last write. Its serial is recorded now,
 		// because once the lock is released, nothing else could prove that to a later rescue.
 		if !absent(s.stored.State) {
 			r.Written = s.stored.Serial
 			r.store()
 		}
-		if err = x.release(r, *s.Lock, done); err == nil {
-			err = x.push(s.stored, data)
+		if err := x.release(r, *s.Lock, done); err != nil {
+			return err
 		}
 	}
-	done.Pushed = err == nil
+	return state.Replace(x.store.Terraform, s.stored, data, true)
+}
+
+// pushUnder writes under a lock that another process took.
+func (x *Rescuer) pushUnder(lock rules.Lock, old *state.Snapshot, data []byte) error {
+	err := state.Replace(x.store.Terraform, old, data, false)
+	if errors.Is(err, state.ErrUnconfirmed) {
+		return nil // the lock has kept out all but a destroy with -lock=false
+	}
+	// A server that takes no write without the lock's id, as GitLab's, has let nobody write since old was read.
+	failure, _ := errors.AsType[tfcli.Failure](err)
+	if x.store.Backend == "http" && needsLockID().MatchString(failure.Stderr) {
+		return x.http().write(x.interrupts.UntilNextInterrupt(), lock.ID, data)
+	}
 	return err
 }
 
-func (x *Rescuer) release(r *Record, lock rules.Lock, done *Result) error {
-	if x.abandoned() {
+var needsLockID = lazy.Regexp(`HTTP error: (409|412|423)\b`)
+
+func (x *Rescuer) release(r *Record, lock rules.Lock, done *Result) (err error) {
+	switch {
+	case x.interrupts.Abandoned():
 		return proc.ErrInterrupted
+	case x.store.Backend == "http":
+		err = x.http().unlock(x.interrupts.UntilNextInterrupt(), lock)
+	default:
+		err = x.store.Terraform.ForceUnlock(lock.ID)
 	}
-	if err := x.unlock(lock); err != nil {
+	if err != nil {
 		return fmt.Errorf("cannot release this run's lock: %w", err)
 	}
 	r.Locked, done.Released = false, lock.ID
 	return nil
 }
+
+// ownLock returns the run's lock, or nil if it holds none. Any other lock is an error, unless nothing is to be saved
+// and nothing ever said that the run had a lock.
+func (x *Rescuer) ownLock(r *Record) (*rules.Lock, error) {
+	lock, err := x.holder()
+	if err != nil || lock == nil || r.Unreported && !r.Matches(*lock) && !lock.Anonymous() {
+		return nil, err
+	}
+	if err := r.checkLock(*lock, r.Locked); err != nil {
+		return nil, err
+	}
+	return lock, nil
+}
+
+// errSessionAlive is for a lock that will end by itself if it is the run's, and so is never released.
+var errSessionAlive = refuse("another run holds the state lock")
+
+// silence is how long a backend may take to answer before the user is told of the wait.
+const silence = 10 * time.Second
+
+// holder returns the lock on the state, or nil if it is free. It tries to take the lock,
+// because Terraform describes one only to a command that fails to get it.
+func (x *Rescuer) holder() (*rules.Lock, error) {
+	notice := time.AfterFunc(silence, func() {
+		x.announce("waiting up to a minute for the backend to say who holds the state lock (%s)", rules.StateNotSaved)
+	})
+	err := x.store.Terraform.AwaitLock(0)
+	notice.Stop()
+	if err == nil {
+		return nil, nil
+	}
+	failure, _ := errors.AsType[tfcli.Failure](err)
+	lock, described := rules.ParseLock(failure.Stderr)
+	switch held := slices.ContainsFunc(failure.Errors, rules.LockRefused); {
+	case held && x.store.LockEndsWithSession():
+		return nil, errSessionAlive
+	case held && described:
+		return &lock, nil
+	case held && x.store.Backend == "http":
+		var asked *rules.Lock
+		if asked, err = x.http().holder(x.interrupts.UntilNextInterrupt()); err == nil {
+			return asked, nil
+		}
+	case held: // azurerm takes its lease in one request, and describes it in another
+		return nil, refuse("the state is locked, and the backend does not say by whom")
+	}
+	return nil, fmt.Errorf("cannot tell who holds the state lock: %w", err)
+}
+
+// AskHolder asks an http backend who holds its lock, which Terraform passes on only from 1.15.
+// It returns nil if it cannot tell.
+func (x *Rescuer) AskHolder() *rules.Lock {
+	if x.store.Backend != "http" {
+		return nil
+	}
+	lock, _ := x.http().holder(x.tf.Supervisor.Context())
+	return lock
+}
+
+func (x *Rescuer) http() httpBackend { return httpBackend{x.store.Config, x.tf.Env.Get} }
 
 // successor is the file with the serial that follows the stored one. Terraform then refuses to
 // push it if anyone has written since stored was read.

@@ -3,12 +3,16 @@ package rescue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tidwall/sjson"
 
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
@@ -28,12 +32,13 @@ type failedRun struct {
 
 	stored *tfstate.State
 	lock   *rules.Lock
-	// needsID makes the backend refuse a write past the lock, and inGap runs before a locking push.
-	needsID bool
-	inGap   func()
+	// kind is the backend's type, and inGap runs before a locking push.
+	kind  string
+	inGap func()
 	// fails names the step that fails, and quitsAfter the one after which a second interrupt comes.
 	fails, quitsAfter string
 	steps             []string
+	backups           state.BackupDirs
 	// away is what the backend answers to a request for the lock, until it is back.
 	away      error
 	back      time.Time
@@ -57,6 +62,7 @@ func newFailedRun() *failedRun {
 }
 
 func (s *failedRun) step(name string) error {
+	s.noteBackup()
 	if name == s.fails {
 		return errors.New(name + " failed")
 	}
@@ -64,66 +70,85 @@ func (s *failedRun) step(name string) error {
 	return nil
 }
 
-func (s *failedRun) holder() (*rules.Lock, error) {
-	if time.Now().Before(s.back) {
-		return nil, s.away
+// noteBackup adds a step if there is a new backup.
+func (s *failedRun) noteBackup() {
+	for _, path := range plantest.Must(filepath.Glob(filepath.Join(s.backups[0], "*", "*.tfstate"))) {
+		s.steps = append(s.steps, "backup")
+		plantest.Must(0, os.Remove(path))
 	}
-	if s.fails == "probe" {
-		return nil, errors.New("probe failed")
-	}
-	return s.lock, nil
 }
 
-func (s *failedRun) read() (*state.Snapshot, error) { return &state.Snapshot{State: s.stored}, nil }
-func (s *failedRun) abandoned() bool                { return slices.Contains(s.steps, s.quitsAfter) }
-
-func (s *failedRun) backUp(*state.Snapshot, []byte) (string, error) {
-	return "backup", s.step("backup")
+func (s *failedRun) AwaitLock(time.Duration) error {
+	switch {
+	case time.Now().Before(s.back):
+		return s.away
+	case s.fails == "probe":
+		return errors.New("probe failed")
+	case s.fails == "answer":
+		time.Sleep(time.Minute)
+		return errors.New("no answer")
+	case s.lock == nil:
+		return nil
+	}
+	text := fmt.Sprintf("Lock Info:\n  ID: %s\n  Operation: %s\n  Who: %s\n  Created: %s",
+		s.lock.ID, s.lock.Operation, s.lock.Who, s.lock.Created.UTC())
+	return tfcli.Failure{Stderr: text, Errors: []rules.Diagnostic{{Summary: "Error acquiring the state lock", Detail: text}}}
 }
 
-func (s *failedRun) untilInterrupt() context.Context { return s.interrupt }
+func (s *failedRun) Pull() ([]byte, error) {
+	if s.stored == nil {
+		return nil, nil
+	}
+	return s.stored.Bytes(), nil
+}
 
-func (s *failedRun) unlock(lock rules.Lock) error {
-	err := s.step("unlock-" + lock.ID)
+func (s *failedRun) Abandoned() bool {
+	s.noteBackup()
+	return slices.Contains(s.steps, s.quitsAfter)
+}
+
+func (s *failedRun) UntilNextInterrupt() context.Context { return s.interrupt }
+
+func (s *failedRun) ForceUnlock(id string) error {
+	err := s.step("unlock-" + id)
 	if err == nil {
 		s.lock = nil
 	}
 	return err
 }
 
-func (s *failedRun) pushUnder(_ rules.Lock, _ *state.Snapshot, data []byte) error {
-	if s.needsID {
-		return errNeedsOwnLock
+// Push refuses what `terraform state push` does.
+func (s *failedRun) Push(data []byte, lock bool) (pushed state.Pushed, err error) {
+	step := "push-past"
+	if lock {
+		step = "push"
+		if s.inGap(); s.lock != nil {
+			return pushed, errors.New("it is locked")
+		}
 	}
-	return s.write("push-past", data)
-}
-
-func (s *failedRun) push(_ *state.Snapshot, data []byte) error {
-	if s.inGap(); s.lock != nil {
-		return errors.New("it is locked")
-	}
-	return s.write("push", data)
-}
-
-// write refuses what `terraform state push` does.
-func (s *failedRun) write(step string, data []byte) error {
 	next := plantest.Must(tfstate.Parse(data))
 	if len(s.stored.Objects()) > 0 && next.Lineage != "" &&
 		(next.Lineage != s.stored.Lineage || next.Serial <= s.stored.Serial) {
-		return errors.New("it is not newer")
+		return pushed, errors.New("it is not newer")
 	}
-	err := s.step(step)
-	if err == nil {
-		s.stored = next
+	if err = s.step(step); err == nil {
+		pushed, s.stored = state.Pushed{Over: uint64(s.next() - 1), Known: true}, next
 	}
-	return err
+	return pushed, err
 }
 
 // leave writes the run's file, and returns its record.
 func (s *failedRun) leave(t *testing.T) (*Rescuer, *Record) {
+	s.backups = state.BackupDirs{t.TempDir()}
 	x := &Rescuer{
-		backend: s, tf: &tfcli.Client{Options: tfcli.Options{Dir: config.Dir{Root: t.TempDir()}}},
-		store: &state.Store{}, announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
+		tf: &tfcli.Client{Options: tfcli.Options{Dir: config.Dir{Root: t.TempDir()}}},
+		store: &state.Store{
+			Location: state.Location{Backend: s.kind}, Terraform: s, Encrypted: func() bool { return false },
+		},
+		interrupts: s, announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
+	}
+	if s.fails != "backup" {
+		x.store.Backups = s.backups
 	}
 	if s.file == "" {
 		return x, newRecord(s.run, nil)
@@ -145,7 +170,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 	}
 	colleagueWrites := func(s *failedRun) { s.inGap = func() { stores(s.next(), "t.theirs")(s) } }
 	lockGone := func(s *failedRun) { s.lock = nil }
-	needsID := func(s *failedRun) { s.needsID = true }
+	needsID := func(s *failedRun) { s.kind = "azurerm" }
 	uncounted := func(s *failedRun) { s.run.Ahead = 0 }
 	fails := func(step string) func(*failedRun) { return func(s *failedRun) { s.fails = step } }
 	onlyLocked := func(s *failedRun) { s.file, s.run.Unsaved = "", false }
@@ -167,6 +192,9 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		return func(s *failedRun) {
 			s.stored = plantest.Must(tfstate.ParseText(withOutput(string(s.stored.Bytes()), value)))
 		}
+	}
+	otherLineage := func(s *failedRun) {
+		s.stored = plantest.Must(tfstate.Parse(plantest.Must(sjson.SetBytes(s.stored.Bytes(), "lineage", "other"))))
 	}
 	type all = []func(*failedRun)
 	for name, c := range map[string]struct {
@@ -208,7 +236,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		"a refresh not yet saved":    {all{changesA(create)}, underLock, ""},
 		"changes that are not known": {all{changesA()}, underLock, ""},
 		"the state was deleted":      {all{func(s *failedRun) { s.stored = nil }}, "", "no longer has"},
-		"another lineage":            {all{func(s *failedRun) { s.stored.Lineage = "other" }}, "", "another lineage"},
+		"another lineage":            {all{otherLineage}, "", "another lineage"},
 		"a later lock":               {all{func(s *failedRun) { s.lock.Created = time.Now() }}, "", "not provably"},
 		"a later lock, and no file": {all{onlyLocked, func(s *failedRun) { s.lock.Created = time.Now() }}, "",
 			"not provably"},
@@ -244,7 +272,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 		if kept := x.tf.Dir.ErroredState() != nil; kept != (s.file != "" && c.why != "") || record.Any() != (c.why != "") {
 			t.Errorf("%s: the file is kept: %t; left: %+v", name, kept, record.Unfinished)
 		}
-		if err == nil && s.file != "" && len(differences(s.stored, plantest.Must(tfstate.ParseText(s.file)))) > 0 {
+		if err == nil && s.file != "" && len(differences(contentOf(s.stored), contentOf(plantest.Must(tfstate.ParseText(s.file))))) > 0 {
 			t.Errorf("%s: the backend has %s", name, s.stored.Bytes())
 		}
 	}
@@ -339,7 +367,7 @@ func TestARescueWaitsAMinuteForItsBackend(t *testing.T) {
 
 func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 	s := newFailedRun()
-	s.run.Ahead, s.needsID, s.fails = 0, true, "push"
+	s.run.Ahead, s.kind, s.fails = 0, "azurerm", "push"
 	x, record := s.leave(t)
 	record.manual = true
 	record.Accepted = plantest.Must(x.Preview(record)).Caveat
@@ -385,22 +413,24 @@ func TestARecordIsForOneFileAndOneBackend(t *testing.T) {
 	}
 }
 
-// lockedOut is a Terraform that fails to get the lock, with this error.
-type lockedOut struct {
-	state.Terraform
-	stderr string
-}
-
-func (l lockedOut) AwaitLock(time.Duration) error {
-	refusal := rules.Diagnostic{Summary: "Error acquiring the state lock", Detail: l.stderr}
-	return state.Held{Err: tfcli.Failure{Stderr: l.stderr, Errors: []rules.Diagnostic{refusal}}}
+func TestTheWaitForASilentBackendIsAnnounced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := newFailedRun(), time.Now()
+		s.fails = "answer"
+		x, record := s.leave(t)
+		after := make(chan time.Duration, 1)
+		x.announce = func(string, ...any) { after <- time.Since(began) }
+		if _, err := x.Rescue(record); err == nil || len(after) == 0 || <-after != silence {
+			t.Errorf("got %v, and no timely word of the wait", err)
+		}
+	})
 }
 
 func TestALockThatEndsWithItsSessionIsNeverOurs(t *testing.T) {
-	store := &state.Store{Terraform: lockedOut{stderr: "Lock Info:\n  ID: abc\n  Who: " + state.Me()}}
+	x, _ := newFailedRun().leave(t)
 	for backend, described := range map[string]bool{"s3": true, "consul": false, "pg": false} {
-		store.Backend = backend
-		lock, err := viaTerraform{store: store}.holder()
+		x.store.Backend = backend
+		lock, err := x.holder()
 		if (lock != nil) != described || errors.Is(err, ErrUnproven) == described {
 			t.Errorf("%s: got %v, %v", backend, lock, err)
 		}
@@ -432,7 +462,6 @@ func TestTheRecordThatMatchesTheLockIsFound(t *testing.T) {
 	s := newFailedRun()
 	s.file, s.run.Unsaved = "", false
 	x, _ := s.leave(t)
-	x.store.Backups = state.BackupDirs{t.TempDir()}
 	later := s.run
 	later.Started, later.HeldAt = time.Now(), time.Now()
 	plantest.Must(x.NewRecord(s.run))

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -15,6 +14,25 @@ import (
 	"tfmend/wrapper/internal/state"
 )
 
+// writeEvidence is the part of a [Record] that tells whether a stored state is the run's last write.
+type writeEvidence struct {
+	// Lineage is that of the state that the run started from, or "".
+	Lineage string `json:"lineage"`
+	// Written is the serial of the run's last write to the backend, or of the state that it started from if
+	// it made none. Where that is not known for sure it is a lower number, never a higher one.
+	Written uint64 `json:"written"`
+	// Counted is set if the run's failed saves could be counted, so that Written is meant to be exact.
+	Counted bool `json:"counted,omitempty"`
+	// Start is the serial of the state that the run started from.
+	Start uint64 `json:"start"`
+	// Changed holds each address that the run may have changed, with the fingerprints of the ids that it had before.
+	Changed map[string][]string `json:"changed"`
+	// Updated are those of the addresses that it changed in place, so that each of its writes has an object there.
+	Updated []string `json:"updated"`
+	// Before holds each address and output that it changed or refreshed, with the fingerprint of its earlier values.
+	Before map[string]string `json:"refreshed"`
+}
+
 // checkStored fails unless the backend's state is the run's last write, so that file can replace it with nothing
 // lost. locked is set if the run still holds the lock.
 //
@@ -23,7 +41,7 @@ import (
 // gives theirs the same serial. So its content must also be what the run could have saved.
 //
 // A caveat means that the run's lock is in place and nothing points to another writer, yet one cannot be ruled out.
-func (r *Record) checkStored(stored, file *tfstate.State, locked bool) (caveat string, err error) {
+func (r *writeEvidence) checkStored(stored, file *tfstate.State, locked bool) (caveat string, err error) {
 	switch {
 	case absent(stored) && r.Lineage == "":
 		return "", nil
@@ -57,10 +75,11 @@ func (r *Record) checkStored(stored, file *tfstate.State, locked bool) (caveat s
 // absent reports whether there is no state. Terraform pulls that as one without a lineage.
 func absent(s *tfstate.State) bool { return s == nil || s.Lineage == "" && len(s.Objects()) == 0 }
 
-// noteChanges records what the run did to each address, for [Record.explain]. file may be nil.
-func (r *Record) noteChanges(run Run, file *tfstate.State) {
-	before, after := contentOf(run.Before), contentOf(file)
-	for _, d := range differences(run.Before, file) {
+// noteChanges records what the run did to each address, for [writeEvidence.explain]. file may be nil.
+func (r *writeEvidence) noteChanges(start, file *tfstate.State, begun []tfplan.Change) {
+	r.Changed, r.Before = map[string][]string{}, map[string]string{}
+	before, after := contentOf(start), contentOf(file)
+	for _, d := range differences(before, after) {
 		r.Before[d.Address] = before.values(d.Address)
 		was, is := ids(before.objects[d.Address]), ids(after.objects[d.Address])
 		// With the same object there, it was only refreshed, unless it is among the changes.
@@ -68,7 +87,7 @@ func (r *Record) noteChanges(run Run, file *tfstate.State) {
 			r.Changed[d.Address] = was
 		}
 	}
-	for _, c := range run.Begun {
+	for _, c := range begun {
 		from := cmp.Or(c.MovedFrom, c.Address)
 		r.Before[c.Address] = before.values(from)
 		r.Changed[from], r.Changed[c.Address] = ids(before.objects[from]), ids(before.objects[from])
@@ -80,9 +99,9 @@ func (r *Record) noteChanges(run Run, file *tfstate.State) {
 
 // explain goes through the differences between stored and file. foreign lists those that the run cannot have caused.
 // unsure lists the objects that it updated after a refresh whose result is not known.
-func (r *Record) explain(stored, file *tfstate.State) (foreign, unsure []string) {
+func (r *writeEvidence) explain(stored, file *tfstate.State) (foreign, unsure []string) {
 	theirs, ours := contentOf(stored), contentOf(file)
-	for _, d := range differences(stored, file) {
+	for _, d := range differences(theirs, ours) {
 		if r.Before[d.Address] == theirs.values(d.Address) {
 			continue
 		}
@@ -117,35 +136,25 @@ type Difference struct {
 }
 
 // differences compares the managed objects and the outputs of two states.
-func differences(stored, file *tfstate.State) (found []Difference) {
-	theirs, ours := byAddress(stored), byAddress(file)
+func differences(stored, file content) (found []Difference) {
 	same := func(a, b *tfstate.Object) bool {
 		return a.Deposed() == b.Deposed() && a.Tainted() == b.Tainted() && a.SameValues(b)
 	}
-	for _, address := range words.Distinct(slices.AppendSeq(slices.Collect(maps.Keys(theirs)), maps.Keys(ours))) {
-		if !slices.EqualFunc(theirs[address], ours[address], same) {
-			found = append(found, Difference{address, len(theirs[address]) > 0, len(ours[address]) > 0})
+	for _, address := range keysOfBoth(stored.objects, file.objects) {
+		if a, b := stored.objects[address], file.objects[address]; !slices.EqualFunc(a, b, same) {
+			found = append(found, Difference{address, len(a) > 0, len(b) > 0})
 		}
 	}
-	stores, holds := state.Outputs(stored), state.Outputs(file)
-	for _, name := range words.Distinct(slices.AppendSeq(slices.Collect(maps.Keys(stores)), maps.Keys(holds))) {
-		if a, b := stores[name], holds[name]; a.Get("@ugly").Raw != b.Get("@ugly").Raw {
-			found = append(found, Difference{outputPrefix + name, a.Exists(), b.Exists()})
+	for _, address := range keysOfBoth(stored.outputs, file.outputs) {
+		if a, b := stored.outputs[address], file.outputs[address]; a != b {
+			found = append(found, Difference{address, a != "", b != ""})
 		}
 	}
 	return found
 }
 
-// outputPrefix makes an output's address. No resource's can start so, as "output" is not a type.
-const outputPrefix = "output."
-
-// byAddress groups each current object with those that were deposed from its address.
-func byAddress(s *tfstate.State) map[string][]*tfstate.Object {
-	grouped := map[string][]*tfstate.Object{}
-	for _, o := range s.Objects() {
-		grouped[o.Address()] = append(grouped[o.Address()], o)
-	}
-	return grouped
+func keysOfBoth[V any](a, b map[string]V) []string {
+	return words.Distinct(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))
 }
 
 // ids returns fingerprints, as an id may be a secret.
@@ -158,20 +167,27 @@ func ids(objects []*tfstate.Object) (fingerprints []string) {
 
 func id(o *tfstate.Object) string { return state.Fingerprint([]byte(o.ID())) }
 
-// content is a state's objects and outputs.
+// content is a state's objects and the JSON of its outputs, by address. A current object is listed
+// with those that were deposed from its address.
 type content struct {
 	objects map[string][]*tfstate.Object
-	outputs map[string]gjson.Result
+	outputs map[string]string
 }
 
-func contentOf(s *tfstate.State) content { return content{byAddress(s), state.Outputs(s)} }
+func contentOf(s *tfstate.State) content {
+	c := content{map[string][]*tfstate.Object{}, map[string]string{}}
+	for _, o := range s.Objects() {
+		c.objects[o.Address()] = append(c.objects[o.Address()], o)
+	}
+	for name, value := range state.Outputs(s) {
+		c.outputs["output."+name] = value.Get("@ugly").Raw // no resource's address starts so, as "output" is not a type
+	}
+	return c
+}
 
 // values returns a fingerprint of what is at an address.
 func (c content) values(address string) string {
-	if name, ok := strings.CutPrefix(address, outputPrefix); ok {
-		return state.Fingerprint([]byte(c.outputs[name].Get("@ugly").Raw))
-	}
-	var text []byte
+	text := []byte(c.outputs[address])
 	for _, o := range c.objects[address] {
 		text = appendSet(fmt.Appendln(text, o.Deposed(), o.Tainted()), "", o.Attribute(""))
 	}

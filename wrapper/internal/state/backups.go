@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"os"
@@ -26,35 +25,28 @@ const (
 	backupTime    = "20060102T150405.000000000Z"
 	backupSuffix  = ".tfstate"
 	journalSuffix = ".journal"
+	partialSuffix = ".partial"
 )
 
 // BackupDirs are where tfmend keeps its own files, which may hold secrets from a state. It writes
 // under the first of them that can be written, and reads them all.
 type BackupDirs []string
 
-const fingerprintSize = 12
-
-// Fingerprint is a short name for some content.
-func Fingerprint(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:fingerprintSize])
-}
-
-// each calls try with a subdirectory of each root in turn, until one succeeds.
-func (d BackupDirs) each(sub string, try func(dir string) error) error {
-	errs := []error{}
+// keep stores a new file in a subdirectory of the first root that takes it, and returns its path.
+func (d BackupDirs) keep(sub, name string, data []byte) (string, error) {
+	var errs []error
 	for _, root := range d {
-		dir := filepath.Join(root, sub)
-		err := os.MkdirAll(dir, 0o700)
+		path := filepath.Join(root, sub, name)
+		err := os.MkdirAll(filepath.Dir(path), 0o700)
 		if err == nil {
-			err = try(dir)
+			err = WritePrivate(path, data)
 		}
 		if err == nil {
-			return nil
+			return path, nil
 		}
 		errs = append(errs, err)
 	}
-	return cmp.Or(errors.Join(errs...), errors.New("there is no directory for it"))
+	return "", cmp.Or(errors.Join(errs...), errors.New("there is no directory for it"))
 }
 
 // list returns the paths in a subdirectory of every root whose names end in suffix.
@@ -87,20 +79,9 @@ func WritePrivate(path string, data []byte) error {
 	return err
 }
 
-const partialSuffix = ".partial"
-
 type backup struct {
 	path, replacedBy string
 	made             time.Time
-}
-
-func (d BackupDirs) backUp(key string, old, next []byte) (path string, err error) {
-	name := time.Now().UTC().Format(backupTime) + "_" + digest(next) + backupSuffix
-	err = d.each(key, func(dir string) error {
-		path = filepath.Join(dir, name)
-		return WritePrivate(path, old)
-	})
-	return path, err
 }
 
 // backups returns a state's backups, newest first.
@@ -165,15 +146,7 @@ func (d BackupDirs) KeepRecord(owner string, record []byte) (string, error) {
 			_ = os.Remove(old) // or next time
 		}
 	}
-	var path string
-	err := d.each(recordDir, func(dir string) error {
-		path = filepath.Join(dir, rand.Text()+"-"+owner+recordSuffix)
-		return WritePrivate(path, record)
-	})
-	if err != nil {
-		return "", err
-	}
-	return path, nil
+	return d.keep(recordDir, rand.Text()+"-"+owner+recordSuffix, record)
 }
 
 // Records returns the paths of an owner's records.

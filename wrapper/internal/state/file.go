@@ -2,11 +2,44 @@ package state
 
 import (
 	"bytes"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
 	"time"
+
+	"tfmend/rules"
 )
+
+// MaxSize is the largest state that tfmend reads. Repairing one takes about
+// five times its size in memory.
+const MaxSize = 1 << 30
+
+// ErrTooLarge is returned for a state over [MaxSize].
+var ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
+
+// ReadFile returns the content of a state file, which is nil only if there is no such file.
+func ReadFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err == nil && info.Size() > MaxSize:
+		return nil, ErrTooLarge
+	}
+	return os.ReadFile(path)
+}
+
+// ErrLockHeld matches the error of a write or a command that did not get the state's lock.
+var ErrLockHeld = errors.New("another run holds the state lock")
+
+var errWrittenSince = errors.New("someone else wrote it in the meantime")
 
 // notWritten is the error of a write that certainly changed nothing.
 type notWritten struct{ error }
@@ -16,20 +49,27 @@ func (e notWritten) Unwrap() error { return e.error }
 // writeFile replaces a local state under Terraform's own lock. That lock is on
 // the file itself, so the file is written in place: renaming another over it
 // would leave a waiting Terraform holding the lock of a deleted file.
-func (s *Store) writeFile(old, data []byte) error {
-	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
+func writeFile(path string, old, data []byte, wait lockWait) error {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return notWritten{err}
 	}
 	// Closing releases the lock, as would closing any other descriptor on the file.
 	defer f.Close() // Sync reports write errors
-	if err := s.lock(f); err != nil {
+	if err := wait.lock(f); err != nil {
 		return notWritten{err}
 	}
-	defer os.Remove(lockInfoPath(s.Path)) // Terraform overwrites a stale one
+	// Terraform honours -lock-timeout only if it can read who holds the lock.
+	info, _ := json.Marshal(rules.Lock{
+		ID: rand.Text(), Operation: "tfmend", Who: Me(), Created: time.Now().UTC(), Path: path,
+	})
+	defer os.Remove(lockInfoPath(path)) // Terraform overwrites a stale one
+	if err := os.WriteFile(lockInfoPath(path), info, 0o600); err != nil {
+		return notWritten{fmt.Errorf("cannot record the state lock: %w", err)}
+	}
 
 	held, err1 := f.Stat()
-	named, err2 := os.Stat(s.Path)
+	named, err2 := os.Stat(path)
 	current, err3 := io.ReadAll(f)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return notWritten{err}
@@ -79,35 +119,43 @@ func overwrite(f file, old, data []byte) error {
 	return write(data[:1], 0)
 }
 
-// exitTime is how long a killed run is given to end the call that it is in,
-// which may be emptying the state, and so to let go of the lock.
-const exitTime = time.Second
-
-// Blank reports whether the state is a file that holds nothing, though no run is
-// busy with it. Terraform takes that for no state at all. It empties the file
-// before each write, so killed is set if the last run to lock it was killed.
-func (s *Store) Blank() (blank, killed bool) {
-	var timeout time.Duration
-	switch {
-	case s.empty() && s.BackupHint() != "":
-		timeout = max(exitTime, s.LockTimeout)
-	case s.lockRecorded():
-		timeout = exitTime
-	case !s.empty():
-		return false, false
+// Me is this process as Terraform writes it in a lock's Who.
+func Me() string {
+	name := ""
+	if u, err := user.Current(); err == nil {
+		name = u.Username
 	}
-	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
-	if err != nil {
-		return s.empty(), false
-	}
-	defer f.Close()
-	if s.awaitLock(f, timeout) != nil || !s.empty() {
-		return false, false
-	}
-	return true, s.lockRecorded()
+	host, _ := os.Hostname()
+	return name + "@" + host
 }
 
-func (s *Store) empty() bool {
-	info, err := os.Stat(s.Path)
-	return err == nil && info.Size() == 0
+func lockInfoPath(state string) string {
+	dir, name := filepath.Split(state)
+	return filepath.Join(dir, "."+strings.TrimPrefix(name, ".")+".lock.info")
+}
+
+// lockWait is how long to wait for a file's lock, and what ends that wait.
+type lockWait struct {
+	timeout     time.Duration
+	interrupted <-chan struct{}
+}
+
+// lockPoll is short because Terraform holds the lock for whole commands, with
+// only moments between them.
+const lockPoll = 50 * time.Millisecond
+
+func (w lockWait) lock(f *os.File) error {
+	for deadline := time.Now().Add(w.timeout); ; {
+		if locked, err := tryLock(f); locked || err != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return ErrLockHeld
+		}
+		select {
+		case <-w.interrupted:
+			return errors.New("interrupted while waiting for the state lock")
+		case <-time.After(lockPoll):
+		}
+	}
 }

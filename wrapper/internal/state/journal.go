@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"os"
-	"path/filepath"
 
 	"github.com/gofrs/flock"
 
@@ -25,29 +24,26 @@ type Journal struct {
 
 // OpenJournal records the releases of before. It returns nil if there are none,
 // or if the state is encrypted, since the journal would not be.
-func (s *Store) OpenJournal(before *tfstate.State) (*Journal, error) {
+func OpenJournal(s *Store, before *tfstate.State) (*Journal, error) {
 	releases := rules.Releases(before)
 	if len(releases) == 0 || s.Encrypted() {
 		return nil, nil
 	}
 	j := &Journal{Lineage: before.Lineage, Releases: releases}
 	data, _ := json.Marshal(j) // strings always encode
-	err := s.Backups.each(s.key(before), func(dir string) error {
-		j.path = filepath.Join(dir, rand.Text()+journalSuffix)
-		return WritePrivate(j.path, data)
-	})
+	path, err := s.Backups.keep(s.key(before), rand.Text()+journalSuffix, data)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Backups.prune()
 	// The lock says that its run is alive, and ends with the process.
-	j.lock = flock.New(j.path)
+	j.path, j.lock = path, flock.New(path)
 	_, _ = j.lock.TryLock() // without it, another run may only do the same roll-back
 	return j, nil
 }
 
-// Journals returns those that ended runs left for this state.
-func (s *Store) Journals(now *tfstate.State) []*Journal {
+// Journals returns those that ended runs left for a state.
+func Journals(s *Store, now *tfstate.State) []*Journal {
 	if now == nil {
 		return nil
 	}

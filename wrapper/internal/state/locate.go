@@ -69,19 +69,12 @@ func Locate(dir, dataDir, workspace, path string) (Location, error) {
 	if l.Backend != "local" {
 		return l, nil
 	}
-	var local struct {
-		Path         string `json:"path"`
-		WorkspaceDir string `json:"workspace_dir"`
-	}
-	if config := recorded.Backend.Config; config != nil {
-		if err := json.Unmarshal(config, &local); err != nil {
-			return Location{}, fmt.Errorf("%s: %w", record, err)
-		}
-	}
+	configured := gjson.Get(l.Config, "path").Str
 	if workspace != "default" {
-		local.Path = filepath.Join(cmp.Or(local.WorkspaceDir, "terraform.tfstate.d"), workspace, "terraform.tfstate")
+		parent := cmp.Or(gjson.Get(l.Config, "workspace_dir").Str, "terraform.tfstate.d")
+		configured = filepath.Join(parent, workspace, "terraform.tfstate")
 	}
-	if l.Path = cmp.Or(path, local.Path, "terraform.tfstate"); !filepath.IsAbs(l.Path) {
+	if l.Path = cmp.Or(path, configured, "terraform.tfstate"); !filepath.IsAbs(l.Path) {
 		l.Path = filepath.Join(dir, l.Path)
 	}
 	return l, nil

@@ -6,11 +6,22 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
-
-	"tfmend/internal/tfstate"
 )
+
+// Terraform runs Terraform's own state commands. One that does not get the state's lock fails with [ErrLockHeld].
+type Terraform interface {
+	Pull() ([]byte, error)
+	// Push does not wait for the lock. If lock is false it takes none, as the caller holds it.
+	Push(state []byte, lock bool) (Pushed, error)
+	// AwaitLock takes the lock and lets go at once. That lock's operation is [ProbeOperation].
+	AwaitLock(timeout time.Duration) error
+	// ForceUnlock releases a lock, whoever holds it.
+	ForceUnlock(id string) error
+}
+
+// ProbeOperation is the operation of the lock that tfmend asks for to learn who holds the state.
+const ProbeOperation = "untaint"
 
 // Pushed is what `terraform state push` found in the backend just before it wrote.
 type Pushed struct {
@@ -23,25 +34,34 @@ type Pushed struct {
 var ErrUnconfirmed = errors.New("it was pushed, but this Terraform does not say which state that replaced; " +
 	"check that no destroy ran at that moment")
 
-// push writes through Terraform. It waits for the lock first and reads the state
+func pull(tf Terraform) (*Snapshot, error) {
+	data, err := tf.Pull()
+	if err != nil {
+		return nil, err
+	}
+	content, err := Parse(data)
+	return &Snapshot{State: content, stored: data}, err
+}
+
+// pushWhenFree writes through Terraform. It waits for the lock first and reads the state
 // again, so that a run which it waited for is noticed before anything is written.
-func (s *Store) push(old *Snapshot, data []byte) error {
-	for deadline := time.Now().Add(s.LockTimeout); ; {
+func pushWhenFree(tf Terraform, old *Snapshot, data []byte, timeout time.Duration) error {
+	for deadline := time.Now().Add(timeout); ; {
 		// Only a held lock matters here. The push will report any other error.
-		if err := s.Terraform.AwaitLock(max(time.Until(deadline), 0)); errors.As(err, new(Held)) {
+		if err := tf.AwaitLock(max(time.Until(deadline), 0)); errors.Is(err, ErrLockHeld) {
 			return notWritten{err}
 		}
-		now, err := s.read()
+		now, err := pull(tf)
 		if err != nil {
 			return notWritten{err}
 		}
 		if now.State == nil || now.Lineage != old.Lineage || now.Serial != old.Serial {
 			return notWritten{errWrittenSince}
 		}
-		switch err = s.Replace(old, data, s.Terraform.Push); {
+		switch err = Replace(tf, old, data, true); {
 		case errors.Is(err, ErrUnconfirmed):
 			return nil // the read above is all the check that such a Terraform allows
-		case !errors.As(err, new(Held)):
+		case !errors.Is(err, ErrLockHeld):
 			return err
 		case time.Now().After(deadline):
 			return notWritten{err}
@@ -49,14 +69,14 @@ func (s *Store) push(old *Snapshot, data []byte) error {
 	}
 }
 
-// Replace has push store data, whose serial must be the one after old's. It fails if someone else has written since
-// old was read, and leaves their write in place.
+// Replace pushes data, whose serial must be the one after old's. It takes the lock if told to. It fails if someone
+// else has written since old was read, and leaves their write in place.
 //
 // Terraform refuses a serial that is no longer new, but it checks nothing if the stored state is empty. So a push
 // that follows a destroy brings everything back, and no option prevents that. The serial that it replaced gives
 // it away, and since only an empty state can be replaced in this way, what to put back is known.
-func (s *Store) Replace(old *Snapshot, data []byte, push func([]byte) (Pushed, error)) error {
-	pushed, failed := push(data)
+func Replace(tf Terraform, old *Snapshot, data []byte, lock bool) error {
+	pushed, failed := tf.Push(data, lock)
 	switch {
 	case empty(old): // to replace another empty state loses nothing
 		return failed
@@ -69,7 +89,7 @@ func (s *Store) Replace(old *Snapshot, data []byte, push func([]byte) (Pushed, e
 			"and tfmend has written over that", pushed.Over))
 	}
 	// Even a push that failed may have landed.
-	now, err := s.read()
+	now, err := pull(tf)
 	if err == nil && (now.State == nil || digest(now.Bytes()) != digest(data)) {
 		if failed != nil {
 			return failed
@@ -80,7 +100,7 @@ func (s *Store) Replace(old *Snapshot, data []byte, push func([]byte) (Pushed, e
 		return nil // Terraform also accepts a state that equals the stored one, and then writes nothing
 	}
 	if err == nil {
-		err = pushEmptied(now, now.Serial+1, push)
+		err = pushEmptied(tf, now, lock)
 	}
 	if err != nil {
 		// The cause is not wrapped, as neither a held lock nor an outage may lead to another push.
@@ -95,27 +115,19 @@ type Overwrote string
 
 func (o Overwrote) Error() string { return string(o) }
 
-func pushEmptied(now *Snapshot, serial uint64, push func([]byte) (Pushed, error)) error {
-	emptied, err := sjson.SetBytes(now.Bytes(), "serial", serial)
+func pushEmptied(tf Terraform, now *Snapshot, lock bool) error {
+	emptied, err := sjson.SetBytes(now.Bytes(), "serial", now.Serial+1)
 	for key, none := range map[string]string{"resources": "[]", "outputs": "{}", "check_results": "null"} {
 		if err == nil {
 			emptied, err = sjson.SetRawBytes(emptied, key, []byte(none))
 		}
 	}
 	if err == nil {
-		_, err = push(emptied)
+		_, err = tf.Push(emptied, lock)
 	}
 	return err
 }
 
 func empty(s *Snapshot) bool {
 	return s.State == nil || len(s.Objects())+len(s.DataSources())+len(Outputs(s.State)) == 0
-}
-
-// Outputs returns the JSON of a state's outputs, by name. s may be nil.
-func Outputs(s *tfstate.State) map[string]gjson.Result {
-	if s == nil {
-		return nil
-	}
-	return gjson.GetBytes(s.Bytes(), "outputs").Map()
 }

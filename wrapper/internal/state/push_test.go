@@ -15,6 +15,7 @@ import (
 
 // backend stands for Terraform and a remote state.
 type backend struct {
+	Terraform
 	stored string
 	// whileWaiting is what another run does before the lock is free.
 	whileWaiting func() error
@@ -29,7 +30,7 @@ func (b *backend) Pull() ([]byte, error)         { return []byte(b.stored), nil 
 func (b *backend) AwaitLock(time.Duration) error { return b.whileWaiting() }
 
 // Push refuses what Terraform's does, and raises the serial as that does.
-func (b *backend) Push(data []byte) (Pushed, error) {
+func (b *backend) Push(data []byte, _ bool) (Pushed, error) {
 	if b.beforePush != "" {
 		b.stored, b.beforePush = b.beforePush, ""
 	}
@@ -65,7 +66,7 @@ func TestAPushLeavesAWriteInTheGapInPlace(t *testing.T) {
 	} {
 		b := &backend{stored: holding(5, first), beforePush: c.inGap, silent: c.silent, raise: 1}
 		s := &Store{Terraform: b}
-		err := s.Replace(must(s.Read()), []byte(holding(6, ours)), b.Push)
+		err := Replace(b, must(s.Read()), []byte(holding(6, ours)), true)
 		if !SameContent(must(s.Read()).State, must(Parse([]byte(holding(0, c.want))))) ||
 			(err == nil) != (c.error == "") || err != nil && !strings.Contains(err.Error(), c.error) {
 			t.Errorf("%s: the backend holds %s, after %v", name, b.stored, err)
@@ -85,7 +86,7 @@ func TestAPushNeedsABackupTheLockAndAnUnchangedState(t *testing.T) {
 		"nothing in the way": {theirs: first, want: text(2, "ours")},
 		"another's write":    {theirs: text(2, "theirs"), want: text(2, "theirs"), error: "someone else"},
 		"another's destroy":  {error: "someone else"},
-		"a held lock":        {theirs: first, lock: Held{errors.New("held")}, want: first, error: "held"},
+		"a held lock":        {theirs: first, lock: ErrLockHeld, want: first, error: "holds"},
 		"nowhere to back up": {theirs: first, noBackups: true, want: first, error: "cannot back it up"},
 		"a wrong edit":       {theirs: first, ours: strings.Replace(first, `"l"`, `"other"`, 1), want: first, error: "is not valid"},
 	} {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"time"
@@ -27,14 +28,11 @@ const (
 // Path returns the path for a file of this name.
 func (s *Scratch) Path(name string) (string, error) {
 	if s.lock == nil {
-		err := s.Backups.each(scratchDir, func(parent string) (err error) {
-			s.dir, err = os.MkdirTemp(parent, "")
-			return err
-		})
+		path, err := s.Backups.keep(scratchDir, filepath.Join(rand.Text(), scratchLock), nil)
 		if err != nil {
 			return "", err
 		}
-		s.lock = flock.New(filepath.Join(s.dir, scratchLock))
+		s.dir, s.lock = filepath.Dir(path), flock.New(path)
 		if err := s.lock.Lock(); err != nil {
 			return "", err
 		}

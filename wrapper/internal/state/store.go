@@ -23,36 +23,11 @@ import (
 	"io/fs"
 	"os"
 	"time"
-	"unsafe"
 
 	"github.com/tidwall/sjson"
 
 	"tfmend/internal/tfstate"
 )
-
-// MaxSize is the largest state that tfmend reads. Repairing one takes about
-// five times its size in memory.
-const MaxSize = 1 << 30
-
-// ErrTooLarge is returned for a state over [MaxSize].
-var ErrTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
-
-// Terraform runs Terraform's own state commands.
-type Terraform interface {
-	Pull() ([]byte, error)
-	// Push does not wait for the lock. Both it and AwaitLock, which takes the lock
-	// and lets go at once, return a [Held] if another run has it.
-	Push(state []byte) (Pushed, error)
-	AwaitLock(timeout time.Duration) error
-}
-
-// Held is the error of a command that did not get the state's lock.
-type Held struct{ Err error }
-
-func (h Held) Error() string { return h.Err.Error() }
-func (h Held) Unwrap() error { return h.Err }
-
-var errWrittenSince = errors.New("someone else wrote it in the meantime")
 
 // Store is one state.
 type Store struct {
@@ -76,14 +51,6 @@ type Store struct {
 	Undecryptable error
 }
 
-// Snapshot is a state as it was read. Its State is nil if there is none yet.
-type Snapshot struct {
-	*tfstate.State
-	// stored is what a backup must hold: for an encrypted file, the ciphertext.
-	stored    []byte
-	encrypted bool
-}
-
 // Read reads the state. Like `terraform state pull`, it takes no lock.
 func (s *Store) Read() (*Snapshot, error) {
 	if err := cmp.Or(s.Unlocated, s.Unreadable); err != nil {
@@ -97,41 +64,25 @@ func (s *Store) Read() (*Snapshot, error) {
 }
 
 func (s *Store) read() (*Snapshot, error) {
-	read := s.readFile
 	if s.Path == "" {
-		read = s.Terraform.Pull
+		return pull(s.Terraform)
 	}
-	data, err := read()
+	data, err := ReadFile(s.Path)
 	if err != nil {
 		return nil, err
 	}
-	snap := &Snapshot{stored: data}
-	snap.State, err = Parse(data)
-	if errors.Is(err, tfstate.ErrEncrypted) {
-		if snap.encrypted = true; s.Undecryptable != nil {
-			return nil, s.Undecryptable
-		}
-		if data, err = s.Terraform.Pull(); err == nil {
-			snap.State, err = Parse(data)
-		}
+	content, err := Parse(data)
+	if !errors.Is(err, tfstate.ErrEncrypted) {
+		return &Snapshot{State: content, stored: data}, err
 	}
-	return snap, err
-}
-
-// Parse reads a state without copying it, so data must never be changed afterwards.
-func Parse(data []byte) (*tfstate.State, error) {
-	return tfstate.ParseText(unsafe.String(unsafe.SliceData(data), len(data)))
-}
-
-func (s *Store) readFile() ([]byte, error) {
-	info, err := os.Stat(s.Path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case err == nil && info.Size() > MaxSize:
-		return nil, ErrTooLarge
+	if s.Undecryptable != nil {
+		return nil, s.Undecryptable
 	}
-	return os.ReadFile(s.Path)
+	decrypted, err := pull(s.Terraform)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{State: decrypted.State, stored: data, encrypted: true}, nil
 }
 
 // SurelyClean reports whether a quick scan proves that there is nothing to
@@ -152,6 +103,43 @@ func (s *Store) SurelyClean() bool {
 	return err == nil && !suspect
 }
 
+// exitTime is how long a killed run is given to end the call that it is in,
+// which may be emptying the state, and so to let go of the lock.
+const exitTime = time.Second
+
+// Blank reports whether the state is a file that holds nothing, though no run is
+// busy with it. Terraform takes that for no state at all. It empties the file
+// before each write, so killed is set if the last run to lock it was killed.
+func (s *Store) Blank() (blank, killed bool) {
+	empty := func() bool {
+		info, err := os.Stat(s.Path)
+		return err == nil && info.Size() == 0
+	}
+	// The lock's description is there while a run holds the lock, and stays if it dies with it.
+	lockRecorded := func() bool {
+		_, err := os.Stat(lockInfoPath(s.Path))
+		return s.Path != "" && err == nil
+	}
+	wait := lockWait{interrupted: s.Interrupted}
+	switch {
+	case empty() && s.BackupHint() != "":
+		wait.timeout = max(exitTime, s.LockTimeout)
+	case lockRecorded():
+		wait.timeout = exitTime
+	case !empty():
+		return false, false
+	}
+	f, err := os.OpenFile(s.Path, os.O_RDWR, 0)
+	if err != nil {
+		return empty(), false
+	}
+	defer f.Close()
+	if wait.lock(f) != nil || !empty() {
+		return false, false
+	}
+	return true, lockRecorded()
+}
+
 // Write replaces the state that was read as old with data, one serial later.
 // It returns the path of the backup. old is spent afterwards: read again.
 func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
@@ -168,9 +156,9 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 		return "", fmt.Errorf("cannot back it up: %w", err)
 	}
 	if s.Path == "" || old.encrypted {
-		err = s.push(old, data)
+		err = pushWhenFree(s.Terraform, old, data, s.LockTimeout)
 	} else {
-		err = s.writeFile(old.stored, data)
+		err = writeFile(s.Path, old.stored, data, lockWait{s.LockTimeout, s.Interrupted})
 	}
 	if errors.As(err, new(notWritten)) {
 		_ = os.Remove(backup) // or refused writes would push out real backups
@@ -184,7 +172,7 @@ func (s *Store) Write(old *Snapshot, data []byte) (backup string, err error) {
 // has it: a push stores another serial than it was given.
 func (s *Store) ReadBack(written *tfstate.State) (*Snapshot, error) {
 	now, err := s.read()
-	if err == nil && (now.State == nil || digest(now.Bytes()) != digest(written.Bytes())) {
+	if err == nil && (now.State == nil || !SameContent(now.State, written)) {
 		err = errWrittenSince
 	}
 	return now, err
@@ -198,7 +186,7 @@ func (s *Store) BackUp(old *Snapshot, next []byte) (path string, err error) {
 			return "", fmt.Errorf("the state is encrypted, and a backup of it cannot be: %w", err)
 		}
 	}
-	return s.Backups.backUp(s.key(old.State), data, next)
+	return s.Backups.keep(s.key(old.State), time.Now().UTC().Format(backupTime)+"_"+digest(next)+backupSuffix, data)
 }
 
 // Undo restores the backup of tfmend's last write, unless the state has changed since.

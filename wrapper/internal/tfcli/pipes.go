@@ -20,22 +20,20 @@ const maxPiped = 64 << 20
 // -var-file=<(sops -d prod.tfvars). A second attempt would find such a file empty,
 // and plan with the variables' defaults. Each call gets its content through a new
 // pipe, so that it never touches the disk.
-type Pipes struct {
-	held    []*piped
-	scratch func(name string) (string, error)
-}
+type Pipes []*piped
 
 type piped struct {
 	// given is the path as the user wrote it, and path where a call finds the content.
 	given, path string
 	content     []byte
 	// file stands for the descriptor that calls inherit.
-	file *os.File
+	file    *os.File
+	scratch func(name string) (string, error)
 }
 
 // HoldPipes reads those files. scratch returns a path in a private directory.
-func HoldPipes(flags config.Flags, dir config.Dir, scratch func(name string) (string, error)) (*Pipes, error) {
-	p := &Pipes{scratch: scratch}
+func HoldPipes(flags config.Flags, dir config.Dir, scratch func(name string) (string, error)) (Pipes, error) {
+	var p Pipes
 	for _, f := range flags.Only("var-file", "backend-config", "target-file", "exclude-file") {
 		if !ReadsOnce(dir.Path(f.Value)) || p.Holds(f.Value) {
 			continue
@@ -52,39 +50,24 @@ func HoldPipes(flags config.Flags, dir config.Dir, scratch func(name string) (st
 		if err != nil {
 			return nil, fmt.Errorf("cannot read -%s=%s: %w", f.Name, f.Value, err)
 		}
-		p.held = append(p.held, &piped{given: f.Value, content: content})
+		p = append(p, &piped{given: f.Value, content: content, scratch: scratch})
 	}
 	return p, nil
 }
 
 // Holds reports whether the file that the user named so is held.
-func (p *Pipes) Holds(given string) bool {
-	return p != nil && slices.ContainsFunc(p.held, func(h *piped) bool { return h.given == given })
+func (p Pipes) Holds(given string) bool {
+	return slices.ContainsFunc(p, func(h *piped) bool { return h.given == given })
 }
 
-// Empty reports whether no file is held.
-func (p *Pipes) Empty() bool { return p == nil || len(p.held) == 0 }
-
-// feed fills the pipes afresh, and returns the call with their paths.
-func (p *Pipes) feed(call Call) (Call, error) {
-	if p == nil {
-		return call, nil
-	}
-	for _, h := range p.held {
-		if err := h.refill(p.scratch); err != nil {
-			return call, fmt.Errorf("cannot pass %s on: %w", h.given, err)
-		}
-		if h.path == h.given {
-			continue
-		}
-		call.Args = h.rename(call.Args)
-		for name, value := range call.Env.Only("TF_CLI_ARGS").Map() {
-			if words, err := shellwords.Parse(value); err == nil && strings.Contains(value, h.given) {
-				call.Env = call.Env.With(name + "=" + shell.Quote(h.rename(words)...))
-			}
+// renameIn is rename for the flags in TF_CLI_ARGS*.
+func (h *piped) renameIn(env config.Env) config.Env {
+	for name, value := range env.Only("TF_CLI_ARGS").Map() {
+		if words, err := shellwords.Parse(value); err == nil && !slices.Equal(words, h.rename(words)) {
+			env = env.With(name + "=" + shell.Quote(h.rename(words)...))
 		}
 	}
-	return call, nil
+	return env
 }
 
 // rename puts the file's new path in the flags that name it.

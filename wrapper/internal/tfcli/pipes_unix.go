@@ -31,7 +31,7 @@ func descriptorIn(path string) int {
 
 // refill puts a new pipe behind a descriptor that children inherit. Where the
 // user gave a descriptor it is that one, so that Terraform's messages name the same path.
-func (h *piped) refill(scratch func(string) (string, error)) error {
+func (h *piped) refill() error {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (h *piped) refill(scratch func(string) (string, error)) error {
 		// Terraform tells a file's syntax by its name.
 		if strings.HasSuffix(h.given, ".json") {
 			target := h.path
-			if h.path, err = scratch(fmt.Sprint("pipe-", fd, ".json")); err != nil {
+			if h.path, err = h.scratch(fmt.Sprint("pipe-", fd, ".json")); err != nil {
 				return err
 			}
 			if err := os.Symlink(target, h.path); err != nil {

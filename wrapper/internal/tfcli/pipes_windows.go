@@ -5,4 +5,4 @@ import "errors"
 // ReadsOnce is false because shells on Windows give no pipe a path.
 func ReadsOnce(string) bool { return false }
 
-func (*piped) refill(func(string) (string, error)) error { return errors.ErrUnsupported }
+func (*piped) refill() error { return errors.ErrUnsupported }

@@ -116,7 +116,7 @@ func (c *checker) openJournal(before *tfstate.State) *state.Journal {
 	if !c.command.Applies() || !c.rules.On(rules.FailedUpdate) || c.observe || c.store.Unlocated != nil {
 		return nil
 	}
-	journal, err := c.store.OpenJournal(before)
+	journal, err := state.OpenJournal(c.store, before)
 	if err != nil {
 		c.stepAside("for failed helm updates, should this run be killed", err)
 	}

@@ -21,7 +21,7 @@ func mayStartEarly(job Job) bool {
 	}
 	// A plan file can be taken back only if it is an ordinary file, and a held pipe serves one call at a time.
 	out := planOut(job)
-	return !mayPrompt(job) && (out == nil || out.Mode().IsRegular()) && job.Terraform.Pipes.Empty() &&
+	return !mayPrompt(job) && (out == nil || out.Mode().IsRegular()) && len(job.Terraform.Pipes) == 0 &&
 		len(flags.Only("generate-config-out", "json-into")) == 0
 }
 

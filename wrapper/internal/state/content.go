@@ -14,6 +14,27 @@ import (
 	"tfmend/internal/tfstate"
 )
 
+// Snapshot is a state as it was read. Its State is nil if there is none yet.
+type Snapshot struct {
+	*tfstate.State
+	// stored is what a backup must hold: for an encrypted file, the ciphertext.
+	stored    []byte
+	encrypted bool
+}
+
+const fingerprintSize = 12
+
+// Fingerprint is a short name for some content.
+func Fingerprint(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:fingerprintSize])
+}
+
+// Parse reads a state without copying it, so data must never be changed afterwards.
+func Parse(data []byte) (*tfstate.State, error) {
+	return tfstate.ParseText(unsafe.String(unsafe.SliceData(data), len(data)))
+}
+
 // digest identifies a state's content, whatever its serial and layout: a push
 // stores another serial than it was given, and encodes the state anew. Backups
 // are named for it, so it must stay the hash of exactly this text:
@@ -64,3 +85,11 @@ func digest(data []byte) string {
 
 // SameContent reports whether two states have the same lineage, resources and outputs.
 func SameContent(a, b *tfstate.State) bool { return digest(a.Bytes()) == digest(b.Bytes()) }
+
+// Outputs returns the JSON of a state's outputs, by name. s may be nil.
+func Outputs(s *tfstate.State) map[string]gjson.Result {
+	if s == nil {
+		return nil
+	}
+	return gjson.GetBytes(s.Bytes(), "outputs").Map()
+}
