@@ -1,7 +1,6 @@
 package wrapper
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,83 +16,82 @@ import (
 	"tfmend/installer"
 	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/watch"
 )
 
-// Settings holds the raw values of tfmend's variables. An empty one means the default.
-type Settings struct {
-	// Version is tfmend's own.
-	Version string
-	// Installer's Notify, Progress and Log are filled in by [Run].
-	Installer installer.Config
-
-	RefreshCommand string // TFMEND_REFRESH_COMMAND
-	RefreshTimeout string // TFMEND_REFRESH_TIMEOUT
-	RefreshEvery   string // TFMEND_REFRESH_EVERY
-	Retries        string // TFMEND_RETRIES
-	Observe        string // TFMEND_OBSERVE
-	Record         string // TFMEND_RECORD
-	ClusterChange  string // TFMEND_CLUSTER_CHANGE
-	BackupDir      string // TFMEND_BACKUP_DIR
-	Skip           string // TFMEND_SKIP
-	Log            string // TFMEND_LOG
-	LogPath        string // TFMEND_LOG_PATH
-}
-
-// values holds the settings that are not text.
-type values struct {
-	log *zap.Logger
-	// refreshTimeout is 0 for the default.
-	refreshTimeout time.Duration
-	// refreshEvery is 0 unless a duration is given.
-	refreshEvery time.Duration
-	retries      int
-	observe      bool
+// settings holds the values of tfmend's variables.
+type settings struct {
+	watch.Settings
+	installer installer.Config
+	// record and skip are TFMEND_RECORD and TFMEND_SKIP. The second is not checked here,
+	// since it may name a team's rule.
+	record, skip string
+	log          *zap.Logger
+	// bad says what is wrong with any of the values, which are usable all the same.
+	bad []error
 }
 
 const maxRetries = 10
 
-// parse returns the values, which are usable even beside errors. TFMEND_SKIP is not
-// checked here, since it may name a team's rule.
-func (s Settings) parse() (v values, bad []error) {
-	require := func(ok bool, name, value, allowed string) {
-		if !ok {
-			bad = append(bad, fmt.Errorf("%s in the environment is %q; it must be %s", name, value, allowed))
+// readSettings reads the environment. An empty variable means the default.
+func readSettings() settings {
+	s := settings{record: os.Getenv("TFMEND_RECORD"), skip: os.Getenv("TFMEND_SKIP")}
+	s.installer = installer.Config{
+		Terraform:    os.Getenv("TFMEND_TERRAFORM"),
+		Version:      os.Getenv("TFMEND_VERSION"),
+		TfenvVersion: os.Getenv("TFENV_TERRAFORM_VERSION"),
+		Home:         os.Getenv("TFMEND_HOME"),
+		Mirror:       os.Getenv("TFMEND_MIRROR"),
+		MirrorKey:    os.Getenv("TFMEND_MIRROR_KEY"),
+	}
+	s.Refresher.Command, s.Retries = os.Getenv("TFMEND_REFRESH_COMMAND"), 1
+	var err error
+	if s.log, err = newLogger(os.Getenv("TFMEND_LOG"), os.Getenv("TFMEND_LOG_PATH")); err != nil {
+		s.bad = append(s.bad, err)
+	}
+	read := func(name, allowed string, take func(value string) (ok bool)) {
+		if value := os.Getenv(name); value != "" && !take(value) {
+			s.bad = append(s.bad, fmt.Errorf("%s in the environment is %q; it must be %s", name, value, allowed))
 		}
 	}
-	var err error
-	if v.log, err = s.logger(); err != nil {
-		bad = append(bad, err)
-	}
-	require(slices.Contains([]string{"", "explain", "stage", "drain"}, s.ClusterChange),
-		"TFMEND_CLUSTER_CHANGE", s.ClusterChange, "explain, stage or drain")
-	v.refreshTimeout, _ = time.ParseDuration(s.RefreshTimeout) // an error leaves it 0
-	require(s.RefreshTimeout == "" || v.refreshTimeout > 0, "TFMEND_REFRESH_TIMEOUT", s.RefreshTimeout,
-		"a duration such as 45s or 5m")
-	v.refreshEvery, _ = time.ParseDuration(s.RefreshEvery) // an error leaves it 0
-	require(s.RefreshEvery == "" || s.RefreshEvery == "off" || v.refreshEvery > 0,
-		"TFMEND_REFRESH_EVERY", s.RefreshEvery, "off, or a duration such as 10m")
-	v.retries, err = strconv.Atoi(cmp.Or(s.Retries, "1"))
-	require(err == nil && v.retries >= 0 && v.retries <= maxRetries, "TFMEND_RETRIES", s.Retries,
-		fmt.Sprint("a whole number from 0 to ", maxRetries))
-	v.observe, err = strconv.ParseBool(cmp.Or(s.Observe, "0"))
-	require(err == nil, "TFMEND_OBSERVE", s.Observe, "1 or 0")
-	return v, bad
+	read("TFMEND_CLUSTER_CHANGE", "explain, stage or drain", func(value string) bool {
+		s.ClusterChange = value
+		return slices.Contains([]string{"explain", "stage", "drain"}, value)
+	})
+	read("TFMEND_REFRESH_TIMEOUT", "a duration such as 45s or 5m", func(value string) bool {
+		s.Refresher.Timeout, err = time.ParseDuration(value)
+		return err == nil && s.Refresher.Timeout > 0
+	})
+	read("TFMEND_REFRESH_EVERY", "off, or a duration such as 10m", func(value string) bool {
+		s.Refresher.Off = value == "off"
+		s.Refresher.Every, err = time.ParseDuration(value)
+		return s.Refresher.Off || err == nil && s.Refresher.Every > 0
+	})
+	read("TFMEND_RETRIES", fmt.Sprint("a whole number from 0 to ", maxRetries), func(value string) bool {
+		s.Retries, err = strconv.Atoi(value)
+		return err == nil && s.Retries >= 0 && s.Retries <= maxRetries
+	})
+	read("TFMEND_OBSERVE", "1 or 0", func(value string) bool {
+		s.Observe, err = strconv.ParseBool(value)
+		return err == nil
+	})
+	return s
 }
 
 // backupDirs returns where backups, journals and a rescue's records go: the user's directory
 // for them, and failing that, the module's.
-func (s Settings) backupDirs(dir config.Dir) state.BackupDirs {
+func backupDirs(dir config.Dir) state.BackupDirs {
 	fallback := filepath.Join(dir.Data, "tfmend", "backups")
-	if own := s.backupDir(); own != "" {
+	if own := backupDir(); own != "" {
 		return state.BackupDirs{own, fallback}
 	}
 	return state.BackupDirs{fallback}
 }
 
 // backupDir returns "" if there is no home to put it in.
-func (s Settings) backupDir() string {
-	if s.BackupDir != "" {
-		dir, _ := filepath.Abs(s.BackupDir) // fails only without a working directory
+func backupDir() string {
+	if given := os.Getenv("TFMEND_BACKUP_DIR"); given != "" {
+		dir, _ := filepath.Abs(given) // fails only without a working directory
 		return dir
 	}
 	base := os.Getenv("XDG_STATE_HOME")
@@ -111,10 +109,10 @@ func (s Settings) backupDir() string {
 	return filepath.Join(base, "tfmend")
 }
 
-// logger returns a usable logger even with an error.
-func (s Settings) logger() (*zap.Logger, error) {
+// newLogger returns a usable logger even with an error.
+func newLogger(kind, path string) (*zap.Logger, error) {
 	level, encoder := zap.DebugLevel, zapcore.NewConsoleEncoder
-	switch strings.ToLower(s.Log) {
+	switch strings.ToLower(kind) {
 	case "", "off":
 		return zap.NewNop(), nil
 	case "json":
@@ -128,12 +126,12 @@ func (s Settings) logger() (*zap.Logger, error) {
 		level = zap.ErrorLevel
 	default:
 		return zap.NewNop(), fmt.Errorf("TFMEND_LOG in the environment is %q; "+
-			"it must be trace, debug, info, warn, error, json or off", s.Log)
+			"it must be trace, debug, info, warn, error, json or off", kind)
 	}
 	to := os.Stderr
-	if s.LogPath != "" {
+	if path != "" {
 		var err error
-		if to, err = os.OpenFile(s.LogPath, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+		if to, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
 			return zap.NewNop(), fmt.Errorf(
 				"TFMEND_LOG_PATH in the environment must name a file that can be written: %w", err)
 		}

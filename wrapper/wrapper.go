@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,6 +26,7 @@ import (
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/record"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/state"
@@ -37,74 +37,92 @@ import (
 // Run does what `terraform args...` would, on this process's standard streams,
 // and returns the exit code. For a command that needs no watching it replaces
 // this process and does not return. It must be the first thing that main does
-// with the process, since tfmend starts copies of itself.
-func Run(args []string, settings Settings) int {
+// with the process, since tfmend starts copies of itself. version is tfmend's own.
+func Run(args []string, version string) int {
 	if proc.ServeGuard() || watch.ServeRelay() || credentials.ServeKeys() {
 		return 0
 	}
-	cmd := config.ParseCommand(args, os.Getenv)
 	// For tab completion the shell passes words that are not a command line.
-	if os.Getenv("COMP_LINE") != "" {
-		cmd = config.Command{Args: args}
+	cmd, completing := config.Command{Args: args}, os.Getenv("COMP_LINE") != ""
+	if !completing {
+		cmd = config.ParseCommand(args, os.Getenv)
 	}
-	values, bad := settings.parse()
-	say := report.New(output.New(os.Stdout, os.Stderr, cmd.Watched() && cmd.Flags.Bool("json", false)), report.Options{
-		NoColor:     os.Getenv("NO_COLOR") != "" || cmd.Flags.Bool("no-color", false),
-		GitHub:      os.Getenv("GITHUB_ACTIONS") == "true",
-		StepSummary: os.Getenv("GITHUB_STEP_SUMMARY"),
-		Log:         values.log,
-	})
-	p := parts{cmd, settings, values, config.FindDir(cmd.Chdir, os.Getenv("TF_DATA_DIR")), os.Environ(), say}
-
-	began := time.Now()
+	p, began := newProcess(cmd), time.Now()
 	var result watch.Result
 	var err error
 	switch {
-	case p.env.Get("COMP_LINE") != "":
+	case completing:
 		result.Exit, err = command.Complete(args, command.Setup{
-			Dir: p.dir, Env: p.env, Report: say, Installer: settings.Installer,
+			Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer,
 		})
 	case cmd.Name == "mend":
-		result, err = p.mend(bad)
-	case len(bad) > 0:
-		err = bad[0]
+		result, err = p.mend(version)
+	case len(p.bad) > 0:
+		err = p.bad[0]
 	default:
 		result, err = p.terraform()
 	}
 	if err != nil {
-		say.Fail("%v", err)
+		p.report.Fail("%v", err)
 		result = watch.Result{Exit: proc.Exit{Code: 1}, Outcome: cmp.Or(result.Outcome, watch.Failed)}
 	}
-	p.record(began, result)
+	// A command that is not watched is recorded only if it had its credentials renewed.
+	if p.record != "" && result.Outcome != "" && (cmd.Watched() || len(p.report.Actions()) > 0) {
+		p.report.Record(p.record, record.Run{
+			Time: began.UTC().Truncate(time.Second), Dir: record.DirName(p.dir.Root), Command: cmd.Name,
+			Exit: result.Exit.Code, Seconds: float64(time.Since(began).Milliseconds()/100) / 10,
+			Outcome: string(result.Outcome),
+		})
+	}
 	result.Exit.Reraise()
 	return result.Exit.Code
 }
 
-// parts is what every command starts with.
-type parts struct {
-	cmd      config.Command
-	settings Settings
-	values   values
-	dir      config.Dir
-	env      config.Env
-	report   *report.Reporter
+// process is what every command starts with.
+type process struct {
+	settings
+	cmd     config.Command
+	dir     config.Dir
+	env     config.Env
+	report  *report.Reporter
+	scratch *state.Scratch
+}
+
+func newProcess(cmd config.Command) process {
+	p := process{settings: readSettings(), cmd: cmd, env: os.Environ()}
+	p.dir = config.FindDir(cmd.Chdir, os.Getenv("TF_DATA_DIR"))
+	p.scratch = &state.Scratch{Backups: backupDirs(p.dir)}
+	json, terminal := cmd.Flags.Bool("json", false), output.IsTerminal(os.Stderr)
+	p.report = report.New(output.New(os.Stdout, os.Stderr, cmd.Watched() && json), report.Options{
+		NoColor:     os.Getenv("NO_COLOR") != "" || cmd.Flags.Bool("no-color", false),
+		GitHub:      os.Getenv("GITHUB_ACTIONS") == "true",
+		StepSummary: os.Getenv("GITHUB_STEP_SUMMARY"),
+		Log:         p.log,
+	})
+	p.installer.Log, p.Refresher.Dir = p.log, p.dir.Root
+	if terminal {
+		p.installer.Progress = os.Stderr
+	}
+	if terminal && p.Refresher.Command != "" && output.IsTerminal(os.Stdin) {
+		p.Refresher.Terminal = os.Stderr
+	}
+	// A program that runs `version -json` may take anything on stderr for an error.
+	if terminal || cmd.Watched() || !json {
+		p.installer.Notify = func(message string) { p.report.Announce("%s", message) }
+	}
+	return p
 }
 
 // mend runs one of tfmend's own commands. Those take nothing from TF_CLI_ARGS, which is meant for Terraform's.
-func (p parts) mend(bad []error) (result watch.Result, err error) {
+func (p process) mend(version string) (result watch.Result, err error) {
 	p.cmd.Flags = nil
-	scratch := &state.Scratch{Backups: p.settings.backupDirs(p.dir)}
-	defer scratch.Remove()
+	defer p.scratch.Remove()
 	err = command.Run(p.cmd.Rest, command.Setup{
-		Version: p.settings.Version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer(),
-		Scratch: scratch, Skip: p.settings.Skip, BadSettings: bad,
-		Refresher: p.refresher(), Observe: p.values.observe,
-		Connect: func(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
-			return p.connect(find, nil)
-		},
-		RenewExpiredKeys: func(client *tfcli.Client) { p.renewExpiredKeys(client, scratch) },
+		Version: version, Dir: p.dir, Env: p.env, Report: p.report, Installer: p.installer,
+		Scratch: p.scratch, Skip: p.skip, BadSettings: p.bad, Refresher: p.Refresher, Observe: p.Observe,
+		Connect: p.connect, RenewExpiredKeys: p.renewExpiredKeys,
 		Exec: func(program string, args []string) (err error) {
-			result, err = watch.Exec(p.job(p.connect(nil, nil), config.File{}, scratch), program, args)
+			result, err = watch.Exec(p.job(p.connect(nil), config.File{}), program, args)
 			return err
 		},
 	})
@@ -112,35 +130,37 @@ func (p parts) mend(bad []error) (result watch.Result, err error) {
 }
 
 // renewExpiredKeys is for those of tfmend's commands that write the state. With expired keys they fail by themselves.
-func (p parts) renewExpiredKeys(client *tfcli.Client, scratch *state.Scratch) {
-	rules, err := config.LoadFile(p.dir.Root, p.settings.Skip) // the command reports an error
-	if location, _ := p.locate(); err == nil && location.Backend == "s3" && p.settings.RefreshCommand != "" {
-		if _, err := watch.RenewExpiredKeys(p.job(client, rules, scratch)); err != nil {
+func (p process) renewExpiredKeys(client *tfcli.Client) {
+	rules, err := config.LoadFile(p.dir.Root, p.skip) // the command reports an error
+	if job := p.job(client, rules); err == nil && job.Store.Backend == "s3" && p.Refresher.Command != "" {
+		if _, err := watch.RenewExpiredKeys(job); err != nil {
 			p.report.Warn("%v", err)
 		}
 	}
 }
 
 // terraform runs one of Terraform's commands.
-func (p parts) terraform() (watch.Result, error) {
+func (p process) terraform() (watch.Result, error) {
+	watched := p.cmd.Watched()
+	asChild := watched || p.Refresher.Command != "" && watch.MayRenewFor(p.cmd, p.dir, p.env)
 	var rules config.File
 	var err error
-	if p.cmd.Watched() {
-		if rules, err = config.LoadFile(p.dir.Root, p.settings.Skip); err != nil {
+	if asChild {
+		// Only a watched command reports a file of rules that cannot be read.
+		if rules, err = config.LoadFile(p.dir.Root, p.skip); err != nil && watched {
 			return watch.Result{}, err
 		}
+		asChild = err == nil && !slices.Contains(rules.Skip, "all")
 	}
-	savedPlan := sync.OnceValues(func() (*planfile.File, error) {
-		if p.cmd.PlanFile() == "" {
-			return nil, nil
+	var plan *planfile.File
+	var planErr error // a watched run reports it
+	var planVersion string
+	if name := p.cmd.PlanFile(); name != "" {
+		if plan, planErr = planfile.Open(p.dir.Path(name)); planErr == nil {
+			planVersion = plan.Version
 		}
-		return planfile.Open(p.dir.Path(p.cmd.PlanFile()))
-	})
-	planVersion := ""
-	if plan, _ := savedPlan(); plan != nil { // a watched run reports the error
-		planVersion = plan.Version
 	}
-	in, err := installer.New(p.installer())
+	in, err := installer.New(p.installer)
 	if err != nil {
 		return watch.Result{}, err
 	}
@@ -148,58 +168,42 @@ func (p parts) terraform() (watch.Result, error) {
 	if err != nil {
 		return watch.Result{}, err
 	}
-	p.report.Log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("why", tf.Why))
-	if p.cmd.Watched() && !slices.Contains(rules.Skip, "all") {
-		return p.watch(tf, rules, savedPlan)
-	}
-	p.report.Console.Release(true)
-	if p.settings.RefreshCommand != "" && watch.MayRenewFor(p.cmd, p.locate) {
-		// A file of rules that cannot be read is reported by the next watched command.
-		if rules, err := config.LoadFile(p.dir.Root, p.settings.Skip); err == nil && !slices.Contains(rules.Skip, "all") {
-			client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, nil)
-			return watch.RunWithRenewal(p.job(client, rules, &state.Scratch{Backups: p.settings.backupDirs(p.dir)}))
+	p.log.Debug("chose Terraform", zap.String("path", tf.Path), zap.String("why", tf.Why))
+	if !asChild {
+		p.report.Console.Release(true)
+		exit, err := proc.Replace(tf.Path, p.cmd.Args, p.env.With(tf.Env...))
+		if err != nil {
+			err = fmt.Errorf("cannot run %s: %w", tf.Path, err)
 		}
+		return watch.Result{Exit: exit}, err
 	}
-	exit, err := proc.Replace(tf.Path, p.cmd.Args, p.env.With(tf.Env...))
-	if err != nil {
-		err = fmt.Errorf("cannot run %s: %w", tf.Path, err)
+	found := func(context.Context) (installer.Terraform, error) { return tf, nil }
+	if !watched {
+		return watch.RunWithRenewal(p.job(p.connect(found), rules))
 	}
-	return watch.Result{Exit: exit}, err
-}
 
-// watch runs a command under package recovery.
-func (p parts) watch(
-	tf installer.Terraform, rules config.File, savedPlan func() (*planfile.File, error),
-) (watch.Result, error) {
-	scratch := &state.Scratch{Backups: p.settings.backupDirs(p.dir)}
-	scratch.Sweep()
-	defer scratch.Remove()
-	pipes, err := tfcli.HoldPipes(p.cmd.Flags, p.dir, scratch.Path)
+	p.scratch.Sweep()
+	defer p.scratch.Remove()
+	// This may wait for a pipe's writer, so it comes while an interrupt still ends the process.
+	pipes, err := tfcli.HoldPipes(p.cmd.Flags, p.dir, p.scratch.Path)
 	if err != nil {
 		return watch.Result{}, err
 	}
-	client := p.connect(func(context.Context) (installer.Terraform, error) { return tf, nil }, pipes)
-	job := p.job(client, rules, scratch)
-	job.SavedPlan = savedPlan
+	job := p.job(p.connect(found), rules)
+	job.SavedPlan, job.PlanErr, job.Terraform.Pipes = plan, planErr, pipes
 	return watch.Watch(job)
 }
 
 // job returns the command as a job with no saved plan.
-func (p parts) job(client *tfcli.Client, rules config.File, scratch *state.Scratch) watch.Job {
-	return watch.Job{
-		Command: p.cmd, SavedPlan: func() (*planfile.File, error) { return nil, nil }, Rules: rules,
-		Retries: p.values.retries, Observe: p.values.observe, ClusterChange: p.settings.ClusterChange,
-		Terraform: client, Store: repair.Open(client, p.cmd.Flags, scratch), Refresher: p.refresher(),
-		Report: p.report, Scratch: scratch,
+func (p process) job(client *tfcli.Client, rules config.File) *watch.Job {
+	return &watch.Job{
+		Settings: p.Settings, Command: p.cmd, Rules: rules, Terraform: client,
+		Store: repair.Open(client, p.cmd.Flags, p.scratch), Report: p.report, Scratch: p.scratch,
 	}
 }
 
-func (p parts) locate() (state.Location, error) {
-	return state.Locate(p.dir.Root, p.dir.Data, state.Workspace(p.dir.Data, p.env.Get("TF_WORKSPACE")), "")
-}
-
 // connect takes over this process's signals, and returns a client that runs Terraform as a child.
-func (p parts) connect(find func(context.Context) (installer.Terraform, error), pipes tfcli.Pipes) *tfcli.Client {
+func (p process) connect(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
 	supervisor := proc.NewSupervisor()
 	// Plain Terraform would die of SIGPIPE, with its state unsaved.
 	p.report.OnClosedPipe(supervisor.Interrupt)
@@ -208,32 +212,7 @@ func (p parts) connect(find func(context.Context) (installer.Terraform, error), 
 			tf, err := find(supervisor.Context())
 			return tfcli.Binary{Path: tf.Path, Env: tf.Env}, err
 		},
-		Dir: p.dir, Env: p.env, Variables: p.cmd.Flags.Only("var", "var-file"), Pipes: pipes,
-		Supervisor: supervisor, Console: p.report.Console, Log: p.report.Log,
+		Dir: p.dir, Env: p.env, Variables: p.cmd.Flags.Only("var", "var-file"),
+		Supervisor: supervisor, Console: p.report.Console, Log: p.log,
 	})
-}
-
-func (p parts) refresher() credentials.Refresher {
-	r := credentials.Refresher{
-		Command: p.settings.RefreshCommand, Timeout: p.values.refreshTimeout, Every: p.values.refreshEvery,
-		Off: p.settings.RefreshEvery == "off", Dir: p.dir.Root,
-	}
-	if _, stderr := p.report.Console.Files(); r.Command != "" &&
-		output.IsTerminal(os.Stdin) && output.IsTerminal(stderr) {
-		r.Terminal = stderr
-	}
-	return r
-}
-
-func (p parts) installer() installer.Config {
-	conf := p.settings.Installer
-	conf.Log = p.report.Log
-	if _, stderr := p.report.Console.Files(); output.IsTerminal(stderr) {
-		conf.Progress = stderr
-	}
-	// A program that runs `version -json` may take anything on stderr for an error.
-	if conf.Progress != nil || p.report.Console.JSON() || !p.cmd.Flags.Bool("json", false) {
-		conf.Notify = func(message string) { p.report.Announce("%s", message) }
-	}
-	return conf
 }

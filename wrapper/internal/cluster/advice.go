@@ -8,38 +8,17 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/trace"
 )
 
-// Causes returns the verdicts with each error's cause in place of the rule's general
-// advice. It also reports whether a pending change is behind them all.
-func (c *Change) Causes() (verdicts []rules.Verdict, all bool) {
-	verdicts, all = slices.Clone(c.Verdicts), true
-	known := map[string]string{}
-	for i, v := range verdicts {
-		if !v.Asks(rules.Staging) {
-			continue
-		}
-		providers := c.blamed(v)
-		key := fmt.Sprint(providers)
-		if known[key] == "" {
-			pending := c.pending(providers...)
-			if known[key] = c.cause(pending); len(pending) == 0 {
-				known[key], all = c.otherCause(providers, c.Env), false
-			}
-		}
-		verdicts[i].Advice = known[key]
-	}
-	return verdicts, all
-}
-
-func (*survey) cause(pending []tfplan.Change) string {
+// pendingCause explains a provider whose settings wait for these changes.
+func pendingCause(pending []tfplan.Change) string {
 	return "the provider's settings are unknown while planning, because they come from " + described(pending)
 }
 
 // otherCause explains a provider that has no cluster though nothing is pending.
-func (s *survey) otherCause(providers []addr.Provider, env config.Env) string {
+func otherCause(conf *trace.Config, providers []addr.Provider, env config.Env) string {
 	var set []string
 	for _, entry := range env.Only("KUBE_") {
 		if name, value, _ := strings.Cut(entry, "="); value != "" {
@@ -48,7 +27,7 @@ func (s *survey) otherCause(providers []addr.Provider, env config.Env) string {
 	}
 	var advice string
 	switch has := func(name string) bool { return slices.Contains(set, name) }; {
-	case !slices.ContainsFunc(providers, s.config.HasSettings) &&
+	case !slices.ContainsFunc(providers, conf.HasSettings) &&
 		!has("KUBE_HOST") && !has("KUBE_CONFIG_PATH") && !has("KUBE_CONFIG_PATHS"):
 		advice = "there is no provider block with settings; add one with host or config_path, or set KUBE_CONFIG_PATH"
 		if len(providers) == 1 {

@@ -8,6 +8,7 @@ import (
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -87,7 +88,7 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 		if !c.answered {
 			s.failing = s.providers()
 		}
-		d, err := s.findDrain()
+		d, err := findDrain(&s)
 		got := fmt.Sprint(d.addresses(), d.tokens)
 		if err != nil {
 			got = doubt
@@ -115,8 +116,10 @@ kubectl_manifest.e: the namespace "tools", with everything in it`
 	}
 }
 
+func emptyChange() *Change { return &Change{Request{Terraform: &tfcli.Client{}}, &survey{}} }
+
 func TestPrintedCommandsWithholdWhatMayBeSecret(t *testing.T) {
-	c := &Change{}
+	c := emptyChange()
 	c.config = configOf(t, `
 variable "size" {}
 variable "api-token" {}
@@ -148,7 +151,7 @@ func TestLongDrainsArePrintedWhole(t *testing.T) {
 		targets = append(targets, fmt.Sprintf(`kubernetes_secret.s["%d"]`, i))
 	}
 	flags := config.Flags{}.With("refresh", "false").With("target", targets...)
-	printed := (&Change{}).Commands([]Stage{{Command: "destroy", Flags: flags}})
+	printed := emptyChange().Commands([]Stage{{Command: "destroy", Flags: flags}})
 	for line := range strings.Lines(printed) {
 		if len(line) > 5000 || !strings.HasPrefix(line, "  terraform destroy -refresh=false '-target=") {
 			t.Errorf("a line of %d bytes starts %.60s", len(line), line)

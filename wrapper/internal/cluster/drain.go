@@ -5,82 +5,123 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/tidwall/gjson"
+
+	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/wrapper/internal/config"
-	"tfmend/wrapper/internal/planfile"
 )
 
-// drainStages returns the stages that empty the clusters which are going, once
-// it has checked that they would delete nothing else.
-func (c *Change) drainStages() ([]Stage, error) {
-	d, err := c.findDrain()
-	if err != nil {
-		return nil, fmt.Errorf("%w, so it is not drained; "+
-			"destroy what is on it yourself, or set TFMEND_CLUSTER_CHANGE=stage", err)
-	}
-	if len(d.workloads) == 0 {
-		return nil, nil
-	}
-	if narrowing := c.Command.Flags.Only("target", "target-file", "exclude", "exclude-file"); len(narrowing) > 0 {
-		return nil, fmt.Errorf("a drain deletes everything on %s, and with -%s not all of it would come back; "+
-			"leave that flag out",
-			words.List(d.clusters), narrowing[0].Name)
-	}
-	if _, err := c.planDrain(d); err != nil {
-		return nil, err
-	}
-	what := fmt.Sprintf("destroy what is on the old %s: %s", words.List(d.clusters), words.List(d.addresses()))
-	return append(c.renewal(d.tokens), Stage{
-		What: what, notes: d.storage(), drains: &d,
-		Command: "destroy", Flags: slices.Concat(c.viewFlags(), c.drainFlags(d)),
-	}), nil
+// drain is what is on the clusters that a run replaces or deletes.
+type drain struct {
+	clusters  []string
+	workloads []tfstate.Instance
+	// tokens are the data sources that may hold the providers' credentials.
+	tokens []string
 }
 
-// renewal reads data sources again. A destroy without a refresh takes them from
-// the state, where a token has usually expired long ago.
-func (c *Change) renewal(data []string) []Stage {
-	if data = c.keepingTheirServers(data); len(data) == 0 {
+// findDrain decides which providers to drain. A mistake here would empty a
+// cluster that is staying, so whatever is not certain is an error.
+func findDrain(s *survey) (drain, error) {
+	var d drain
+	for _, p := range s.providers() {
+		workloads := slices.DeleteFunc(slices.Clone(s.instances), func(i tfstate.Instance) bool {
+			return !addr.Managed(i.Address) || !s.runsOn(i.Address, p)
+		})
+		if len(workloads) == 0 {
+			continue
+		}
+		clusters, _ := clustersOf(s, p)
+		leaving := going(s.changes, clusters)
+		doubtful := leaving
+		if len(leaving) == 0 {
+			if doubtful = mayMove(s, p, clusters); len(doubtful) == 0 {
+				continue
+			}
+		}
+		gate := slices.ContainsFunc(leaving, func(address string) bool { return isGate(s, address) })
+		if len(leaving) == 0 || len(leaving) != len(clusters) || gate || !unreachable(s, p, workloads) {
+			return d, fmt.Errorf("cannot tell whether %s takes %s to another cluster", words.List(doubtful), p)
+		}
+		d.tokens = append(d.tokens, tokenSources(s, p)...)
+		d.clusters, d.workloads = append(d.clusters, leaving...), append(d.workloads, workloads...)
+	}
+	d.clusters, d.tokens = words.Distinct(d.clusters), words.Distinct(d.tokens)
+	return d, nil
+}
+
+// mayMove returns the changes that could point a provider at another cluster,
+// though none of those found for it is going.
+func mayMove(s *survey, p addr.Provider, clusters []string) []string {
+	origins, _ := s.config.Origin(p)
+	switch {
+	case len(clusters) == 0:
+		created := slices.DeleteFunc(addressesOf(changesTo(origins, s.changes)), func(a string) bool {
+			return !does(s.changes, a, tfplan.Create)
+		})
+		return append(going(s.changes, s.stored(slices.Concat(origins, s.behind(p)))), created...)
+	case isStandIn(clusters[0]):
+		// What was found as the cluster may only pass on the address of a machine that is replaced.
+		return going(s.changes, slices.DeleteFunc(s.stored(origins), isStandIn))
+	default:
 		return nil
 	}
-	flags := slices.Concat(c.viewFlags(), c.commonFlags(), config.Flags{{Name: "refresh-only", Bare: true}})
-	what := "read " + words.List(data) + " again, for current credentials"
-	return []Stage{{What: what, Command: "apply", Flags: flags.With("target", data...)}}
 }
 
-// keepingTheirServers leaves out each data source that holds a server's address
-// and, read with the new variables, might hold the next cluster's.
-func (c *Change) keepingTheirServers(data []string) []string {
-	reread := sync.OnceValue(func() []tfstate.Instance {
-		_, path, err := c.Plan("renewal.tfplan", c.commonFlags().With("refresh-only", "true").With("target", data...))
-		if err != nil {
-			return nil
+// unreachable confirms by the failed run what the references suggest, since a
+// condition may lead the provider elsewhere. Either the provider failed, or it
+// was never asked because all its resources wait for one that did.
+func unreachable(s *survey, p addr.Provider, workloads []tfstate.Instance) bool {
+	fails := func(resource string) bool { return s.runsOn(resource, s.failing...) }
+	independent := func(i tfstate.Instance) bool { return !slices.ContainsFunc(i.Dependencies, fails) }
+	return slices.Contains(s.failing, p) || !slices.ContainsFunc(workloads, independent)
+}
+
+func (d drain) addresses() (addresses []string) {
+	for _, i := range d.workloads {
+		addresses = append(addresses, i.Address)
+	}
+	return words.Distinct(addresses)
+}
+
+// storage names the workloads whose deletion can take data with it.
+func (d drain) storage() (lines []string) {
+	for _, i := range d.workloads {
+		attributes, typ := gjson.Parse(i.Attributes), strings.TrimSuffix(addr.Type(i.Address), "_v1")
+		kind, name := strings.TrimPrefix(typ, "kubernetes_"), attributes.Get("metadata.0.name").Str
+		switch typ {
+		case "kubernetes_manifest":
+			kind, name = attributes.Get("manifest.value.kind").Str, attributes.Get("manifest.value.metadata.name").Str
+		case "kubectl_manifest":
+			kind, name = attributes.Get("kind").Str, attributes.Get("name").Str
+		case "helm_release":
+			name = attributes.Get("name").Str
 		}
-		file, err := planfile.Open(path)
-		if err != nil {
-			return nil
+		if words := map[string]string{
+			"namespace":             "the namespace %q, with everything in it",
+			"persistentvolume":      "the volume %q",
+			"persistentvolumeclaim": "the volume claim %q",
+			"statefulset":           "the stateful set %q, whose volumes may go with it",
+			"helmrelease":           "the release %q, with any volumes of its chart",
+		}[strings.ToLower(strings.ReplaceAll(kind, "_", ""))]; words != "" {
+			lines = append(lines, i.Address+": "+fmt.Sprintf(words, name))
 		}
-		planned, _ := file.State() // what cannot be checked is not read again
-		return planned.Instances()
-	})
-	return slices.DeleteFunc(slices.Clone(data), func(address string) bool {
-		stored := attributesOf(c.instances, address)
-		return len(servers(stored)) > 0 && !sameServers(stored, attributesOf(reread(), address))
-	})
+	}
+	return lines
 }
 
-// drainFlags turns the refresh off, since that plans the cluster's change too.
-func (c *Change) drainFlags(d drain) config.Flags {
-	return c.commonFlags().With("refresh", "false").With("target", d.addresses()...)
+// flags turns the refresh off, since that plans the cluster's change too.
+func (d drain) flags(r Request) config.Flags {
+	return r.commonFlags().With("refresh", "false").With("target", d.addresses()...)
 }
 
-// planDrain returns the path of a checked plan. Terraform destroys whatever
+// plan returns the path of a checked plan. Terraform destroys whatever
 // depends on a target as well, and that may be a database.
-func (c *Change) planDrain(d drain) (string, error) {
-	plan, path, err := c.Plan("drain.tfplan", c.drainFlags(d).With("destroy", "true"))
+func (d drain) plan(r Request) (string, error) {
+	plan, path, err := r.plan("drain.tfplan", d.flags(r).With("destroy", "true"))
 	if err != nil {
 		return "", fmt.Errorf("cannot drain %s: %w", words.List(d.clusters), err)
 	}
@@ -101,30 +142,20 @@ func (c *Change) planDrain(d drain) (string, error) {
 // ErrOvertaken is returned for a drain that no longer fits the state.
 var ErrOvertaken = errors.New("another run has changed what is on the cluster; apply again")
 
-// Recheck checks a drain again, just before it is run; any other stage passes. The
-// lock is free between stages, and another run may have put the workloads on the
-// new cluster by now. If there is no prompt, it returns the path of the checked
-// plan, to apply in place of the stage's Command: any later write makes that stale.
-func (c *Change) Recheck(s Stage) (path string, err error) {
-	if s.drains == nil {
-		return "", nil
-	}
-	if c.Command.Flags.Bool("auto-approve", false) {
-		if path, err = c.planDrain(*s.drains); err != nil {
-			return "", err
-		}
-	}
-	now, err := c.Instances()
+// checkCurrent fails unless each workload is still stored as it was. The lock is free
+// between stages, and another run may have put the workloads on the new cluster.
+func (d drain) checkCurrent(r Request) error {
+	now, err := r.readInstances()
 	if err != nil {
-		return "", err
+		return err
 	}
 	stored := map[[2]string]bool{}
 	for _, i := range now {
 		stored[[2]string{i.Address, i.Attributes}] = true
 	}
 	changed := func(i tfstate.Instance) bool { return !stored[[2]string{i.Address, i.Attributes}] }
-	if slices.ContainsFunc(s.drains.workloads, changed) {
-		return "", ErrOvertaken
+	if slices.ContainsFunc(d.workloads, changed) {
+		return ErrOvertaken
 	}
-	return path, nil
+	return nil
 }

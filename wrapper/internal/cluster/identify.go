@@ -16,7 +16,7 @@ import (
 
 // clustersOf returns the instances of which one is a provider's cluster. lookups
 // are data sources that, if read again, might find the next cluster instead.
-func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.Set) {
+func clustersOf(s *survey, p addr.Provider) (clusters []string, lookups trace.Set) {
 	origins, data := s.config.Origin(p)
 	only := func(kind func(string) bool, addresses []string) []string {
 		return slices.DeleteFunc(addresses, func(a string) bool { return !kind(a) })
@@ -26,7 +26,7 @@ func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.S
 		kind = isCluster
 	}
 	if clusters = only(kind, s.stored(origins)); len(clusters) > 0 {
-		return s.withoutRelays(clusters), nil
+		return firstHolders(s.instances, clusters), nil
 	}
 	// A data source may find the cluster by name, and only wait for its resource.
 	for _, i := range s.instances {
@@ -38,10 +38,10 @@ func (s *survey) clustersOf(p addr.Provider) (clusters []string, lookups trace.S
 	return only(s.behind(p).Has, words.Distinct(clusters)), data
 }
 
-// withoutRelays picks, from stand-ins that feed one another, those in which a
+// firstHolders picks, from stand-ins that feed one another, those in which a
 // server's address first appears. If none holds one, any may be the cluster.
-func (s *survey) withoutRelays(clusters []string) []string {
-	holders := slices.DeleteFunc(slices.Clone(s.instances), func(i tfstate.Instance) bool {
+func firstHolders(instances []tfstate.Instance, clusters []string) []string {
+	holders := slices.DeleteFunc(slices.Clone(instances), func(i tfstate.Instance) bool {
 		return !slices.Contains(clusters, i.Address) || !isStandIn(i.Address) || len(servers(i.Attributes)) == 0
 	})
 	var first []string
@@ -59,18 +59,18 @@ func (s *survey) withoutRelays(clusters []string) []string {
 
 // isGate reports whether a stand-in's replacement will have the same server. The
 // stand-in is then only a step that waits for a cluster, and is not the cluster itself.
-func (s *survey) isGate(address string) bool {
+func isGate(s *survey, address string) bool {
 	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c tfplan.Change) bool {
 		return c.Address == address &&
-			sameServers(gjson.Get(attributesOf(s.instances, address), "input").Raw, c.Planned("input"))
+			sameServers(gjson.Get(instanceAt(s.instances, address).Attributes, "input").Raw, c.Planned("input"))
 	})
 }
 
-func attributesOf(instances []tfstate.Instance, address string) string {
-	if i := slices.IndexFunc(instances, func(i tfstate.Instance) bool { return i.Address == address }); i >= 0 {
-		return instances[i].Attributes
-	}
-	return ""
+// tokenSources returns the data sources that may hold a provider's credentials, and cannot find another cluster.
+func tokenSources(s *survey, p addr.Provider) []string {
+	_, data := s.config.Behind(p)
+	_, lookups := clustersOf(s, p)
+	return slices.DeleteFunc(s.stored(data), lookups.Has)
 }
 
 // servers returns the addresses in some JSON that may be those of API servers.

@@ -3,12 +3,14 @@ package cluster
 import (
 	"fmt"
 	"slices"
-	"strings"
+	"sync"
 
+	"tfmend/internal/shell"
 	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
-	"tfmend/rules"
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -25,60 +27,97 @@ type Stage struct {
 	drains *drain
 }
 
-func (c *Change) destroys() bool {
-	return c.Command.Name == "destroy" || c.Command.Flags.Bool("destroy", false)
-}
-
-// Stages works out the sequence. It needs no record of how far an earlier run
-// got: a stage that is done leaves nothing pending.
-func (c *Change) Stages() ([]Stage, error) {
-	if c.destroys() {
-		return c.destroyStages(), nil
+// drainStages returns the stages that empty the clusters which are going, once
+// it has checked that they would delete nothing else.
+func drainStages(r Request, s *survey) ([]Stage, error) {
+	d, err := findDrain(s)
+	if err != nil {
+		return nil, fmt.Errorf("%w, so it is not drained; "+
+			"destroy what is on it yourself, or set TFMEND_CLUSTER_CHANGE=stage", err)
 	}
-	var stages []Stage
-	pending := slices.DeleteFunc(slices.Clone(c.changes), func(ch tfplan.Change) bool {
-		return ch.Deposed != "" || !slices.Contains(c.companions, ch.Address) || c.behind(c.suspects...).Has(ch.Address)
-	})
-	pending = append(c.pending(c.suspects...), pending...)
-	deleted := func(a string) bool { return c.does(a, tfplan.Delete) }
-	if c.Mode == "drain" {
-		var err error
-		if stages, err = c.drainStages(); err != nil {
-			return nil, err
-		}
-	} else if d, _ := c.findDrain(); slices.ContainsFunc(d.clusters, deleted) {
-		return nil, fmt.Errorf("deleting %s first would leave %s out of reach for good; "+
-			"set TFMEND_CLUSTER_CHANGE=drain", words.List(d.clusters), words.List(d.addresses()))
+	if len(d.workloads) == 0 {
+		return nil, nil
 	}
-	cluster := slices.Concat(c.viewFlags(), c.commonFlags("refresh", "replace")).With("target", addressesOf(pending)...)
-	first := Stage{What: "apply " + described(pending), Command: "apply", Flags: cluster}
-	return append(stages, first, c.lastStage()), nil
+	if narrowing := r.Command.Flags.Only("target", "target-file", "exclude", "exclude-file"); len(narrowing) > 0 {
+		return nil, fmt.Errorf("a drain deletes everything on %s, and with -%s not all of it would come back; "+
+			"leave that flag out",
+			words.List(d.clusters), narrowing[0].Name)
+	}
+	if _, err := d.plan(r); err != nil {
+		return nil, err
+	}
+	what := fmt.Sprintf("destroy what is on the old %s: %s", words.List(d.clusters), words.List(d.addresses()))
+	return append(renewal(r, s, d.tokens), Stage{
+		What: what, notes: d.storage(), drains: &d,
+		Command: "destroy", Flags: slices.Concat(r.viewFlags(), d.flags(r)),
+	}), nil
 }
 
 // destroyStages skips the refresh, in which a destroy plans every pending change.
-func (c *Change) destroyStages() []Stage {
+func destroyStages(r Request, s *survey) []Stage {
 	var tokens []string
-	for _, p := range c.failing {
-		_, data := c.config.Behind(p)
-		_, lookups := c.clustersOf(p)
-		tokens = append(tokens, slices.DeleteFunc(c.stored(data), lookups.Has)...)
+	for _, p := range s.failing {
+		tokens = append(tokens, tokenSources(s, p)...)
 	}
-	flags := c.ownFlags().Without("destroy", "refresh").With("refresh", "false")
-	return append(c.renewal(words.Distinct(tokens)), Stage{What: "destroy", Command: "destroy", Flags: flags})
+	flags := r.ownFlags().Without("destroy", "refresh").With("refresh", "false")
+	return append(renewal(r, s, words.Distinct(tokens)), Stage{What: "destroy", Command: "destroy", Flags: flags})
+}
+
+// renewal reads data sources again. A destroy without a refresh takes them from
+// the state, where a token has usually expired long ago.
+func renewal(r Request, s *survey, data []string) []Stage {
+	if data = keepingTheirServers(r, s, data); len(data) == 0 {
+		return nil
+	}
+	flags := slices.Concat(r.viewFlags(), r.commonFlags(), config.Flags{{Name: "refresh-only", Bare: true}})
+	what := "read " + words.List(data) + " again, for current credentials"
+	return []Stage{{What: what, Command: "apply", Flags: flags.With("target", data...)}}
+}
+
+// keepingTheirServers leaves out each data source that holds a server's address
+// and, read with the new variables, might hold the next cluster's.
+func keepingTheirServers(r Request, s *survey, data []string) []string {
+	reread := sync.OnceValue(func() []tfstate.Instance {
+		_, path, err := r.plan("renewal.tfplan", r.commonFlags().With("refresh-only", "true").With("target", data...))
+		if err != nil {
+			return nil
+		}
+		file, err := planfile.Open(path)
+		if err != nil {
+			return nil
+		}
+		planned, _ := file.State() // what cannot be checked is not read again
+		return planned.Instances()
+	})
+	return slices.DeleteFunc(slices.Clone(data), func(address string) bool {
+		stored := instanceAt(s.instances, address).Attributes
+		return len(servers(stored)) > 0 && !sameServers(stored, instanceAt(reread(), address).Attributes)
+	})
+}
+
+// clusterStage applies what the providers' settings come from, with its companions.
+func clusterStage(r Request, s *survey) Stage {
+	behind := s.behind(s.suspects...)
+	companions := slices.DeleteFunc(slices.Clone(s.changes), func(c tfplan.Change) bool {
+		return c.Deposed != "" || !slices.Contains(s.companions, c.Address) || behind.Has(c.Address)
+	})
+	pending := append(changesTo(behind, s.changes), companions...)
+	flags := slices.Concat(r.viewFlags(), r.commonFlags("refresh", "replace")).With("target", addressesOf(pending)...)
+	return Stage{What: "apply " + described(pending), Command: "apply", Flags: flags}
 }
 
 // lastStage is the user's command, with the replacements that are still pending.
-func (c *Change) lastStage() Stage {
-	flags := c.ownFlags()
-	if c.Command.Name == "import" || c.Command.Name == "refresh" {
-		return Stage{Command: c.Command.Name, Flags: flags}
+func lastStage(r Request, s *survey) Stage {
+	flags := r.ownFlags()
+	if r.Command.Name == "import" || r.Command.Name == "refresh" {
+		return Stage{Command: r.Command.Name, Flags: flags}
 	}
 	var replace []string
 	for _, f := range flags.Only("replace") {
 		replace = append(replace, f.Value)
 	}
-	replace = slices.DeleteFunc(words.Distinct(append(replace, c.triggered()...)), func(address string) bool {
-		done := changesTo(trace.SetOf(address), c.changes)
+	replace = slices.DeleteFunc(words.Distinct(append(replace, s.triggered()...)), func(address string) bool {
+		done := changesTo(trace.SetOf(address), s.changes)
 		return slices.ContainsFunc(done, func(ch tfplan.Change) bool { return ch.Action != tfplan.Update })
 	})
 	what := "apply the rest"
@@ -88,49 +127,19 @@ func (c *Change) lastStage() Stage {
 	return Stage{What: what, Command: "apply", Flags: flags.Without("replace").With("replace", replace...)}
 }
 
-// ownFlags are the user's flags, less those that only plan has.
-func (c *Change) ownFlags() config.Flags {
-	return c.Command.Flags.Without("out", "detailed-exitcode", "generate-config-out")
-}
+// maxTargetText keeps a command within the length at which a message is cut.
+const maxTargetText = 4 << 10
 
-// viewFlags are the user's flags on how to ask and to report.
-func (c *Change) viewFlags() config.Flags {
-	return c.Command.Flags.Only("auto-approve", "input", "json", "no-color", "compact-warnings", "backup")
-}
-
-// Obstacle says why tfmend leaves the stages to the user, or returns "".
-func (c *Change) Obstacle() string {
-	const byHand = "; by hand:"
-	modes := "TFMEND_CLUSTER_CHANGE=stage makes apply take the cluster first and then the rest"
-	if d, _ := c.findDrain(); len(d.workloads) > 0 {
-		modes += ", abandoning what is on the old cluster; TFMEND_CLUSTER_CHANGE=drain destroys that first"
-	}
-	switch mode := c.Mode; {
-	case c.destroys():
-		return "nothing was changed. Without a refresh, destroy reaches the cluster as it is now:"
-	case c.Command.Name != "apply" && c.Command.Name != "plan" || c.Command.Flags.Bool("refresh-only", false):
-		return "nothing was changed. The cluster must be created first:"
-	case mode == "" || mode == "explain":
-		return "nothing was changed. " + modes + byHand
-	case c.Command.Name == "plan":
-		return "no one plan can hold this. With TFMEND_CLUSTER_CHANGE=" + mode +
-			", apply without a saved plan runs these stages" + byHand
-	case slices.ContainsFunc(c.Verdicts, func(v rules.Verdict) bool { return !v.Asks(rules.Staging) }):
-		return "not staging: the run has other errors too. Once they are put right, apply again" + byHand
-	default:
-		return ""
-	}
-}
-
-// Outline gives the cause, and shows the whole sequence.
-func (c *Change) Outline(stages []Stage) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s; applying in %d stages:\n", c.cause(c.pending(c.suspects...)), len(stages))
-	for i, s := range stages {
-		fmt.Fprintf(&text, "  %d. %s\n", i+1, s.What)
-		for _, note := range s.notes {
-			fmt.Fprintf(&text, "     %s\n", note)
+// inBatches spreads a long list of targets over several commands.
+func inBatches(flags config.Flags) []config.Flags {
+	rest := flags.Without("target")
+	batches, size := []config.Flags{slices.Clone(rest)}, 0
+	for _, target := range flags.Only("target") {
+		length := len(shell.Quote("-target=" + target.Value))
+		if size += length; size > maxTargetText {
+			batches, size = append(batches, slices.Clone(rest)), length
 		}
+		batches[len(batches)-1] = append(batches[len(batches)-1], target)
 	}
-	return text.String()
+	return batches
 }

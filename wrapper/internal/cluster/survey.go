@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 
 	"tfmend/internal/addr"
@@ -31,16 +32,20 @@ func (s *survey) providers() []addr.Provider {
 	})
 }
 
-// providerOf returns a resource's provider. The configuration outranks the state, as it does for Terraform.
+// providerOf returns the provider of a resource, or the one that an address names. The configuration
+// outranks the state, as it does for Terraform.
 func (s *survey) providerOf(address string) (addr.Provider, bool) {
 	if p, ok := s.config.ProviderOf(address); ok {
 		return p, true
 	}
-	if i := slices.IndexFunc(s.instances, func(i tfstate.Instance) bool { return i.Address == address }); i >= 0 {
-		address = s.instances[i].Provider
-	}
-	p, _, ok := addr.ParseProvider(address)
+	p, _, ok := addr.ParseProvider(cmp.Or(instanceAt(s.instances, address).Provider, address))
 	return p, ok
+}
+
+// runsOn reports whether a resource belongs to one of these providers.
+func (s *survey) runsOn(address string, providers ...addr.Provider) bool {
+	p, _ := s.providerOf(address)
+	return slices.Contains(providers, p)
 }
 
 // blamed returns the providers that an error may have come from. The error of a
@@ -88,23 +93,12 @@ func (s *survey) candidates(printed *tfplan.Plan) []string {
 
 // findCompanions looks for what Terraform must destroy before a cluster. -target
 // would leave it out, and a cloud may not delete a cluster that has nodes.
-func (s *survey) findCompanions(printed *tfplan.Plan, targets []string) {
-	if printed == nil {
-		return
-	}
-	whole := survey{changes: printed.Changes}
-	needs := func(i tfstate.Instance, addresses []string) bool {
-		return slices.ContainsFunc(addresses, func(a string) bool {
-			return slices.Contains(i.Dependencies, addr.Resource(a))
-		})
-	}
-	providers, clusters := s.providers(), whole.going(targets)
-	inside := func(address string) bool {
-		p, _ := s.providerOf(address)
-		return slices.Contains(providers, p)
-	}
+func (s *survey) findCompanions(printed []tfplan.Change, targets []string) {
+	providers, clusters := s.providers(), going(printed, targets)
+	inside := func(address string) bool { return s.runsOn(address, providers...) }
 	for _, i := range s.instances {
-		if whole.does(i.Address, tfplan.Replace, tfplan.Delete) && needs(i, clusters) &&
+		neededByIt := func(cluster string) bool { return slices.Contains(i.Dependencies, addr.Resource(cluster)) }
+		if does(printed, i.Address, tfplan.Replace, tfplan.Delete) && slices.ContainsFunc(clusters, neededByIt) &&
 			!inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
 			s.companions = append(s.companions, i.Address)
 		}
@@ -116,12 +110,6 @@ func (s *survey) pending(providers ...addr.Provider) []tfplan.Change {
 	return changesTo(s.behind(providers...), s.changes)
 }
 
-func changesTo(set trace.Set, changes []tfplan.Change) []tfplan.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c tfplan.Change) bool {
-		return c.Action == tfplan.NoOp || c.Deposed != "" || !set.Has(c.Address)
-	})
-}
-
 // stored returns the instances of a set that are in the state.
 func (s *survey) stored(set trace.Set) (addresses []string) {
 	for _, i := range s.instances {
@@ -130,13 +118,6 @@ func (s *survey) stored(set trace.Set) (addresses []string) {
 		}
 	}
 	return words.Distinct(addresses)
-}
-
-// does reports whether the plan takes one of these actions on an instance.
-func (s *survey) does(address string, actions ...tfplan.Action) bool {
-	return slices.ContainsFunc(s.changes, func(c tfplan.Change) bool {
-		return c.Address == address && c.Deposed == "" && slices.Contains(actions, c.Action)
-	})
 }
 
 // triggered returns what replace_triggered_by would replace along with the changes. Once
@@ -154,9 +135,37 @@ func (s *survey) triggered() (addresses []string) {
 	return addresses
 }
 
+func changesTo(set trace.Set, changes []tfplan.Change) []tfplan.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c tfplan.Change) bool {
+		return c.Action == tfplan.NoOp || c.Deposed != "" || !set.Has(c.Address)
+	})
+}
+
+// does reports whether the changes take one of these actions on an instance.
+func does(changes []tfplan.Change, address string, actions ...tfplan.Action) bool {
+	return slices.ContainsFunc(changes, func(c tfplan.Change) bool {
+		return c.Address == address && c.Deposed == "" && slices.Contains(actions, c.Action)
+	})
+}
+
+// going returns those of the instances that the changes replace or delete.
+func going(changes []tfplan.Change, addresses []string) []string {
+	return slices.DeleteFunc(words.Distinct(addresses), func(a string) bool {
+		return !does(changes, a, tfplan.Replace, tfplan.Delete)
+	})
+}
+
 func addressesOf(changes []tfplan.Change) (addresses []string) {
 	for _, c := range changes {
 		addresses = append(addresses, c.Address)
 	}
 	return words.Distinct(addresses)
+}
+
+// instanceAt returns an empty instance if there is none at the address.
+func instanceAt(instances []tfstate.Instance, address string) tfstate.Instance {
+	if i := slices.IndexFunc(instances, func(i tfstate.Instance) bool { return i.Address == address }); i >= 0 {
+		return instances[i]
+	}
+	return tfstate.Instance{}
 }

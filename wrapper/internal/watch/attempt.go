@@ -1,16 +1,13 @@
 package watch
 
 import (
-	"io/fs"
 	"slices"
-	"time"
+	"strings"
 
-	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/repair"
@@ -22,10 +19,12 @@ import (
 // launch is a call to run in the user's sight, with what is known of it beforehand.
 type launch struct {
 	Call tfcli.Call
+	// Gate, unless it is nil, holds the output back.
+	Gate *proc.Gate
 	// Retry is the number of attempts that came before.
 	Retry int
-	// MayRecover is set if a failure need not be the end.
-	MayRecover bool
+	// Final is set for a stage of a cluster change, which is never retried.
+	Final bool
 	// Before is the state that an apply starts from, or nil if that is not known.
 	Before *tfstate.State
 	// Stored is the state that a remainder was made over. Unlike Before, it has the objects that the refresh missed.
@@ -36,13 +35,11 @@ type launch struct {
 	Kept []string
 }
 
-// Attempt is one finished run of the user's command, or of the apply that resumes
-// it. It is a value: nothing changes it afterwards.
+// Attempt is one finished run of the user's command, or of the apply that resumes it.
 type Attempt struct {
 	launch
-	// Command is the user's subcommand. Saved is set if it names a saved plan.
-	Command string
-	Saved   bool
+	// Saved is set if the user's command names a saved plan.
+	Saved bool
 
 	Exit     proc.Exit
 	Errors   []rules.Diagnostic
@@ -58,67 +55,10 @@ type Attempt struct {
 	Blind bool
 
 	journal *state.Journal
-}
-
-// runner makes attempts.
-type runner struct {
-	tf          *tfcli.Client
-	command     config.Command
-	rules       rules.Set
-	openJournal func(before *tfstate.State) *state.Journal
-	canRenew    bool
-	cache       *cacheUser
-	relay       *relayer
-}
-
-func (r runner) attempt(l launch) (Attempt, error) {
-	a := Attempt{
-		launch: l, Command: r.command.Name, Saved: r.command.PlanFile() != "", journal: r.openJournal(l.Before),
-	}
-	leave := r.cache.enter(r.tf.Supervisor.Context())
-	earlier, started := r.tf.Dir.ErroredState(), time.Now()
-	exit, said, err := r.relay.show(r.tf, &a.launch, func(d rules.Diagnostic) bool {
-		return l.MayRecover && r.rules.Classify(d).Rule != rules.Unknown
-	})
-	leave(said.Errors)
-	if err != nil {
-		a.journal.Discard()
-		return Attempt{}, err
-	}
-	a.Exit, a.Errors, a.Progress, a.Interrupted = exit, said.Errors, &said.Progress, said.Interrupted
-	a.Declined = said.Declined
-	a.Holder, a.Unfinished = r.holder(a, said, started), r.unfinished(a, earlier)
-	a.Verdicts = r.judge(a, a.Errors)
-	a.Others = r.judge(a, slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
-
-	// OpenTofu's -concise prints the plan, and nothing of its progress.
-	_, unplanned := a.Progress.Plan()
-	a.Blind = a.Failed() && r.command.Applies() && r.command.Flags.Bool("concise", false) &&
-		(a.Saved || unplanned == nil)
-
-	// A Terraform that exits by itself has reported every update that it began. If
-	// none of those can have been stored wrongly, the journal is not needed.
-	if a.Exit.Code <= 1 && !a.Unfinished.Unsaved && !a.Blind &&
-		!slices.ContainsFunc(a.Progress.FailedUpdates(), storesFailedUpdate) {
-		a.journal.Discard()
-	}
-	return a, nil
-}
-
-// judge gives the verdicts on errors of the attempt.
-func (r runner) judge(a Attempt, errs []rules.Diagnostic) []rules.Verdict {
-	return r.rules.ClassifyRun(errs, rules.Run{
-		Renewable: r.canRenew, Earlier: a.Saved || a.Retry > 0, Progress: a.Progress, StateRead: a.Before != nil,
-		PluginCache: r.cache.configured(), Providers: r.tf.Dir.Providers,
-	})
-}
-
-func storesFailedUpdate(address string) bool {
-	return rules.TypeOf(addr.Type(address)).StoresFailedUpdate
-}
-
-func isNewer(now, earlier fs.FileInfo) bool {
-	return now != nil && (earlier == nil || !now.ModTime().Equal(earlier.ModTime()) || now.Size() != earlier.Size())
+	// left is what no rescue has put right of Unfinished.
+	left rescue.Unfinished
+	// serial is the state's before the refresh command ran, or nil if that is not known.
+	serial *uint64
 }
 
 // Failed reports whether the attempt failed. The exit code 2 of plan -detailed-exitcode is no failure.
@@ -151,12 +91,14 @@ func (a Attempt) asking(needs rules.Need) []string {
 	return a.where(func(v rules.Verdict) bool { return v.Asks(needs) })
 }
 
-// pause is the longest wait that any rule asks for before a retry.
-func (a Attempt) pause() (longest time.Duration) {
+// ruleAsking names the first rule that asks for one of these needs, or is "" if none does.
+func (a Attempt) ruleAsking(needs rules.Need) string {
 	for _, v := range a.Verdicts {
-		longest = max(longest, rules.Named(v.Rule).Pause)
+		if v.Asks(needs) {
+			return v.Rule
+		}
 	}
-	return longest
+	return ""
 }
 
 // gotToWork reports whether Terraform went past loading the state, and so past
@@ -195,4 +137,59 @@ func (a Attempt) damage(approved []tfplan.Change) repair.Damage {
 		Distrusted: a.Asks(rules.Recheck), Blind: a.Blind,
 		NotWhole: slices.DeleteFunc(faulted, func(address string) bool { return !slices.Contains(a.Kept, address) }),
 	}
+}
+
+// overtaken reports whether another run wrote the state while the refresh command ran.
+func (a Attempt) overtaken(now *tfstate.State) bool {
+	return a.serial != nil && (now == nil || now.Serial != *a.serial)
+}
+
+// ofLostBackend reports whether one of the attempt's errors comes from losing the backend. Terraform also saves
+// every 20 seconds. If that fails, the error is only the backend's words, which the last failed save repeats.
+func (a Attempt) ofLostBackend(d rules.Diagnostic) bool {
+	repeats := func(last rules.Diagnostic) bool {
+		return last.Summary == "Failed to save state" &&
+			slices.Equal(strings.Fields(last.Detail), strings.Fields("Error saving state: "+d.Summary+" "+d.Detail))
+	}
+	return rules.Unsaved(d) || rules.LockNotReleased(d) || d.Address == "" && slices.ContainsFunc(a.Errors, repeats)
+}
+
+// otherErrors returns the errors that Others are the verdicts on.
+func (a Attempt) otherErrors() []rules.Diagnostic {
+	return slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend)
+}
+
+// backendExpired reports whether it was dead credentials that cut the attempt off from its backend.
+func (a Attempt) backendExpired() bool {
+	for i, d := range a.Errors {
+		if a.Verdicts[i].Asks(rules.Recheck) && a.ofLostBackend(d) {
+			return true
+		}
+	}
+	return false
+}
+
+// serialAhead is the most by which the serial of the attempt's errored.tfstate can be ahead of its last write,
+// or 0 if that is not known. Each failed save raises the serial by one, and gives an error that has no address.
+func (a Attempt) serialAhead(at state.Location) (ahead uint64) {
+	// Once Terraform is told to stop, its saves fail in silence. A local state counts its serial in another way.
+	if a.Interrupted || a.Exit.Code != 1 || at.Path != "" {
+		return 0
+	}
+	finished := false
+	for _, d := range a.Errors {
+		switch {
+		case d.Summary == "Failed to persist state to backend":
+			// This one only follows the last failed save. OpenTofu raises the serial once more as it writes the file.
+			if finished = true; !strings.Contains(d.Detail, "Terraform") {
+				ahead++
+			}
+		case d.Address == "" && !rules.LockNotReleased(d):
+			ahead++
+		}
+	}
+	if !finished {
+		return 0
+	}
+	return ahead
 }

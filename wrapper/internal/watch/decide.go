@@ -48,6 +48,14 @@ type Situation struct {
 	Retries int
 }
 
+func situationOf(job *Job) Situation {
+	supervisor := job.Terraform.Supervisor
+	return Situation{
+		Hosted: job.Store.Hosted(), Interrupted: supervisor.Interrupted(), Abandoned: supervisor.Abandoned(),
+		CanRenew: job.canRenew(), MayRescue: job.Rules.On(rules.StateNotSaved), Retries: job.Retries,
+	}
+}
+
 // decide picks the step that follows a failed attempt.
 func decide(a Attempt, s Situation) Step {
 	if s.Hosted {
@@ -62,30 +70,39 @@ func decide(a Attempt, s Situation) Step {
 	return step
 }
 
+// errRetryFailed is the reason for stopping after the last retry that is allowed.
+var errRetryFailed = errors.New("the retry did not succeed")
+
 func remedyFor(a Attempt, s Situation) (Remedy, error) {
 	forbidding := slices.IndexFunc(a.Others, func(v rules.Verdict) bool { return !v.Retry })
 	hopeful := func(v rules.Verdict) bool { return v.Retry || v.Asks(rules.Renewal) }
 	added, changed, destroyed := a.Progress.Finished()
+	progressed, spent := added+changed+destroyed > 0, a.Retry > 0 && a.Retry >= s.Retries
 	switch {
 	case a.Interrupted || s.Interrupted:
 		return Stop, proc.ErrInterrupted
 	case a.Declined:
 		return Stop, nil
-	case a.Retry > 0 && a.Retry >= s.Retries:
-		return Stop, retriesSpent{s.Retries, forbidding < 0 && len(a.Errors) > 0 && added+changed+destroyed > 0}
+	case spent && (forbidding >= 0 || len(a.Errors) == 0 || !progressed):
+		return Stop, errRetryFailed
+	case spent && s.Retries == 1:
+		return Stop, fmt.Errorf("%w, and tfmend retries only once; TFMEND_RETRIES allows more", errRetryFailed)
+	case spent:
+		return Stop, fmt.Errorf("%w, and TFMEND_RETRIES allows only %d", errRetryFailed, s.Retries)
 	case a.Unfinished.Any() && !s.MayRescue:
 		return Stop, nil
-	case a.checkBackendFailure() != nil:
-		return Stop, a.checkBackendFailure()
+	// An attempt that never loaded the state has changed nothing, so its errors decide.
+	case a.Unfinished.Any() && !a.Unfinished.Unreported && !a.backendExpired():
+		return Stop, errors.New("the backend failed, and nothing shows that its credentials had expired")
 	case a.Retry == 0 && a.Asks(rules.Staging):
 		return Stage, nil
 	case forbidding >= 0 && slices.ContainsFunc(a.Verdicts, hopeful):
-		return Stop, fmt.Errorf("the run has other errors too, such as %s", a.nameOther(forbidding))
+		return Stop, fmt.Errorf("the run has other errors too, such as %s", nameError(a.otherErrors()[forbidding]))
 	case forbidding >= 0 || a.Exit.Code != 1 || len(a.Errors) == 0:
 		return Stop, nil
 	case s.Retries == 0:
 		return Stop, errors.New("TFMEND_RETRIES is 0")
-	case a.Retry > 0 && added+changed+destroyed == 0:
+	case a.Retry > 0 && !progressed:
 		return Stop, errors.New("the last attempt finished no change, so another would only fail again")
 	case a.Blind:
 		return Stop, errors.New("-concise hides how far the apply got")
@@ -101,31 +118,13 @@ func remedyFor(a Attempt, s Situation) (Remedy, error) {
 // maxHeading is more than any of Terraform's own headings needs.
 const maxHeading = 80
 
-// nameOther names the error behind a.Others[i] by its address, and by its heading
+// nameError names an error by its address, and by its heading
 // up to where a quoted value or a server's answer, and so a secret, may begin.
-func (a Attempt) nameOther(i int) string {
-	d := slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend)[i]
+func nameError(d rules.Diagnostic) string {
 	heading := d.Summary[:min(strings.IndexAny(d.Summary+":", ":\"'`(={"), maxHeading)]
 	name := fmt.Sprintf("%q", strings.TrimSpace(strings.ToValidUTF8(heading, "")))
 	if d.Address != "" {
 		name += " at " + d.Address
 	}
 	return name
-}
-
-// retriesSpent is the reason for stopping after the last retry that is allowed.
-type retriesSpent struct {
-	limit int
-	// helps is set if another retry would have been made.
-	helps bool
-}
-
-func (e retriesSpent) Error() string {
-	if !e.helps {
-		return "the retry did not succeed"
-	}
-	if e.limit == 1 {
-		return "the retry did not succeed, and tfmend retries only once; TFMEND_RETRIES allows more"
-	}
-	return fmt.Sprintf("the retry did not succeed, and TFMEND_RETRIES allows only %d", e.limit)
 }

@@ -2,7 +2,6 @@ package watch
 
 import (
 	"tfmend/rules"
-	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/report"
 )
@@ -10,8 +9,8 @@ import (
 // keepAlive stands in the record where a rule's name would.
 const keepAlive = "keep-alive"
 
-// startSession starts as much of keep-alive as the command may have, and sets Terraform's environment.
-func startSession(job Job) (_ *credentials.Session, stop func()) {
+// keepCommandAlive starts as much of keep-alive as the command may have, and sets Terraform's environment.
+func keepCommandAlive(job *Job) (stop func()) {
 	leaveOuterServer(job)
 	mode, conf := credentials.OnRequest, examine(job)
 	switch {
@@ -37,47 +36,44 @@ func startSession(job Job) (_ *credentials.Session, stop func()) {
 	return startKeepAlive(job, mode, conf)
 }
 
-func startKeepAlive(job Job, mode credentials.Mode, c credentials.Configuration) (_ *credentials.Session, stop func()) {
+func startKeepAlive(job *Job, mode credentials.Mode, c credentials.Configuration) (stop func()) {
 	tf, say := job.Terraform, job.Report
+	job.session = credentials.NewSession(job.Refresher, c, tf.Env)
 	alive := &credentials.KeepAlive{
-		Session: credentials.NewSession(job.Refresher, c, tf.Env),
+		Session: job.session,
 		Mode:    mode, Observe: job.Observe, Supervisor: tf.Supervisor, File: job.Scratch.File,
 		Announce: say.Announce, Warn: say.Warn, Log: func(text string) { say.Log.Info(text) },
 		Renewed:  func() { say.Emit(report.Event{Rule: keepAlive, Action: "renewed"}) },
 		Observed: func(text string) { say.Emit(report.Event{Rule: keepAlive, Action: observed, Text: text}) },
 	}
 	tf.Env, stop = alive.Start(tf.Supervisor.Context())
-	return alive.Session, stop
+	return stop
 }
 
-func leaveOuterServer(job Job) {
+func leaveOuterServer(job *Job) {
 	tf := job.Terraform
 	tf.Env = credentials.LeaveOuterServer(tf.Supervisor.Context(), tf.Env,
 		func() credentials.Configuration { return examine(job) })
 }
 
-// examine reads nothing unless there is a refresh command.
-func examine(job Job) credentials.Configuration {
-	if job.Refresher.Command == "" {
+// examine returns what the job's configuration and backend say about credentials. It reads
+// nothing unless there is a refresh command.
+func examine(job *Job) credentials.Configuration {
+	if !job.canRenew() {
 		return credentials.Configuration{}
 	}
-	sources, backend, err := configuration(job)
+	// A plan that cannot be read was made from the directory's files.
+	backend, read := job.Store.Location, job.Terraform.Dir.Sources
+	if job.SavedPlan != nil {
+		var err error
+		if backend, err = job.SavedPlan.Backend(); err != nil {
+			return credentials.Unreadable()
+		}
+		read = job.SavedPlan.Sources
+	}
+	sources, err := read()
 	if err != nil {
 		return credentials.Unreadable()
 	}
-	return credentials.Examine(sources, backend)
-}
-
-// configuration returns the text of the configuration that the job runs, and its backend's settings as JSON.
-func configuration(job Job) (sources config.Sources, backend string, err error) {
-	plan, _ := job.SavedPlan() // one that cannot be read was made from the directory's files
-	if plan == nil {
-		sources, err = job.Terraform.Dir.Sources()
-		return sources, job.Store.Config, err
-	}
-	location, err := plan.Backend()
-	if err == nil {
-		sources, err = plan.Sources()
-	}
-	return sources, location.Config, err
+	return credentials.Examine(sources, backend.Config)
 }

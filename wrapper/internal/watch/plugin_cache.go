@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -13,26 +12,14 @@ import (
 // cachePatience is the longest wait for one other user of the plugin cache.
 const cachePatience = 10 * time.Minute
 
-// cacheUser takes a command's turns at the plugin cache, one for each attempt.
-type cacheUser struct {
-	cache plugincache.Cache
-	// locks is set unless there is no cache, or the rule is off or only observed.
-	locks, isInit bool
-	rules         rules.Set
-	// lostRace is set if the last attempt had an error of this rule's, and busy are the providers that it named.
-	lostRace bool
-	busy     []string
-}
-
-func newCacheUser(job Job) *cacheUser {
-	u := &cacheUser{isInit: job.Command.Name == "init", rules: job.Rules.Set}
+// pluginCache returns the cache that Terraform uses. Its Dir is "" if there is none.
+func pluginCache(job *Job) plugincache.Cache {
 	dir := plugincache.Find(job.Terraform.Env.Get)
 	if dir == "" {
-		return u
+		return plugincache.Cache{}
 	}
 	dir = job.Terraform.Dir.Path(dir)
-	u.locks = job.Rules.On(rules.PluginCache) && !job.Observe
-	u.cache = plugincache.Cache{
+	return plugincache.Cache{
 		Dir: dir, Patience: cachePatience,
 		Waiting: func(what string) {
 			job.Report.Emit(report.Event{
@@ -45,37 +32,32 @@ func newCacheUser(job Job) *cacheUser {
 				what, cachePatience.Minutes(), rules.PluginCache)
 		},
 	}
-	return u
 }
 
-// configured reports whether there is a plugin cache.
-func (u *cacheUser) configured() bool { return u.cache.Dir != "" }
-
-// enter returns when an attempt may start, or at an interrupt. leave takes that attempt's errors.
-func (u *cacheUser) enter(ctx context.Context) (leave func([]rules.Diagnostic)) {
-	var release func()
-	switch {
-	case !u.locks:
-		return func([]rules.Diagnostic) {}
-	case u.isInit && u.lostRace:
-		release = u.cache.InstallAgain(ctx, u.busy)
-	case u.isInit:
-		release = u.cache.Install(ctx)
-	case u.lostRace:
-		release = u.cache.RunAgain(ctx)
-	default:
-		release = u.cache.Run(ctx)
+// takeTurn returns when an attempt may start, or at an interrupt. The errors of
+// the attempt before show whether that lost a race for the cache, and for which providers.
+func takeTurn(job *Job, cache plugincache.Cache, lastErrors []rules.Diagnostic) (release func()) {
+	if cache.Dir == "" || !job.Rules.On(rules.PluginCache) || job.Observe {
+		return func() {}
 	}
-	return func(errs []rules.Diagnostic) {
-		release()
-		u.lostRace, u.busy = false, nil
-		for _, d := range errs {
-			if u.rules.Classify(d).Rule == rules.PluginCache {
-				u.lostRace = true
-				if path := rules.BusyProvider(d); path != "" {
-					u.busy = append(u.busy, path)
-				}
+	var lostRace bool
+	var busy []string
+	for _, d := range lastErrors {
+		if job.Rules.Classify(d).Rule == rules.PluginCache {
+			lostRace = true
+			if path := rules.BusyProvider(d); path != "" {
+				busy = append(busy, path)
 			}
 		}
+	}
+	switch ctx, isInit := job.Terraform.Supervisor.Context(), job.Command.Name == "init"; {
+	case isInit && lostRace:
+		return cache.InstallAgain(ctx, busy)
+	case isInit:
+		return cache.Install(ctx)
+	case lostRace:
+		return cache.RunAgain(ctx)
+	default:
+		return cache.Run(ctx)
 	}
 }

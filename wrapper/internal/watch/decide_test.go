@@ -16,7 +16,7 @@ var (
 
 // failedApply returns an attempt that reported these steps and then these errors.
 func failedApply(steps string, errs ...rules.Diagnostic) Attempt {
-	a := Attempt{Command: "apply", Errors: errs, Progress: plantest.Progress(plantest.List(steps)...), Verdicts: rules.Set{}.ClassifyAll(errs)}
+	a := Attempt{Errors: errs, Progress: plantest.Progress(plantest.List(steps)...), Verdicts: rules.Set{}.ClassifyAll(errs)}
 	a.Exit.Code, a.Others = 1, a.Verdicts
 	return a
 }
@@ -61,15 +61,16 @@ func TestRemedyForAFailedAttempt(t *testing.T) {
 }
 
 func TestOnlyTheAttemptsOwnStateIsResumed(t *testing.T) {
-	a, serial := failedApply("created t.a", expiredError), uint64(2)
-	if err := checkOwn(a, &serial, nil, plantest.State(2, "t.a")); err != nil {
+	a := failedApply("created t.a", expiredError)
+	a.serial = new(uint64(2))
+	if err := checkOwn(a, nil, plantest.State(2, "t.a")); err != nil {
 		t.Error(err)
 	}
-	if checkOwn(a, &serial, nil, plantest.State(3, "t.a")) == nil {
+	if checkOwn(a, nil, plantest.State(3, "t.a")) == nil {
 		t.Error("a state that someone wrote during the refresh command passed")
 	}
-	a.Plan, a.Before = &planfile.File{}, plantest.State(1)
-	if checkOwn(a, nil, nil, plantest.State(2, "t.a", "t.theirs")) == nil {
+	a.serial, a.Plan, a.Before = nil, &planfile.File{}, plantest.State(1)
+	if checkOwn(a, nil, plantest.State(2, "t.a", "t.theirs")) == nil {
 		t.Error("a stale plan passed")
 	}
 }

@@ -1,8 +1,5 @@
 package watch
 
-// A job is more than its apply. The keys in its environment stay expired after tfmend has recovered
-// one command, so the commands that follow need new ones too.
-
 import (
 	"bytes"
 	"errors"
@@ -20,6 +17,9 @@ import (
 	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/state"
 )
+
+// A CI job is more than its apply. The keys in its environment stay expired after tfmend has recovered
+// one command, so the commands that follow need new ones too.
 
 // maxBackendError is far more than a backend says as it refuses a command.
 const maxBackendError = 1 << 20
@@ -45,30 +45,29 @@ func writesState(c config.Command) bool {
 }
 
 // MayRenewFor reports whether a refresh command could help a command that is not watched.
-// locate is called only for a command that uses the backend.
-func MayRenewFor(c config.Command, locate func() (state.Location, error)) bool {
+func MayRenewFor(c config.Command, dir config.Dir, env config.Env) bool {
 	if c.Help || !readsState(c) && !writesState(c) {
 		return false
 	}
-	location, err := locate()
+	location, err := state.Locate(dir.Root, dir.Data, state.Workspace(dir.Data, env.Get("TF_WORKSPACE")), "")
 	return err == nil && (location.Backend == "s3" || readsState(c) && location.Path == "")
 }
 
 // RunWithRenewal runs a command for which [MayRenewFor] holds. One that only reads is run once more after an
 // expiry. One that writes is never run twice, so its AWS keys are checked first. The result has
 // an outcome only if there was an expiry.
-func RunWithRenewal(job Job) (Result, error) {
+func RunWithRenewal(job *Job) (Result, error) {
 	leaveOuterServer(job)
-	name := fullName(job.Command)
 	if writesState(job.Command) {
 		renewed, err := RenewExpiredKeys(job)
 		if err != nil {
-			return Result{Outcome: Stopped}, fmt.Errorf("not running %s: %w", name, err)
-		} else if renewed {
-			return runRenewed(job)
+			return Result{Outcome: Stopped}, fmt.Errorf("not running %s: %w", fullName(job.Command), err)
 		}
 		exit, err := runAttached(job, nil)
-		return Result{Exit: exit}, err
+		if !renewed {
+			return Result{Exit: exit}, err
+		}
+		return resultOf(exit, Recovered), err
 	}
 
 	stderr := &proc.Capped{Limit: maxBackendError}
@@ -77,25 +76,27 @@ func RunWithRenewal(job Job) (Result, error) {
 	if exit.Code != 1 || rule == "" || job.Retries == 0 || job.Terraform.Supervisor.Interrupted() {
 		return Result{Exit: exit}, err
 	}
-	switch renewed, err := renewFor(job, newSession(job), rule, ", and then "+name+" again"); {
+	job.session = credentials.NewSession(job.Refresher, examine(job), job.Terraform.Env)
+	switch renewed, err := renewFor(job, rule, ", and then "+fullName(job.Command)+" again"); {
 	case err != nil:
 		return Result{Outcome: Stopped}, fmt.Errorf("not retrying: %w", err)
 	case !renewed:
 		return Result{exit, Stopped}, nil
 	}
-	return runRenewed(job)
+	exit, err = runAttached(job, nil)
+	return resultOf(exit, Recovered), err
 }
 
-func runRenewed(job Job) (Result, error) {
-	exit, err := runAttached(job, nil)
-	if exit.Code != 0 || err != nil {
-		return Result{exit, Failed}, err
+// resultOf gives a command this outcome if it has succeeded.
+func resultOf(exit proc.Exit, success Outcome) Result {
+	if exit.Code != 0 {
+		return Result{exit, Failed}
 	}
-	return Result{exit, Recovered}, nil
+	return Result{exit, success}
 }
 
 // runAttached runs the command on the user's own streams, and copies its stderr to a writer that is not nil.
-func runAttached(job Job, stderr io.Writer) (proc.Exit, error) {
+func runAttached(job *Job, stderr io.Writer) (proc.Exit, error) {
 	tf := job.Terraform
 	binary, err := tf.Binary()
 	if err != nil {
@@ -120,56 +121,45 @@ func expiryRule(set rules.Set, stderr []byte) string {
 }
 
 // RenewExpiredKeys gives the job's Terraform new AWS keys if its own have expired, and reports whether it did.
-func RenewExpiredKeys(job Job) (bool, error) {
-	if !job.Rules.On(rules.CredentialExpiry) {
+func RenewExpiredKeys(job *Job) (bool, error) {
+	job.session = credentials.NewSession(job.Refresher, examine(job), job.Terraform.Env)
+	if !job.Rules.On(rules.CredentialExpiry) || !job.session.AWSKeysExpired(job.Terraform.Supervisor.Context()) {
 		return false, nil
 	}
-	session := newSession(job)
-	if !session.AWSKeysExpired(job.Terraform.Supervisor.Context()) {
-		return false, nil
-	}
-	return renewFor(job, session, rules.CredentialExpiry, " first")
-}
-
-func newSession(job Job) *credentials.Session {
-	return credentials.NewSession(job.Refresher, examine(job), job.Terraform.Env)
+	return renewFor(job, rules.CredentialExpiry, " first")
 }
 
 // renewFor announces the refresh command and runs it. It returns false under TFMEND_OBSERVE.
-func renewFor(job Job, session *credentials.Session, rule, when string) (_ bool, err error) {
-	tf, cause := job.Terraform, rules.Named(rule).Cause
+func renewFor(job *Job, rule, when string) (bool, error) {
 	if job.Observe {
-		job.Report.Emit(report.Event{
-			Rule: rule, Action: observed, Text: cause + "; would run TFMEND_REFRESH_COMMAND" + when,
-		})
+		job.would(rule, "run TFMEND_REFRESH_COMMAND"+when)
 		return false, nil
 	}
-	job.Report.Emit(report.Event{Rule: rule, Action: "renewed", Text: cause + "; running TFMEND_REFRESH_COMMAND" + when})
-	_, tf.Env, err = session.Renew(tf.Supervisor.Context(), tf.Env)
+	job.Report.Emit(report.Event{
+		Rule: rule, Action: "renewed", Text: rules.Named(rule).Cause + "; running TFMEND_REFRESH_COMMAND" + when,
+	})
+	err := job.refresh(job.Terraform.Supervisor.Context())
 	return err == nil, err
 }
 
 // Exec runs any program with its AWS keys kept alive, for `terraform mend exec`. It needs no Terraform,
 // rules or state of the job.
-func Exec(job Job, program string, args []string) (Result, error) {
+func Exec(job *Job, program string, args []string) (Result, error) {
 	path, err := exec.LookPath(program)
 	switch {
 	case err != nil:
 		job.Report.Fail("cannot run %s: %v", program, errors.Unwrap(err))
 		return Result{proc.Exit{Code: notFound}, Failed}, nil
-	case job.Refresher.Command == "":
+	case !job.canRenew():
 		return Result{}, errors.New("`mend exec` keeps AWS keys alive with TFMEND_REFRESH_COMMAND, which is not set")
 	case job.Observe && !job.Refresher.Off:
 		job.Report.Announce("would keep the AWS keys alive with TFMEND_REFRESH_COMMAND")
 	}
 	// What the program runs cannot be known.
-	_, stop := startKeepAlive(job, credentials.Always, credentials.Configuration{AWS: true})
+	stop := startKeepAlive(job, credentials.Always, credentials.Configuration{AWS: true})
 	defer stop()
 	exit, err := job.Terraform.Supervisor.RunAttached(path, args, job.Terraform.Env, nil)
-	if exit.Code != 0 || err != nil {
-		return Result{exit, Failed}, err
-	}
-	return Result{exit, Healthy}, nil
+	return resultOf(exit, Healthy), err
 }
 
 // notFound is the exit code with which a shell says that there is no such program.

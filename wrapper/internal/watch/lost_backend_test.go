@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"slices"
 	"testing"
 
 	"tfmend/rules"
@@ -18,7 +17,7 @@ func lostBackend(cause, program string, errs ...rules.Diagnostic) Attempt {
 		rules.Diagnostic{Summary: "Error releasing the state lock", Detail: "Error message: " + cause},
 	)...)
 	a.Unfinished = rescue.Unfinished{Unsaved: true, Locked: true}
-	a.Others = rules.Set{}.ClassifyAll(slices.DeleteFunc(slices.Clone(a.Errors), a.ofLostBackend))
+	a.Others = rules.Set{}.ClassifyAll(a.otherErrors())
 	return a
 }
 
