@@ -68,11 +68,14 @@ func Run(args []string, version string) int {
 	}
 	// A command that is not watched is recorded only if it had its credentials renewed.
 	if p.record != "" && result.Outcome != "" && (cmd.Watched() || len(p.report.Actions()) > 0) {
-		p.report.Record(p.record, record.Run{
+		err := record.Append(p.record, record.Run{
 			Time: began.UTC().Truncate(time.Second), Dir: record.DirName(p.dir.Root), Command: cmd.Name,
 			Exit: result.Exit.Code, Seconds: float64(time.Since(began).Milliseconds()/100) / 10,
-			Outcome: string(result.Outcome),
+			Outcome: string(result.Outcome), Events: p.report.Actions(),
 		})
+		if err != nil { // the command's own result stands
+			p.report.Warn("cannot add this run to TFMEND_RECORD: %v", err)
+		}
 	}
 	result.Exit.Reraise()
 	return result.Exit.Code
@@ -206,7 +209,7 @@ func (p process) job(client *tfcli.Client, rules config.File) *watch.Job {
 func (p process) connect(find func(context.Context) (installer.Terraform, error)) *tfcli.Client {
 	supervisor := proc.NewSupervisor()
 	// Plain Terraform would die of SIGPIPE, with its state unsaved.
-	p.report.OnClosedPipe(supervisor.Interrupt)
+	p.report.Console.OnClosedPipe(supervisor.Interrupt)
 	return tfcli.New(tfcli.Options{
 		Binary: func() (tfcli.Binary, error) {
 			tf, err := find(supervisor.Context())

@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"flag"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,7 +44,9 @@ func completions(line string) (words []string, final bool) {
 		words = commandNames()
 	case final && strings.HasPrefix(line[start:], "-"):
 		c, _ := commandNamed(before[2]) // an unknown one has no flags
-		c.flagSet(&arguments{}).VisitAll(func(f *flag.Flag) { words = append(words, "-"+f.Name) })
+		for _, name := range c.flags {
+			words = append(words, "-"+name)
+		}
 	}
 	return slices.DeleteFunc(words, func(word string) bool { return !strings.HasPrefix(word, line[start:]) }), final
 }

@@ -1,14 +1,20 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"slices"
+	"strings"
+	"time"
 
 	"tfmend/installer"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/repair"
 	"tfmend/wrapper/internal/state"
 	"tfmend/wrapper/internal/tfcli"
@@ -52,7 +58,7 @@ func (c *checkup) problem(format string, args ...any) {
 func runDoctor(s Setup, args arguments) error {
 	// An empty list is [] in JSON, where a nil one would be null.
 	c := &checkup{
-		Tfmend: s.build(), Settings: settingsIn(s.Env),
+		Tfmend: build(s.Version), Settings: settingsIn(s.Env),
 		Path: []pathEntry{}, Skip: []string{}, Protection: []protection{}, Damage: []rules.Edit{},
 		Notes: []string{}, Problems: []string{},
 	}
@@ -66,10 +72,14 @@ func runDoctor(s Setup, args arguments) error {
 		s.Installer.Mirror = ""
 	}
 	c.examineCredentials(s, args.refresh)
-	set := c.examineRules(s)
+	conf, err := config.LoadFile(s.Dir.Root, s.Skip)
+	if err != nil {
+		c.problem("%v", err)
+	}
+	c.TeamFile, c.Skip = conf.Path, append(c.Skip, conf.Skip...)
 	tf := c.examineTerraform(s)
 	c.Notes = append(c.Notes, rules.ProviderFaults(s.Dir.Providers())...)
-	c.examineBackend(s, set, tf)
+	c.examineBackend(s, conf.Set, tf)
 
 	if err := s.print(args, c, c.lines()...); err != nil {
 		return err
@@ -80,15 +90,56 @@ func runDoctor(s Setup, args arguments) error {
 	return nil
 }
 
-// examineRules returns the rules with none skipped, since damage is worth knowing of even where its rule is off.
-func (c *checkup) examineRules(s Setup) rules.Set {
-	conf, err := config.LoadFile(s.Dir.Root, s.Skip)
-	if err != nil {
-		c.problem("%v", err)
+// examineCredentials runs the refresh command only if run is set.
+func (c *checkup) examineCredentials(s Setup, run bool) {
+	c.Credentials = expiriesIn(s.Env)
+	switch at := credentials.AWSExpiry(s.Env); {
+	case at.IsZero() && s.Env.Get(awsExpiration) != "":
+		c.note("%s is not a time such as 2030-01-02T15:04:05Z", awsExpiration)
+	case !at.IsZero() && time.Now().After(at) && s.Refresher.Command == "":
+		c.problem("the AWS session has run out; sign in again, or set TFMEND_REFRESH_COMMAND")
 	}
-	c.TeamFile, c.Skip = conf.Path, append(c.Skip, conf.Skip...)
-	conf.Skip = nil
-	return conf.Set
+	if s.Refresher.Command == "" {
+		if s.Refresher.Every > 0 {
+			c.problem("TFMEND_REFRESH_EVERY does nothing without TFMEND_REFRESH_COMMAND")
+		} else if run {
+			c.problem("there is no TFMEND_REFRESH_COMMAND to run")
+		}
+		return
+	}
+	// The command has a process group of its own, which an interrupt would not reach.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	switch err := credentials.CheckCommand(ctx, s.Refresher, s.Env); {
+	case err != nil:
+		c.problem("%v", err)
+	case !run:
+		c.note("TFMEND_REFRESH_COMMAND was not run; `%s` runs it", s.Dir.CommandLine("mend", "doctor", "-refresh"))
+	case s.Observe:
+		c.note("TFMEND_REFRESH_COMMAND was not run, because TFMEND_OBSERVE is set")
+	default:
+		c.tryRefresh(ctx, s)
+	}
+}
+
+// tryRefresh names no variable that the command printed: a bare secret that ends in "=" would pass for a name.
+func (c *checkup) tryRefresh(ctx context.Context, s Setup) {
+	printed, err := s.Refresher.Refresh(ctx, s.Env)
+	switch {
+	case err != nil:
+		c.problem("%v", err)
+	case credentials.HasAWSKeys(printed):
+		c.note("TFMEND_REFRESH_COMMAND ran, and printed AWS keys")
+	default:
+		c.note("TFMEND_REFRESH_COMMAND ran, and printed %d variables", len(printed))
+	}
+	for _, e := range expiriesIn(printed) {
+		say := c.note
+		if !time.Now().Before(e.Expires) {
+			say = c.problem
+		}
+		say("of what TFMEND_REFRESH_COMMAND printed, %s", e)
+	}
 }
 
 func (c *checkup) examineTerraform(s Setup) (tf installer.Terraform) {
@@ -133,19 +184,24 @@ func (c *checkup) examineBackend(s Setup, set rules.Set, tf installer.Terraform)
 		c.problem("cannot tell where the state is: %v", err)
 		return
 	}
+	b := backend{name: store.Backend, recorded: store.Config}
 	// Until init has recorded the configuration's backend, the state that tfmend would find is the wrong one.
-	if declared := declaredBackend(s.Dir); declared.name != "" && declared.name != store.Backend {
-		c.State = "the " + declared.name + " backend, which is not initialised"
+	if name, arguments := s.Dir.Backend(); name != "" && name != store.Backend {
+		b, c.State = backend{name: name, declared: arguments}, "the "+name+" backend, which is not initialised"
 		c.problem("the configuration has the %s backend, but this directory is not initialised for it; run `%s`",
-			declared.name, s.Dir.CommandLine("init"))
-		c.examineProtection(s, declared, "")
-		return
+			name, s.Dir.CommandLine("init"))
+	} else {
+		c.examineState(s, set, store)
 	}
-	c.examineProtection(s, recordedBackend(store.Backend, store.Config), store.Config)
-	c.examineState(s, set, store)
+	var err error
+	if c.Protection, err = protections(s, set, b); err != nil {
+		// The parser's error may quote the file.
+		c.problem("cannot read the configuration; `%s` says why", s.Dir.CommandLine("validate"))
+	}
 }
 
 func (c *checkup) examineState(s Setup, set rules.Set, store *state.Store) {
+	set.Skip = nil // damage is worth knowing of even where its rule is off
 	c.State = store.String()
 	if store.Hosted() {
 		c.note("the state was not checked: tfmend only explains the errors of runs that execute remotely")
@@ -181,3 +237,57 @@ func (c *checkup) examineState(s Setup, set rules.Set, store *state.Store) {
 }
 
 var errNoTerraform = errors.New("reading it takes a Terraform")
+
+// lines lays the checkup out for people.
+func (c *checkup) lines() []string {
+	var terraform, path, damage, uncovered []string
+	if tf := c.Terraform; tf != nil {
+		terraform = []string{tf.Path + " (" + cmp.Or(tf.Version, "version unknown") + ")", tf.Why}
+	}
+	for i, entry := range c.Path {
+		what := cmp.Or(entry.Version, "a version manager or script")
+		if entry.Tfmend {
+			what = "tfmend"
+		}
+		path = append(path, fmt.Sprintf("%d. %s (%s)", i+1, entry.Path, what))
+	}
+	for _, e := range c.Damage {
+		damage = append(damage, fmt.Sprintf("damaged: %s (%s)", e.Address, e.Rule))
+	}
+	lines := slices.Concat(
+		[]string{c.Tfmend.String()},
+		section("Terraform", terraform...),
+		section("On PATH", path...),
+		section("Settings", c.Settings...),
+		section("The team's file", c.TeamFile),
+		section("Turned off", c.Skip...),
+		section("Credentials", c.Credentials...),
+		section("If a credential expires during an apply", c.Protection...),
+		section("State", append([]string{c.State}, damage...)...),
+		section("Notes", c.Notes...),
+		section("Problems", c.Problems...),
+	)
+	for _, p := range c.Protection {
+		if p.OnExpiry == notCovered {
+			uncovered = append(uncovered, p.Name)
+		}
+	}
+	if len(uncovered) > 0 {
+		lines = append(lines, "", "Not covered against an expiry: "+strings.Join(uncovered, ", ")+".")
+	} else if len(c.Problems) == 0 {
+		lines = append(lines, "", "No problems found.")
+	}
+	return lines
+}
+
+// section puts rows under a title, or returns nil if there is nothing to show.
+func section[T any](title string, rows ...T) []string {
+	if len(rows) == 0 || fmt.Sprint(rows[0]) == "" {
+		return nil
+	}
+	lines := []string{"", title}
+	for _, row := range rows {
+		lines = append(lines, fmt.Sprint("  ", row))
+	}
+	return lines
+}

@@ -57,23 +57,20 @@ type defences struct {
 	noKeepAlive error
 }
 
-// examineProtection runs nothing, and reads only files and the environment.
-func (c *checkup) examineProtection(s Setup, b backend, backendJSON string) {
-	sources, err := s.Dir.Sources()
+// protections judges the backend and each provider. It runs nothing, and reads only files and the
+// environment. With an error, it has judged as much of the configuration as it could read.
+func protections(s Setup, set rules.Set, b backend) (all []protection, _ error) {
+	sources, unread := s.Dir.Sources()
 	config, unparsed := trace.Load(sources)
-	if cmp.Or(err, unparsed) != nil {
-		// The parser's error may quote the file.
-		c.problem("cannot read the configuration; `%s` says why", s.Dir.CommandLine("validate"))
-	}
 	d := defences{
-		Setup: s, rules: rules.Set{Skip: c.Skip}, hosted: state.Location{Backend: b.name}.Hosted(), config: config,
-		noKeepAlive: s.Refresher.WhyNoKeepAlive(s.Env, credentials.Examine(sources, backendJSON)),
+		Setup: s, rules: set, hosted: state.Location{Backend: b.name}.Hosted(), config: config,
+		noKeepAlive: s.Refresher.WhyNoKeepAlive(s.Env, credentials.Examine(sources, b.recorded)),
 	}
 	awsKeys := sourceInEnv("aws", s.Env)
 	add := func(name string, source credentialSource, provider addr.Provider) {
 		p := d.cover(source, provider)
 		p.Name, p.Credential = name, source.text
-		c.Protection = append(c.Protection, p)
+		all = append(all, p)
 		awsKeys.awsSession = awsKeys.awsSession && !source.awsSession
 	}
 	add("backend."+b.name, b.source(s.Env), addr.Provider{})
@@ -86,6 +83,7 @@ func (c *checkup) examineProtection(s Setup, b backend, backendJSON string) {
 	if awsKeys.awsSession {
 		add("anything else that uses AWS", awsKeys, addr.Provider{})
 	}
+	return all, cmp.Or(unread, unparsed)
 }
 
 // cover tries the defences in the order in which a run does. provider is the zero value for a backend.
@@ -141,14 +139,4 @@ func (d defences) cover(source credentialSource, provider addr.Provider) protect
 		p.OnExpiry, p.Improve = notCovered, "unset TFMEND_RETRIES"
 	}
 	return p
-}
-
-// uncovered names those whose credential nothing would renew.
-func (c *checkup) uncovered() (names []string) {
-	for _, p := range c.Protection {
-		if p.OnExpiry == notCovered {
-			names = append(names, p.Name)
-		}
-	}
-	return names
 }

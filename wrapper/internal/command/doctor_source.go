@@ -2,11 +2,9 @@ package command
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/tidwall/gjson"
 
 	"tfmend/internal/addr"
@@ -154,43 +152,26 @@ func sourceOfProvider(p addr.Provider, conf *trace.Config, env config.Env) crede
 	return from("a value in the configuration", byHand)
 }
 
-// backend is a backend's type, and the names of the arguments that it is given.
+// A backend has its type as its name.
 type backend struct {
-	name      string
-	arguments []string
-}
-
-// declaredBackend returns the backend in the configuration. Its name is "" if there is none.
-func declaredBackend(dir config.Dir) (b backend) {
-	for _, body := range dir.Files("terraform") {
-		for _, settings := range config.Blocks(body, hcl.BlockHeaderSchema{Type: "terraform"}) {
-			for _, block := range config.Blocks(settings.Body,
-				hcl.BlockHeaderSchema{Type: "backend", LabelNames: []string{"type"}}, hcl.BlockHeaderSchema{Type: "cloud"},
-			) {
-				attrs, _ := block.Body.JustAttributes() // it complains of nested blocks, and still returns the rest
-				b = backend{append(block.Labels, block.Type)[0], slices.Collect(maps.Keys(attrs))}
-			}
-		}
-	}
-	return b
-}
-
-// recordedBackend returns the backend as init recorded it, with what -backend-config added.
-func recordedBackend(name, configJSON string) backend {
-	b := backend{name: name}
-	for argument, value := range gjson.Parse(configJSON).Map() {
-		if value.String() != "" && value.String() != "[]" {
-			b.arguments = append(b.arguments, argument)
-		}
-	}
-	return b
+	name string
+	// declared names the arguments in the configuration. Once init has run, recorded holds
+	// them instead, as JSON, with what -backend-config added.
+	declared []string
+	recorded string
 }
 
 func (b backend) source(env config.Env) credentialSource {
 	if b.name == "local" {
 		return credentialSource{text: "no credential"}
 	}
-	name, kind := sourceAmong(slices.DeleteFunc(slices.Clone(b.arguments), func(name string) bool { return !isSignIn(name) }))
+	arguments := slices.Clone(b.declared)
+	for name, value := range gjson.Parse(b.recorded).Map() {
+		if value.String() != "" && value.String() != "[]" {
+			arguments = append(arguments, name)
+		}
+	}
+	name, kind := sourceAmong(slices.DeleteFunc(arguments, func(name string) bool { return !isSignIn(name) }))
 	if name == "" {
 		return sourceInEnv(b.name, env)
 	} else if kind == byCommand {

@@ -1,8 +1,8 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
-	"os"
 	"slices"
 
 	"tfmend/rules"
@@ -15,25 +15,23 @@ func runExplain(s Setup, args arguments) error {
 	if err != nil {
 		return err
 	}
-	log, name := os.Stdin, "the input"
-	if args.operand != "" && args.operand != "-" {
-		if log, err = os.Open(s.Dir.Path(args.operand)); err != nil {
-			return err
-		}
-		defer log.Close()
-		name = args.operand
-	} else if output.IsTerminal(log) {
+	log, err := s.open(cmp.Or(args.operand, "-"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if output.IsTerminal(log) {
 		s.Report.Announce("paste Terraform's output, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
 	}
 	errs, err := output.ReadErrors(log)
-	switch {
+	switch name := cmp.Or(args.operand, "the input"); {
 	case err != nil:
 		return fmt.Errorf("cannot explain %s: %w", name, err)
 	case len(errs) == 0:
 		s.Report.Warn("found no Terraform error in %s; "+
 			"if one is missing, check that standard error was captured (2>&1), "+
 			"that the text is UTF-8 or has a byte order mark, and that only a time comes before \"Error:\"", name)
-	case slices.ContainsFunc(errs, output.Unread):
+	case slices.Contains(errs, output.Unread):
 		s.Report.Warn("%s has errors that are cut short, or more than tfmend reads; those count as unknown", name)
 	}
 	for i, v := range set.ClassifyAll(errs) {

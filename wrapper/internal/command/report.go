@@ -2,7 +2,6 @@ package command
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -17,7 +16,7 @@ const maxDirs = 20
 func runReport(s Setup, args arguments) error {
 	tally := record.NewTally()
 	for _, name := range args.operands {
-		if err := s.readRecord(name, tally); err != nil {
+		if err := readRecord(s, name, tally); err != nil {
 			return fmt.Errorf("cannot read the record %s: %w", name, err)
 		}
 	}
@@ -25,15 +24,13 @@ func runReport(s Setup, args arguments) error {
 	return s.print(args, sum, describeSummary(sum)...)
 }
 
-func (s Setup) readRecord(name string, tally *record.Tally) (err error) {
-	file := os.Stdin
-	if name != "-" {
-		if file, err = os.Open(s.Dir.Path(name)); err != nil {
-			return err
-		}
-		defer file.Close()
+func readRecord(s Setup, name string, tally *record.Tally) error {
+	file, err := s.open(name)
+	if err != nil {
+		return err
 	}
-	unread, err := record.Read(file, tally.Add)
+	defer file.Close()
+	torn, newer, err := record.Read(file, tally.Add)
 	warn := func(lines record.Skipped, why string) {
 		if lines.Count == 1 {
 			s.Report.Warn("%s: passed over line %d: %s", name, lines.First, why)
@@ -41,8 +38,8 @@ func (s Setup) readRecord(name string, tally *record.Tally) (err error) {
 			s.Report.Warn("%s: passed over line %d and %d more: %s", name, lines.First, lines.Count-1, why)
 		}
 	}
-	warn(unread.Torn, "torn, or not written by TFMEND_RECORD")
-	warn(unread.Newer, "written in the format of a newer tfmend")
+	warn(torn, "torn, or not written by TFMEND_RECORD")
+	warn(newer, "written in the format of a newer tfmend")
 	return err
 }
 

@@ -19,11 +19,18 @@ type binaryInfo struct {
 
 func chosen(tf installer.Terraform) *binaryInfo { return &binaryInfo{tf.Version, tf.Path, tf.Why} }
 
-func runWhich(s Setup, args arguments) error {
-	in, err := installer.New(s.Installer)
-	if err != nil {
-		return err
+// withInstaller makes a command of one that needs the installer, whose settings may be bad.
+func withInstaller(run func(Setup, *installer.Installer, arguments) error) func(Setup, arguments) error {
+	return func(s Setup, args arguments) error {
+		in, err := installer.New(s.Installer)
+		if err != nil {
+			return err
+		}
+		return run(s, in, args)
 	}
+}
+
+func runWhich(s Setup, in *installer.Installer, args arguments) error {
 	tf, err := in.Describe(context.Background(), s.Dir.Root)
 	if err != nil {
 		return err
@@ -34,43 +41,31 @@ func runWhich(s Setup, args arguments) error {
 	return s.print(args, chosen(tf), tf.Path)
 }
 
-func runInstall(s Setup, args arguments) error {
-	in, err := installer.New(s.Installer)
-	if err != nil {
-		return err
-	}
+func runInstall(s Setup, in *installer.Installer, args arguments) error {
 	tf, err := in.Install(context.Background(), s.Dir.Root, args.operand)
 	if err != nil {
 		return err
 	}
-	return s.printInstalled(args, tf)
+	return printInstalled(s, args, tf)
 }
 
-func runList(s Setup, args arguments) error {
-	in, err := installer.New(s.Installer)
-	if err != nil {
-		return err
-	}
+func runList(s Setup, in *installer.Installer, args arguments) error {
 	all, err := in.List()
 	if err == nil && len(all) == 0 && !args.json {
 		s.Report.Announce("TFMEND_HOME holds no version; `%s` shows the Terraform in use",
 			s.Dir.CommandLine("mend", "which"))
 	}
 	for _, tf := range all {
-		err = cmp.Or(err, s.printInstalled(args, tf))
+		err = cmp.Or(err, printInstalled(s, args, tf))
 	}
 	return err
 }
 
-func (s Setup) printInstalled(args arguments, tf installer.Terraform) error {
+func printInstalled(s Setup, args arguments, tf installer.Terraform) error {
 	return s.print(args, binaryInfo{Version: tf.Version, Path: tf.Path}, fmt.Sprintf("%-8s %s", tf.Version, tf.Path))
 }
 
-func runUninstall(s Setup, args arguments) error {
-	in, err := installer.New(s.Installer)
-	if err != nil {
-		return err
-	}
+func runUninstall(s Setup, in *installer.Installer, args arguments) error {
 	if err := in.Uninstall(args.operand); err != nil {
 		return err
 	}
@@ -86,8 +81,7 @@ type buildInfo struct {
 
 func (b buildInfo) String() string { return "tfmend " + b.Version + " on " + b.Platform }
 
-func (s Setup) build() buildInfo {
-	version := s.Version
+func build(version string) buildInfo {
 	// Only releases are stamped. For other builds Go records the checkout's commit.
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		version = info.Main.Version
@@ -96,5 +90,5 @@ func (s Setup) build() buildInfo {
 }
 
 func runVersion(s Setup, args arguments) error {
-	return s.print(args, s.build(), s.build().String())
+	return s.print(args, build(s.Version), build(s.Version).String())
 }

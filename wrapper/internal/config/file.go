@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -88,14 +86,12 @@ func findFile(dir string) (File, error) {
 }
 
 func readFile(path string) (File, error) {
-	f, err := os.Open(path)
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil {
 		return File{}, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return File{}, fmt.Errorf("%s: %w", path, err)
 	}
 	// HCL does not end a line there, so a comment would swallow all the settings after it.
 	if bytes.Count(text, []byte("\r")) > bytes.Count(text, []byte("\r\n")) {
@@ -113,14 +109,11 @@ func readFile(path string) (File, error) {
 		return File{}, fmt.Errorf("%w (%s)", diags, allowed)
 	}
 	c := File{Path: path}
-	if c.Skip, err = stringList(body, content.Attributes["skip"]); err != nil {
-		return c, err
-	}
-	if c.KeepTainted, err = stringList(body, content.Attributes["keep_tainted"]); err != nil {
-		return c, err
-	}
-	if c.ReplaceTainted, err = stringList(body, content.Attributes["replace_tainted"]); err != nil {
-		return c, err
+	lists := map[string]*[]string{"skip": &c.Skip, "keep_tainted": &c.KeepTainted, "replace_tainted": &c.ReplaceTainted}
+	for name, attr := range content.Attributes {
+		if !readConstant(body, name, lists[name]) {
+			return c, fmt.Errorf("%s: %s must be a list of strings", attr.Range, name)
+		}
 	}
 	for _, block := range content.Blocks {
 		if err := c.addRule(block); err != nil {
@@ -128,21 +121,6 @@ func readFile(path string) (File, error) {
 		}
 	}
 	return c, nil
-}
-
-func stringList(body hcl.Body, attr *hcl.Attribute) ([]string, error) {
-	if attr == nil {
-		return nil, nil
-	}
-	list := Literal(body, attr.Name, cty.List(cty.String))
-	if list.IsNull() || slices.ContainsFunc(list.AsValueSlice(), cty.Value.IsNull) {
-		return nil, fmt.Errorf("%s: %s must be a list of strings", attr.Range, attr.Name)
-	}
-	var values []string
-	for _, v := range list.AsValueSlice() {
-		values = append(values, v.AsString())
-	}
-	return values, nil
 }
 
 func (c *File) addRule(block *hcl.Block) error {
@@ -154,12 +132,12 @@ func (c *File) addRule(block *hcl.Block) error {
 	if _, diags := block.Body.Content(schema); diags.HasErrors() {
 		return fmt.Errorf("%w (%s)", diags, allowed)
 	}
-	pattern := Literal(block.Body, "match", cty.String)
-	if pattern.IsNull() {
+	var pattern string
+	if !readConstant(block.Body, "match", &pattern) {
 		return errors.New("match must be a string")
 	}
 	// A heredoc ends in a line end, which no error's text does.
-	match, err := regexp.Compile(strings.TrimRight(pattern.AsString(), "\r\n"))
+	match, err := regexp.Compile(strings.TrimRight(pattern, "\r\n"))
 	if err != nil {
 		return fmt.Errorf("match must be a regular expression: %w", err)
 	}

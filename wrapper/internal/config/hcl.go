@@ -1,13 +1,14 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/json"
-	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
 )
 
 // LockFile is the name of the provider lock file.
@@ -34,17 +35,17 @@ func Blocks(body hcl.Body, kinds ...hcl.BlockHeaderSchema) hcl.Blocks {
 	return content.Blocks
 }
 
-// Literal returns an argument's value, or null unless it is a constant of that type.
-func Literal(body hcl.Body, name string, want cty.Type) cty.Value {
+// readConstant stores an argument's value in what to points to, unless the argument is absent.
+// It reports false for one that is not a constant of that type.
+func readConstant(body hcl.Body, name string, to any) bool {
 	content, _, _ := body.PartialContent(&hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: name}}})
-	if attr := content.Attributes[name]; attr != nil {
-		if value, diags := attr.Expr.Value(nil); !diags.HasErrors() {
-			if value, err := convert.Convert(value, want); err == nil {
-				return value
-			}
-		}
+	if content.Attributes[name] == nil {
+		return true
 	}
-	return cty.NullVal(want)
+	want, _ := gocty.ImpliedType(to) // strings, booleans and their lists all have one
+	value, diags := content.Attributes[name].Expr.Value(nil)
+	value, err := convert.Convert(value, want)
+	return !diags.HasErrors() && err == nil && !value.IsNull() && gocty.FromCtyValue(value, to) == nil
 }
 
 // Lock is a provider's entry in a lock file.
@@ -60,17 +61,9 @@ func Locks(text []byte) (locks []Lock, _ error) {
 		return nil, err
 	}
 	for _, block := range Blocks(body, hcl.BlockHeaderSchema{Type: "provider", LabelNames: []string{"source"}}) {
-		version, hashes := Literal(block.Body, "version", cty.String), Literal(block.Body, "hashes", cty.List(cty.String))
-		if version.IsNull() {
-			continue
-		}
-		lock := Lock{Source: block.Labels[0], Version: version.AsString()}
-		if !hashes.IsNull() {
-			for _, hash := range hashes.AsValueSlice() {
-				if !hash.IsNull() {
-					lock.Hashes = append(lock.Hashes, hash.AsString())
-				}
-			}
+		lock := Lock{Source: block.Labels[0]}
+		if !readConstant(block.Body, "version", &lock.Version) || !readConstant(block.Body, "hashes", &lock.Hashes) {
+			return nil, fmt.Errorf("%s: the version must be a string, and the hashes a list of strings", block.DefRange)
 		}
 		locks = append(locks, lock)
 	}

@@ -2,16 +2,8 @@ package config
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
-
-	"tfmend/internal/tffiles"
 )
 
 // Sources holds the text of a configuration. It is keyed by the module's key as
@@ -25,41 +17,6 @@ func (s Sources) Add(module, name string, text []byte) {
 		s[module] = map[string][]byte{}
 	}
 	s[module][name] = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-}
-
-// Modules returns the directory of the root module, and of each that init
-// recorded, by key. The record keeps modules that are no longer called.
-func (d Dir) Modules() (map[string]string, error) {
-	var manifest struct{ Modules []struct{ Key, Dir string } }
-	data, err := os.ReadFile(filepath.Join(d.Data, "modules", "modules.json"))
-	if err == nil {
-		err = json.Unmarshal(data, &manifest)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the list of modules: %w", err)
-	}
-	dirs := map[string]string{}
-	for _, m := range manifest.Modules {
-		dirs[m.Key] = d.Path(m.Dir)
-	}
-	dirs[""] = d.Root
-	return dirs, nil
-}
-
-// Sources reads the configuration as it is now. A module or file that cannot be
-// read is left out: Terraform reports it if it is still in use.
-func (d Dir) Sources() (Sources, error) {
-	dirs, err := d.Modules()
-	sources := Sources{}
-	for key, dir := range dirs {
-		files, _ := tffiles.List(dir)
-		for _, f := range files {
-			if text, err := os.ReadFile(filepath.Join(dir, f.Name)); err == nil {
-				sources.Add(key, f.Name, text)
-			}
-		}
-	}
-	return sources, err
 }
 
 // Changed names the files in which now differs from s. same decides for a file that both have.
@@ -87,19 +44,4 @@ func (s Sources) Changed(now Sources, same func(name string, was, is []byte) boo
 		}
 	}
 	return changed
-}
-
-// VarFiles returns the paths of the variable files that Terraform loads by itself, in its order.
-func (d Dir) VarFiles() []string {
-	entries, _ := os.ReadDir(d.Root) // Terraform reports an unreadable module
-	var plain, auto []string
-	for _, e := range entries {
-		switch name := strings.TrimSuffix(e.Name(), ".json"); {
-		case name == "terraform.tfvars":
-			plain = append(plain, d.Path(e.Name()))
-		case strings.HasSuffix(name, ".auto.tfvars"):
-			auto = append(auto, d.Path(e.Name()))
-		}
-	}
-	return append(plain, auto...)
 }

@@ -2,7 +2,7 @@
 //
 // Terraform tells how far an apply got, and why it failed, only by what it prints. So each line goes out
 // unchanged through the [Console] and is read on the way, as text or as a -json event. The result is a
-// [Transcript]: the plan, each resource's progress, and the errors. The errors_*.go files find the errors,
+// [Transcript]: the plan, each resource's progress, and the errors. The errors*.go files find the errors,
 // also in a CI log that is given to [ReadErrors].
 //
 // tfmend's own messages come from package report.
@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"golang.org/x/term"
+
+	"tfmend/rules"
 )
 
 // Console is the user's stdout and stderr.
@@ -54,6 +56,9 @@ func (c *Console) Release(recovered bool) {
 	}
 }
 
+// Carry adds what an earlier apply finished to the closing count of every later one.
+func (c *Console) Carry(done Counts) { c.carried = c.carried.plus(done) }
+
 // Stderr returns a writer on stderr that never fails.
 func (c *Console) Stderr() io.Writer { return c.stderr }
 
@@ -67,11 +72,50 @@ func (c *Console) Merged() bool {
 	return err1 == nil && err2 == nil && os.SameFile(out, err)
 }
 
-// OnClosedPipe sets what to do, once, when the reader of stdout or stderr goes
+// OnClosedPipe sets what to do, once and besides saying so, when the reader of stdout or stderr goes
 // away. Output is discarded from then on.
-func (c *Console) OnClosedPipe(do func()) {
-	once := sync.OnceFunc(do)
+func (c *Console) OnClosedPipe(stop func()) {
+	once := sync.OnceFunc(func() {
+		// This is the one message that cannot go into a JSON stream.
+		_, _ = c.stderr.file.WriteString("tfmend: the output pipe was closed; asking Terraform to stop gracefully\n")
+		stop()
+	})
 	c.stdout.closed, c.stderr.closed = once, once
+}
+
+// Watch passes a run's output on. In a JSON stream, errors are held back for as
+// long as hold, which may be nil, says that each may yet be recovered from.
+func (c *Console) Watch(hold func(rules.Diagnostic) bool) *Watcher {
+	w, merged := &Watcher{stream: c.stream, carried: c.carried}, c.Merged()
+	var stdout io.Writer = c.stdout
+	if c.stream == nil && c.carried != (Counts{}) {
+		stdout = w.split(c.carried.addToClosingLine(stdout))
+	}
+	if !merged {
+		w.Stderr = w.tee(c.stderr, w.scanner.Line)
+	}
+	switch {
+	case c.stream != nil:
+		// A JSON stream's lines are written whole or not at all.
+		w.Stdout, c.stream.run = c.stream, w.split(&lines{rest: c.stream.passRest, each: func(line []byte) {
+			if merged && line[0] != '{' {
+				w.scanner.Line(line)
+			}
+			w.passJSON(line, hold)
+		}})
+	case merged:
+		w.Stdout = w.tee(stdout, func(line []byte) {
+			text := pastColours(line)
+			if w.scanner.Wants(text) {
+				w.scanner.Line(line)
+				w.transcript.quoting = w.transcript.quoting || w.scanner.Failed()
+			}
+			w.transcript.readText(text)
+		})
+	default:
+		w.Stdout = w.tee(stdout, w.transcript.readText)
+	}
+	return w
 }
 
 // sink is a file whose writes never fail. Terraform too carries on when its

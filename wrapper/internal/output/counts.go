@@ -1,27 +1,22 @@
 package output
 
 import (
-	"bytes"
 	"io"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"tfmend/internal/lazy"
 )
 
 // Counts are the numbers in the line that closes a plan or an apply.
-type Counts struct {
-	Add    int `json:"add"`
-	Change int `json:"change"`
-	Remove int `json:"remove"`
-	Import int `json:"import"`
-}
+type Counts struct{ Add, Change, Remove, Import int }
 
-// Carry adds what an earlier apply finished to the closing count of every later one.
-func (c *Console) Carry(done Counts) {
-	if c.carried = c.carried.plus(done); c.stream != nil {
-		c.stream.carried = c.carried
-	}
+// countsIn reads a change_summary event.
+func countsIn(e gjson.Result) Counts {
+	count := func(name string) int { return int(e.Get("changes." + name).Int()) }
+	return Counts{count("add"), count("change"), count("remove"), count("import")}
 }
 
 func (c Counts) plus(d Counts) Counts {
@@ -43,43 +38,30 @@ func (c Counts) addToText(line string) string {
 	})
 }
 
-func (c Counts) addToEvent(line []byte, e *event) []byte {
-	sum := c.plus(e.Changes.Counts)
-	return edited(line, map[string]any{
-		`\@message`:   c.addToText(e.Message),
+func (c Counts) addToEvent(e gjson.Result) []byte {
+	sum := c.plus(countsIn(e))
+	return edited(e, map[string]any{
+		`\@message`:   c.addToText(e.Get(`\@message`).Str),
 		"changes.add": sum.Add, "changes.change": sum.Change, "changes.remove": sum.Remove, "changes.import": sum.Import,
 	})
 }
 
-// closingLine passes human output on, and adds to the counts in its closing line.
+// addToClosingLine passes human output on, and adds the counts to those in its closing line.
 // It holds back only an unfinished line that may turn out to be that one.
-type closingLine struct {
-	to      io.Writer
-	carried Counts
-	held    []byte
-	// passing is set in the middle of another line.
-	passing bool
-}
-
-const closingWords = "Apply complete! Resources: "
-
-func (c *closingLine) Write(data []byte) (int, error) {
-	for piece := range bytes.Lines(data) {
-		c.held = append(c.held, piece...)
-		text, ended := string(pastColours(c.held)), piece[len(piece)-1] == '\n'
-		closing := !c.passing && (strings.HasPrefix(text, closingWords) || strings.HasPrefix(closingWords, text))
-		if closing && ended {
-			c.held = []byte(c.carried.addToText(string(c.held)))
-		}
-		if ended || !closing {
-			c.flush()
-			c.passing = !ended
-		}
+func (c Counts) addToClosingLine(to io.Writer) *lines {
+	const closing = "Apply complete! Resources: "
+	write := func(piece []byte) { _, _ = to.Write(piece) } // the console never fails
+	return &lines{
+		each: func(line []byte) {
+			if hasPrefix(pastColours(line), closing) {
+				line = []byte(c.addToText(string(line)))
+			}
+			write(line)
+		},
+		rest: write,
+		urgent: func(start []byte) bool {
+			text := string(pastColours(start))
+			return !strings.HasPrefix(text, closing) && !strings.HasPrefix(closing, text)
+		},
 	}
-	return len(data), nil
-}
-
-func (c *closingLine) flush() {
-	_, _ = c.to.Write(c.held) // the console never fails
-	c.held = c.held[:0]
 }

@@ -3,8 +3,6 @@ package output
 import (
 	"bytes"
 	"strings"
-
-	"tfmend/rules"
 )
 
 // errorBlock is a diagnostic being read. Terraform lays one out as a summary, the address, the place in
@@ -94,8 +92,4 @@ func (b *errorBlock) absorb(quoted *errorBlock) {
 // repeatedBy reports whether the block is only the next one's heading, which Coder logs twice.
 func (b *errorBlock) repeatedBy(next *errorBlock) bool {
 	return len(b.detail) == 0 && !b.located && b.summary == next.summary
-}
-
-func (b *errorBlock) diagnostic() rules.Diagnostic {
-	return rules.Diagnostic{Summary: b.summary, Detail: strings.Trim(string(b.detail), "\n"), Address: b.address}
 }

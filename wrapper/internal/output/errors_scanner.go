@@ -1,30 +1,16 @@
 package output
 
 import (
-	"bytes"
-	"slices"
-
-	"github.com/mattn/go-colorable"
+	"strings"
 
 	"tfmend/rules"
-)
-
-// The limits on what is kept. Real errors are a few hundred bytes long, but one expired token can
-// fail every resource of a large run.
-const (
-	maxErrors = 10_000
-	maxText   = 64 << 10 // of one summary, detail or line
-	maxTotal  = 8 << 20
 )
 
 // errorScanner collects the errors in Terraform's human output: stderr alone, or merged with stdout.
 // The zero value is ready to use.
 type errorScanner struct {
 	errorStream
-	errors   []rules.Diagnostic
-	total    int
-	overflow bool
-	scratch  bytes.Buffer
+	found errorList
 }
 
 // errorStream is how far the output of one Terraform process has been read.
@@ -33,10 +19,12 @@ type errorStream struct {
 	corner bool // a box has begun, and its heading is due
 }
 
+func (s errorStream) idle() bool { return s.open == nil && !s.corner }
+
 // Line takes the next line, with or without its newline. It does not keep the slice.
 func (s *errorScanner) Line(line []byte) {
 	if s.Wants(pastColours(line)) {
-		s.scan(s.uncoloured(line[:min(len(line), maxText)]))
+		s.scan(plainText(line[:min(len(line), maxText)]))
 	}
 }
 
@@ -53,32 +41,14 @@ func (s *errorScanner) Wants(text []byte) bool {
 }
 
 // Failed reports whether an error has begun.
-func (s *errorScanner) Failed() bool { return len(s.errors) > 0 || s.open != nil && !s.open.warning }
+func (s *errorScanner) Failed() bool {
+	return len(s.found.kept) > 0 || s.open != nil && !s.open.warning
+}
 
 // Errors ends any open diagnostic and returns the errors so far.
 func (s *errorScanner) Errors() []rules.Diagnostic {
 	s.end()
-	if s.overflow {
-		return append(slices.Clip(s.errors), unread())
-	}
-	return s.errors
-}
-
-// unread stands for errors that were dropped. No rule knows it, so their run is not retried.
-func unread() rules.Diagnostic {
-	return rules.Diagnostic{Summary: "more output than tfmend reads"}
-}
-
-// pastColours skips the colours that a line starts with.
-func pastColours(line []byte) []byte {
-	for len(line) > 0 && line[0] == '\x1b' {
-		i := 1
-		for i < len(line) && line[i] != 'm' {
-			i++
-		}
-		line = line[min(i+1, len(line)):]
-	}
-	return line
+	return s.found.all()
 }
 
 func (s *errorScanner) scan(line []byte) {
@@ -140,27 +110,6 @@ func (s *errorScanner) end() {
 
 func (s *errorScanner) keep(b *errorBlock) {
 	if !b.warning {
-		s.record(b.diagnostic())
+		s.found.add(rules.Diagnostic{Summary: b.summary, Detail: strings.Trim(string(b.detail), "\n"), Address: b.address})
 	}
-}
-
-func (s *errorScanner) record(d rules.Diagnostic) {
-	size := len(d.Summary) + len(d.Detail) + len(d.Address)
-	if len(s.errors) == maxErrors || s.total+size > maxTotal {
-		s.overflow = true
-		return
-	}
-	s.total += size
-	s.errors = append(s.errors, d)
-}
-
-// uncoloured returns the line's text, valid until the next call.
-func (s *errorScanner) uncoloured(line []byte) []byte {
-	if bytes.IndexByte(line, '\x1b') >= 0 {
-		s.scratch.Reset()
-		// Writing to a buffer cannot fail.
-		_, _ = colorable.NewNonColorable(&s.scratch).Write(line)
-		line = s.scratch.Bytes()
-	}
-	return bytes.TrimRight(line, "\r\n")
 }

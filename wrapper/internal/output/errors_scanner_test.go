@@ -106,11 +106,11 @@ func TestScannerMemoryIsBounded(t *testing.T) {
 	}
 	for body, count := range map[string]int{"": maxErrors + 1, strings.Repeat("x", maxText): maxTotal/maxText + 1} {
 		got = scan(strings.Repeat(boxed("Error: Unauthorized\n"+body), count))
-		if len(got) > count || got[len(got)-1] != unread() {
+		if len(got) > count || got[len(got)-1] != Unread {
 			t.Errorf("%d errors were read as %d, with no mark of the overflow", count, len(got))
 		}
 	}
-	if v := (rules.Set{}).Classify(unread()); v.Retry {
+	if v := (rules.Set{}).Classify(Unread); v.Retry {
 		t.Errorf("an overflow is retried: %+v", v)
 	}
 }

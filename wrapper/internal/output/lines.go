@@ -1,6 +1,10 @@
 package output
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/mattn/go-colorable"
+)
 
 // maxScanned is how much of one line is looked at. The rest is only passed on.
 const maxScanned = 1 << 20
@@ -12,6 +16,8 @@ type lines struct {
 	each func(line []byte)
 	// rest, if set, gets the remainder of a longer line, in pieces.
 	rest func(piece []byte)
+	// urgent, if set, can have the start of a line handed over at once, like that of a longer one.
+	urgent func(start []byte) bool
 
 	partial  []byte
 	overlong bool
@@ -41,7 +47,7 @@ func (l *lines) gather(piece []byte) {
 	switch {
 	case !l.overlong:
 		l.partial = append(l.partial, piece...)
-		if l.overlong = len(l.partial) >= maxScanned; l.overlong {
+		if l.overlong = len(l.partial) >= maxScanned || l.urgent != nil && l.urgent(l.partial); l.overlong {
 			l.flush()
 		}
 	case l.rest != nil && len(piece) > 0:
@@ -56,3 +62,28 @@ func (l *lines) flush() {
 		l.partial = l.partial[:0]
 	}
 }
+
+// pastColours skips the colours that a line starts with.
+func pastColours(line []byte) []byte {
+	for len(line) > 0 && line[0] == '\x1b' {
+		i := 1
+		for i < len(line) && line[i] != 'm' {
+			i++
+		}
+		line = line[min(i+1, len(line)):]
+	}
+	return line
+}
+
+// plainText returns a line without its escape sequences and its line end.
+func plainText(line []byte) []byte {
+	if bytes.IndexByte(line, '\x1b') >= 0 {
+		var text bytes.Buffer
+		_, _ = colorable.NewNonColorable(&text).Write(line) // a Buffer cannot fail
+		line = text.Bytes()
+	}
+	return bytes.TrimRight(line, "\r\n")
+}
+
+// Uncoloured returns text without its escape sequences and its last line end.
+func Uncoloured(text []byte) string { return string(plainText(text)) }

@@ -5,13 +5,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
-
-	"tfmend/rules"
 )
 
 // stream makes one JSON stream of several runs of Terraform and tfmend's own
@@ -28,7 +26,7 @@ type stream struct {
 	failed   bool // an error is out, so none is worth holding
 
 	said, saying map[string]bool // the plan's lines in earlier runs, and in this one
-	carried      Counts          // what earlier runs finished
+	run          *lines          // splits the output of this run
 }
 
 // maxHeld bounds memory. Past it, errors are passed on as they are.
@@ -38,36 +36,41 @@ func newStream(to io.Writer) *stream {
 	return &stream{out: bufio.NewWriterSize(to, 256<<10), said: map[string]bool{}, saying: map[string]bool{}}
 }
 
-// pieceWriter gives each piece of a run's output to the stream's splitter, and then flushes.
-type pieceWriter struct {
-	*stream
-	splitter *lines
+// Write takes a piece of a run's output.
+func (s *stream) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, _ = s.run.Write(data) // it never fails
+	return len(data), s.out.Flush()
 }
 
-func (p pieceWriter) Write(data []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, _ = p.splitter.Write(data) // it never fails
-	return len(data), p.out.Flush()
-}
-
-// pass takes a line of Terraform's.
-func (s *stream) pass(line []byte, e *event, hold func(rules.Diagnostic) bool) {
-	switch {
-	case e.err != nil:
-		if !s.failed && hold != nil && hold(*e.err) && s.heldSize < maxHeld && line[len(line)-1] == '\n' {
-			s.held, s.heldSize = append(s.held, bytes.Clone(line)), s.heldSize+len(line)
-			return
-		}
-		s.release(false)
-	case e.Type == "version", e.Type == "planned_change", e.Type == "change_summary" && e.Changes.Operation == "plan":
-		if s.said[e.Message] {
-			return
-		}
-		s.saying[e.Message] = true
-	case e.Type == "change_summary" && s.carried != Counts{}:
-		line = s.carried.addToEvent(line, e)
+// passError holds an error back if it can, and hold agrees.
+func (s *stream) passError(line []byte, hold func() bool) {
+	if !s.failed && hold() && s.heldSize < maxHeld && line[len(line)-1] == '\n' {
+		s.held, s.heldSize = append(s.held, bytes.Clone(line)), s.heldSize+len(line)
+		return
 	}
+	s.release(false)
+	s.pass(line)
+}
+
+// passEvent leaves out what an earlier run has said of the plan, and adds what they finished to the closing count.
+func (s *stream) passEvent(line []byte, e gjson.Result, carried Counts) {
+	switch kind := e.Get("type").Str; {
+	case kind == "version", kind == "planned_change", kind == "change_summary" && e.Get("changes.operation").Str == "plan":
+		message := e.Get(`\@message`).Str
+		if s.said[message] {
+			return
+		}
+		s.saying[message] = true
+	case kind == "change_summary" && carried != Counts{}:
+		line = carried.addToEvent(e)
+	}
+	s.pass(line)
+}
+
+// pass writes a line of Terraform's as it is.
+func (s *stream) pass(line []byte) {
 	s.passRest(line)
 	if !s.opened && !s.midLine {
 		s.open()
@@ -96,9 +99,7 @@ func (s *stream) writeOwn(line []byte) {
 }
 
 func (s *stream) endRun() {
-	for message := range s.saying {
-		s.said[message] = true
-	}
+	maps.Copy(s.said, s.saying)
 	_ = s.out.Flush()
 }
 
@@ -127,26 +128,9 @@ func (s *stream) release(recovered bool) {
 	s.open()
 	for _, line := range s.held {
 		if recovered {
-			line = asWarning(line)
+			line = asWarning(gjson.ParseBytes(line))
 		}
 		s.writeOwn(line)
 	}
 	s.held, s.failed = nil, !recovered
-}
-
-func asWarning(line []byte) []byte {
-	return edited(line, map[string]any{
-		`\@level`:             "warn",
-		`\@message`:           "Warning: " + gjson.GetBytes(line, "diagnostic.summary").Str,
-		"diagnostic.severity": "warning",
-	})
-}
-
-// edited sets values by path, and keeps every field that tfmend does not know.
-func edited(line []byte, values map[string]any) []byte {
-	line = bytes.TrimSpace(line)
-	for path, value := range values {
-		line, _ = sjson.SetBytes(line, path, value) // the paths are constants
-	}
-	return append(line, '\n')
 }

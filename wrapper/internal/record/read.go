@@ -3,6 +3,7 @@ package record
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,27 +16,17 @@ import (
 // maxLine bounds memory. It is enough for a run that mends 100,000 resources.
 const maxLine = 16 << 20
 
-// Skipped counts lines that were passed over. First is the number of the first of them.
+// Skipped counts the lines that were passed over for one reason. First is the number of the first of them.
 type Skipped struct{ Count, First int }
 
-func (s *Skipped) add(number int) {
-	if s.Count++; s.Count == 1 {
-		s.First = number
-	}
-}
-
-// Unread is what [Read] passed over.
-type Unread struct {
-	// Torn lines are not whole records, and Newer ones have a later [Format].
-	Torn, Newer Skipped
-}
+func (s *Skipped) add(number int) { s.Count, s.First = s.Count+1, cmp.Or(s.First, number) }
 
 // Read calls each for every run in a record, and holds only one line at a time.
-func Read(r io.Reader, each func(Run)) (Unread, error) {
+// It passes over lines that are torn, or have a newer [Format].
+func Read(r io.Reader, each func(Run)) (torn, newer Skipped, err error) {
 	// PowerShell joins files as UTF-16, with a byte order mark.
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLine)
-	var unread Unread
 	number := 1
 	for ; lines.Scan(); number++ {
 		// Files that were joined keep their byte order marks.
@@ -46,11 +37,11 @@ func Read(r io.Reader, each func(Run)) (Unread, error) {
 		run, whole := parse(line)
 		switch {
 		case run.Format > Format:
-			unread.Newer.add(number)
+			newer.add(number)
 		case whole:
 			each(run)
 		default:
-			unread.Torn.add(number)
+			torn.add(number)
 			// A torn line has no line end, so the next run has appended its own to it.
 			if run, whole = parse(line[max(bytes.LastIndex(line, []byte(`{"format":`)), 0):]); whole {
 				each(run)
@@ -58,9 +49,9 @@ func Read(r io.Reader, each func(Run)) (Unread, error) {
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return unread, fmt.Errorf("line %d is longer than the limit of %d MiB", number, maxLine>>20)
+		return torn, newer, fmt.Errorf("line %d is longer than the limit of %d MiB", number, maxLine>>20)
 	}
-	return unread, lines.Err()
+	return torn, newer, lines.Err()
 }
 
 // parse fills in the format even of a line whose other fields have changed their types.

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -33,6 +35,17 @@ type Event struct {
 	Action  string `json:"action"`
 }
 
+// Events returns one event for each address, or one with none.
+func Events(rule, action string, addresses []string) (events []Event) {
+	if len(addresses) == 0 {
+		addresses = []string{""}
+	}
+	for _, address := range addresses {
+		events = append(events, Event{rule, address, action})
+	}
+	return events
+}
+
 // Append adds a run to the record at path. The line goes out in one write to a file
 // in append mode, which the operating system does not interleave with another's.
 func Append(path string, run Run) error {
@@ -48,4 +61,18 @@ func Append(path string, run Run) error {
 	}
 	_, err = f.Write(append(line, '\n'))
 	return errors.Join(err, f.Close())
+}
+
+// DirName returns the name of a root module in a record: its path from the top of its
+// Git checkout, which is the same on every machine. Outside a checkout it is the whole path.
+func DirName(root string) string {
+	// Terragrunt works in a copy below the unit's directory, and the copy may be a checkout itself.
+	root, _, _ = strings.Cut(root, string(filepath.Separator)+".terragrunt-cache")
+	for top := root; top != filepath.Dir(top); top = filepath.Dir(top) {
+		if _, err := os.Lstat(filepath.Join(top, ".git")); err == nil {
+			name, _ := filepath.Rel(top, root) // root is below top
+			return filepath.ToSlash(name)
+		}
+	}
+	return filepath.ToSlash(root)
 }

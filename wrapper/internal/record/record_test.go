@@ -20,9 +20,9 @@ func TestRunAfterATearAtAnyByteIsRead(t *testing.T) {
 	}
 	for cut := 1; cut < len(line); cut++ {
 		runs := 0
-		unread, err := Read(bytes.NewReader(append(line[:cut:cut], line...)), func(Run) { runs++ })
-		if err != nil || runs != 1 || unread != (Unread{Torn: Skipped{1, 1}}) {
-			t.Errorf("cut at %d: %d runs, %+v, %v", cut, runs, unread, err)
+		torn, newer, err := Read(bytes.NewReader(append(line[:cut:cut], line...)), func(Run) { runs++ })
+		if err != nil || runs != 1 || torn != (Skipped{1, 1}) || newer.Count > 0 {
+			t.Errorf("cut at %d: %d runs, %+v, %v", cut, runs, torn, err)
 		}
 	}
 }

@@ -4,7 +4,14 @@
 package report
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"fmt"
+	"html"
+	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +21,7 @@ import (
 
 	"tfmend/internal/words"
 	"tfmend/wrapper/internal/output"
+	"tfmend/wrapper/internal/record"
 )
 
 // Level is how much an event matters.
@@ -55,7 +63,7 @@ type Reporter struct {
 	Console *output.Console
 
 	mu      sync.Mutex
-	actions []Event
+	actions []record.Event
 }
 
 // New returns a reporter that writes to the console.
@@ -83,7 +91,7 @@ func (r *Reporter) Emit(e Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if e.Action != "" {
-		r.actions = append(r.actions, e)
+		r.actions = append(r.actions, record.Events(e.Rule, e.Action, e.Addresses)...)
 	}
 	if e.Text == "" {
 		return
@@ -103,8 +111,8 @@ func (r *Reporter) Emit(e Event) {
 	}
 }
 
-// Actions returns the events so far that have an Action.
-func (r *Reporter) Actions() []Event {
+// Actions returns the events so far that have an Action, as the record has them.
+func (r *Reporter) Actions() []record.Event {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.actions)
@@ -122,14 +130,31 @@ func (r *Reporter) show(l Level, line string) {
 	}
 }
 
-// OnClosedPipe sets what to do, besides saying so, when the reader of stdout or stderr goes away.
-func (r *Reporter) OnClosedPipe(stop func()) {
-	r.Console.OnClosedPipe(func() {
-		// This is the one message that cannot go into a JSON stream.
-		_, stderr := r.Console.Files()
-		_, _ = fmt.Fprintln(stderr, "tfmend: the output pipe was closed; asking Terraform to stop gracefully")
-		stop()
-	})
+// tellGitHub repeats a message as an annotation and in the step summary.
+func (r *Reporter) tellGitHub(l Level, lines []string) {
+	title, text := "tfmend"+inDirectory(), strings.Join(lines, "\n")
+	// The runner reads commands from stderr too, which leaves stdout to machines.
+	if !r.Console.JSON() || !r.Console.Merged() {
+		kind := [...]string{Notice: "notice", Warning: "warning", Failure: "error"}[l]
+		escape := strings.NewReplacer("%", "%25", "\n", "%0A").Replace
+		property := strings.NewReplacer(":", "%3A", ",", "%2C").Replace(escape(r.printable(title)))
+		_, _ = fmt.Fprintf(r.Console.Stderr(), "::%s title=%s::%s\n", kind, property, escape(text))
+	}
+	if r.StepSummary == "" {
+		return
+	}
+	// One write in append mode, as parallel runs share the file. Inside an HTML
+	// block nothing is read as Markdown; the block must start a line, and a blank
+	// line keeps it from swallowing what the step writes next.
+	f, err := os.OpenFile(r.StepSummary, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err == nil {
+		paragraph := strings.ReplaceAll(html.EscapeString(title+": "+text), "\n", "<br>")
+		_, err = f.WriteString("\n<p>" + paragraph + "</p>\n\n")
+		_ = f.Close()
+	}
+	if err != nil {
+		r.Log.Warn("cannot write the step summary", zap.Error(err))
+	}
 }
 
 // maxLine keeps a message, even with every byte escaped, under the 64 KiB at
@@ -153,4 +178,73 @@ func (r *Reporter) printable(line string) string {
 		line = strings.ReplaceAll(line, "##[", "## [")
 	}
 	return line
+}
+
+// Print writes what one of tfmend's own commands was asked for to stdout. Unlike
+// a message it is the command's whole purpose, so a failed write is an error.
+func (r *Reporter) Print(lines ...string) error {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString(r.printable(line) + "\n")
+	}
+	stdout, _ := r.Console.Files()
+	_, err := stdout.WriteString(text.String())
+	return err
+}
+
+// PrintJSON is [Reporter.Print] for one line of JSON, spaced for people to read too.
+func (r *Reporter) PrintJSON(data any) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	// No string holds a raw tab or line end, so those that indenting adds can be
+	// taken out again. The last pair keeps a CI runner from seeing a command.
+	encoder.SetIndent("", "\t")
+	if err := encoder.Encode(data); err != nil {
+		return err
+	}
+	line := strings.NewReplacer(",\n", ", ", "\n", "", "\t", "", "##[", `#\u0023[`).Replace(text.String())
+	stdout, _ := r.Console.Files()
+	_, err := stdout.WriteString(line + "\n")
+	return err
+}
+
+// Confirm asks a question in the form of Terraform's own prompt, so that scripts
+// which wait for that prompt know it. It reports whether the answer is "yes".
+func (r *Reporter) Confirm(ctx context.Context, in io.Reader, question string) bool {
+	stdout, _ := r.Console.Files()
+	_, _ = fmt.Fprintf(stdout, "\n%s\n  Only 'yes' will be accepted to approve.\n\n  Enter a value: ", question)
+	defer fmt.Fprintln(stdout)
+	answer := make(chan string, 1)
+	go func() { answer <- readLine(in) }()
+	select {
+	case line := <-answer:
+		return strings.TrimSpace(line) == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// readLine reads a byte at a time, to leave what follows for the next prompt.
+func readLine(in io.Reader) string {
+	var line []byte
+	for b := make([]byte, 1); len(line) < maxLine; line = append(line, b[0]) {
+		if _, err := io.ReadFull(in, b); err != nil || b[0] == '\n' {
+			break
+		}
+	}
+	return string(line)
+}
+
+// inDirectory says where in the checkout the command runs, unless at its top,
+// since one step may run many root modules with the same addresses in each.
+func inDirectory() string {
+	dir, _ := os.Getwd() // Rel then fails
+	dir, err := filepath.Rel(os.Getenv("GITHUB_WORKSPACE"), dir)
+	// Terragrunt works in a copy below the unit's directory.
+	dir, _, _ = strings.Cut(dir, ".terragrunt-cache")
+	if dir = filepath.Clean(dir); err != nil || dir == "." || !filepath.IsLocal(dir) {
+		return ""
+	}
+	return " in " + filepath.ToSlash(dir)
 }

@@ -1,11 +1,29 @@
 package command
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 )
+
+// A command is one of tfmend's own commands, `terraform mend NAME`.
+type command struct {
+	name string
+	// operand names its one argument, in brackets if that may be left out, with "..." if it may be repeated.
+	operand string
+	flags   []string
+	summary string
+	detail  string
+	run     func(Setup, arguments) error
+	// tolerant commands run even with a bad setting.
+	tolerant bool
+}
+
+// commandLine is the operand of a command that takes another program's command line.
+const commandLine = "-- COMMAND..."
 
 func commands() []command {
 	json := []string{"json"}
@@ -57,24 +75,24 @@ if the lock, or the backend's last write, is not provably that run's.`,
 starts, for as long as it runs. The exit code is the program's.`,
 		},
 		{
-			name: "which", flags: json, run: runWhich,
+			name: "which", flags: json, run: withInstaller(runWhich),
 			summary: "Show the Terraform that this directory uses",
 			detail: `Prints its path, and on standard error why it was chosen. It downloads nothing,
 and fails if the wanted version is not on the machine yet.`,
 		},
 		{
-			name: "install", operand: "[VERSION]", flags: json, run: runInstall,
+			name: "install", operand: "[VERSION]", flags: json, run: withInstaller(runInstall),
 			summary: "Install a version of Terraform",
 			detail: `Puts a release in TFMEND_HOME. VERSION is a version, a constraint or "latest";
 without it, this directory's pin decides.`,
 		},
 		{
-			name: "list", flags: json, run: runList,
+			name: "list", flags: json, run: withInstaller(runList),
 			summary: "List the installed versions",
 			detail:  `Lists the versions in TFMEND_HOME, newest first.`,
 		},
 		{
-			name: "uninstall", operand: "VERSION", run: runUninstall,
+			name: "uninstall", operand: "VERSION", run: withInstaller(runUninstall),
 			summary: "Remove an installed version",
 			detail:  `Removes one version from TFMEND_HOME.`,
 		},
@@ -90,6 +108,34 @@ on PATH. It never replaces a terraform that is not tfmend.`,
 			detail:  "Prints tfmend's version and platform. `terraform version` prints Terraform's.",
 		},
 	}
+}
+
+// Run runs the command that the words after `terraform mend` name.
+func Run(words []string, s Setup) error {
+	// What follows "--" is not tfmend's.
+	own := len(words)
+	if at := slices.Index(words, "--"); at >= 0 {
+		own = at
+	}
+	words = append(
+		slices.DeleteFunc(slices.Clone(words[:own]), func(word string) bool { return word == "-no-color" }), words[own:]...)
+	if len(words) == 0 || slices.Contains([]string{"help", "-h", "-help", "--help"}, words[0]) {
+		return s.Report.Print(overview()...)
+	}
+	c, found := commandNamed(words[0])
+	if !found {
+		return fmt.Errorf("there is no command `mend %s`; choose from %s", words[0], strings.Join(commandNames(), ", "))
+	}
+	args, err := c.parse(words[1:])
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		return s.Report.Print(c.help()...)
+	case err != nil:
+		return fmt.Errorf("%w\nusage: %s", err, c.usage())
+	case len(s.BadSettings) > 0 && !c.tolerant:
+		return s.BadSettings[0]
+	}
+	return c.run(s, args)
 }
 
 func commandNamed(name string) (command, bool) {
@@ -123,24 +169,59 @@ func overview() []string {
 	return lines
 }
 
-func flagSyntax(f *flag.Flag) string {
-	if kind, _ := flag.UnquoteUsage(f); kind != "" {
-		return "-" + f.Name + "=" + strings.ToUpper(kind)
+func (c command) flagSet(args *arguments) *flag.FlagSet {
+	set := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	for _, name := range c.flags {
+		switch name {
+		case "json":
+			set.BoolVar(&args.json, name, false, "Print JSON, one object on each line.")
+		case "dry-run":
+			set.BoolVar(&args.dryRun, name, false, "List the edits, and write nothing.")
+		case "refresh":
+			set.BoolVar(&args.refresh, name, false, "Run TFMEND_REFRESH_COMMAND, and check what it prints.")
+		case "auto-approve":
+			set.BoolVar(&args.autoApprove, name, false, "Do not ask first.")
+		case "lock-timeout":
+			set.DurationVar(&args.lockTimeout, name, 0, "Wait this long for the state lock, as in -lock-timeout=30s.")
+		}
 	}
-	return "-" + f.Name
+	return set
+}
+
+// parse takes flags on either side of the operand.
+func (c command) parse(words []string) (args arguments, err error) {
+	set := c.flagSet(&args)
+	if c.operand == commandLine {
+		if err = set.Parse(words); err == nil && (set.NArg() == 0 || words[0] != "--") {
+			err = errors.New("give the program after --")
+		}
+		return arguments{operands: set.Args()}, err
+	}
+	for err = set.Parse(words); err == nil && set.NArg() > 0; err = set.Parse(set.Args()[1:]) {
+		// An unset shell variable must not turn `state "$FILE"` into the current state.
+		if c.operand == "" || args.operand != "" && !strings.HasSuffix(c.operand, "...") || set.Arg(0) == "" {
+			return args, fmt.Errorf("unexpected argument %q", set.Arg(0))
+		}
+		args.operand, args.operands = set.Arg(0), append(args.operands, set.Arg(0))
+	}
+	if err == nil && args.operand == "" && c.operand != "" && c.operand[0] != '[' {
+		err = fmt.Errorf("%s is missing", strings.TrimSuffix(c.operand, "..."))
+	}
+	return args, err
 }
 
 func (c command) usage() string {
 	usage := "terraform mend " + c.name
-	c.flagSet(&arguments{}).VisitAll(func(f *flag.Flag) { usage += " [" + flagSyntax(f) + "]" })
+	for _, name := range c.flags {
+		usage += " [-" + name + "]"
+	}
 	return strings.TrimSpace(usage + " " + c.operand)
 }
 
 func (c command) help() []string {
-	const row = "  %-23s %s"
+	const row = "  -%-14s %s"
 	lines := slices.Concat([]string{"Usage: " + c.usage(), ""}, strings.Split(c.detail, "\n"), []string{""})
-	c.flagSet(&arguments{}).VisitAll(func(f *flag.Flag) {
-		lines = append(lines, fmt.Sprintf(row, flagSyntax(f), f.Usage))
-	})
-	return append(lines, fmt.Sprintf(row, "-no-color", "Use no colour in messages."))
+	c.flagSet(&arguments{}).VisitAll(func(f *flag.Flag) { lines = append(lines, fmt.Sprintf(row, f.Name, f.Usage)) })
+	return append(lines, fmt.Sprintf(row, "no-color", "Use no colour in messages."))
 }

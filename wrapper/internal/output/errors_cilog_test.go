@@ -102,7 +102,7 @@ func TestReadEncodings(t *testing.T) {
 }
 
 func TestReadLongLine(t *testing.T) {
-	wantErrors(t, read(t, strings.Repeat("x", 3*maxLogLine)+"Error: not a heading\n"+plain(sample)), sampleError)
+	wantErrors(t, read(t, strings.Repeat("x", 3*maxScanned)+"Error: not a heading\n"+plain(sample)), sampleError)
 	event := strings.Replace(sampleEvent, "token expired", strings.Repeat("x", 2*maxText), 1)
 	wantErrors(t, read(t, event), sampleEventError)
 }

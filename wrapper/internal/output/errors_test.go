@@ -14,7 +14,7 @@ var sampleEventError = rules.Diagnostic{Summary: "Denied", Detail: "a\nb", Addre
 func TestFromJSON(t *testing.T) {
 	for line, want := range map[string]rules.Diagnostic{
 		sampleEvent:      sampleEventError,
-		sampleEvent[:90]: unread(),
+		sampleEvent[:90]: Unread,
 		`{"@level":"warn","diagnostic":{"severity":"warning","summary":"error"}}`: {},
 		`{"@level":"error","@message":"a_b.c: errored","type":"apply_errored"}`:   {},
 		`not "error" JSON`: {},
