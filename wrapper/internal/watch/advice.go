@@ -115,7 +115,8 @@ func explainRescue(job *Job, left rescue.Unfinished, unproven bool) {
 		what = "this run's state reached neither the backend nor " + file + ". If Terraform printed it above, " +
 			"save that as " + file + "; if not, import what this run created before you apply."
 	case left.Unsaved:
-		what = "this run's state is only in " + job.Terraform.Dir.Path(file) + ", which is kept; do not apply before it is saved."
+		what = "this run's state is only in " + job.Terraform.Dir.Path(file) +
+			", which is kept; do not apply before it is saved."
 	case left.Unreported:
 		what = "this run may have left the state locked."
 	}
@@ -131,7 +132,7 @@ func explainRescue(job *Job, left rescue.Unfinished, unproven bool) {
 // explainHeldLock adds what the error of a held lock does not show: who holds it, where the backend
 // has to be asked, and whether that is an earlier run in this directory.
 func explainHeldLock(job *Job, refusal rules.Diagnostic) {
-	if job.Store.Unlocated != nil || job.Store.Path != "" || job.Store.Hosted() {
+	if !job.hasRemoteState() {
 		return
 	}
 	rescuer := rescue.New(job.Terraform, job.Store, job.Report.Announce)

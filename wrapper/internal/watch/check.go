@@ -95,10 +95,8 @@ func (c *checker) repairKnownDamage() *tfstate.State {
 		c.stepAside("the state", err)
 		return nil
 	}
-	edits, journals := repair.FindDamage(c.Store, snap, c.Rules.Set, nil)
-	if c.Observe {
-		c.wouldRepair(edits)
-	} else if err := saveEdits(c.Job, snap, edits); err != nil {
+	edits, journals := c.findDamage(snap)
+	if err := saveEdits(c.Job, snap, edits); err != nil {
 		c.Report.Warn("%v", err) // the journals stay for the next run
 	} else {
 		c.journals, c.repaired = journals, c.repaired || len(edits) > 0
@@ -110,31 +108,33 @@ func (c *checker) repairKnownDamage() *tfstate.State {
 // meanwhile can stand.
 func (c *checker) besidePlan() (_ *tfstate.State, stands bool) {
 	snap, err := c.Store.Read()
-	switch {
+	switch named := c.Terraform.Env.Get("TF_WORKSPACE") != ""; {
 	case err != nil && c.Terraform.Supervisor.Interrupted():
 		return nil, false
 	// A workspace that TF_WORKSPACE names may not exist yet. Most backends then make an empty state under
 	// the lock, even for a pull, so that one of the two commands may have failed the other.
-	case c.Terraform.Env.Get("TF_WORKSPACE") != "" && (err != nil || snap.State != nil && snap.Serial <= 1 && len(snap.Objects()) == 0):
+	case named && (err != nil || snap.State != nil && snap.Serial <= 1 && len(snap.Objects()) == 0):
 		return nil, false
 	case err != nil:
 		c.stepAside("the state", err)
 		return nil, true
 	}
-	edits, journals := repair.FindDamage(c.Store, snap, c.Rules.Set, nil)
-	if c.Observe {
-		c.wouldRepair(edits)
-	}
+	edits, journals := c.findDamage(snap)
 	// With a journal left, the plan starts again: a journal may be removed only by a
 	// command that got the lock after the journal was found.
-	return snap.State, c.Observe || len(edits)+len(journals) == 0
+	return snap.State, len(edits)+len(journals) == 0
 }
 
-// wouldRepair says which edits TFMEND_OBSERVE keeps from being saved.
-func (c *checker) wouldRepair(edits []rules.Edit) {
+// findDamage is [repair.FindDamage]. Under TFMEND_OBSERVE it announces the edits, and returns none to save.
+func (c *checker) findDamage(snap *state.Snapshot) ([]rules.Edit, []*state.Journal) {
+	edits, journals := repair.FindDamage(c.Store, snap, c.Rules.Set, nil)
+	if !c.Observe {
+		return edits, journals
+	}
 	for _, e := range edits {
 		c.would(e.Rule, "repair its state", e.Address)
 	}
+	return nil, nil
 }
 
 // openJournal notes what an apply may have to roll back, should tfmend be killed.

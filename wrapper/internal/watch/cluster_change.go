@@ -29,7 +29,8 @@ func changeCluster(run *runner, first Attempt) Attempt {
 		stages, err = change.Stages()
 	}
 	if pending && err == nil && change.Obstacle() == "" {
-		job.Report.Emit(report.Event{Rule: first.ruleAsking(rules.Staging), Action: "staged", Text: change.Outline(stages)})
+		rule := first.ruleAsking(rules.Staging)
+		job.Report.Emit(report.Event{Rule: rule, Action: "staged", Text: change.Outline(stages)})
 		return runStages(run, first, change, stages)
 	}
 	explainVerdicts(job, first, causes, rescue.Unfinished{})

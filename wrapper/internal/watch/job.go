@@ -46,6 +46,11 @@ type Job struct {
 // canRenew reports whether there is a refresh command.
 func (j *Job) canRenew() bool { return j.Refresher.Command != "" }
 
+// hasRemoteState reports whether Terraform runs here, on a state that a backend holds.
+func (j *Job) hasRemoteState() bool {
+	return j.Store.Unlocated == nil && j.Store.Path == "" && !j.Store.Hosted()
+}
+
 // refresh runs the refresh command, and adds what it prints to the environment of all that follows.
 func (j *Job) refresh(ctx context.Context) error {
 	printed, env, err := j.session.Renew(ctx, j.Terraform.Env)

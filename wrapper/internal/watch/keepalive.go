@@ -40,8 +40,7 @@ func startKeepAlive(job *Job, mode credentials.Mode, c credentials.Configuration
 	tf, say := job.Terraform, job.Report
 	job.session = credentials.NewSession(job.Refresher, c, tf.Env)
 	alive := &credentials.KeepAlive{
-		Session: job.session,
-		Mode:    mode, Observe: job.Observe, Supervisor: tf.Supervisor, File: job.Scratch.File,
+		Session: job.session, Mode: mode, Observe: job.Observe, Supervisor: tf.Supervisor, File: job.Scratch.File,
 		Announce: say.Announce, Warn: say.Warn, Log: func(text string) { say.Log.Info(text) },
 		Renewed:  func() { say.Emit(report.Event{Rule: keepAlive, Action: "renewed"}) },
 		Observed: func(text string) { say.Emit(report.Event{Rule: keepAlive, Action: observed, Text: text}) },

@@ -78,7 +78,9 @@ func startRelay(job *Job, l *launch, packages []relay.Package, refused bool) *re
 	if job.canRenew() {
 		planner.Refresh = job.session.RenewUnseen
 	}
-	running, err := relay.Start(relay.Options{Planner: planner, Packages: packages, OnlyWorking: refused, Report: job.Report})
+	running, err := relay.Start(relay.Options{
+		Planner: planner, Packages: packages, OnlyWorking: refused, Report: job.Report,
+	})
 	if err != nil {
 		job.Report.Log.Info("no token relay: " + err.Error())
 	}

@@ -13,15 +13,13 @@ import (
 // mayPlanDuringPull reports whether the command is a plan that waits for a pull, and that
 // can be dropped without a trace.
 func mayPlanDuringPull(job *Job) bool {
-	flags, store := job.Command.Flags, job.Store
-	pulls := store.Unlocated == nil && store.Path == "" && !store.Hosted() && job.Rules.ChecksState()
-	if job.Command.Name != "plan" || !pulls {
+	if job.Command.Name != "plan" || !job.hasRemoteState() || !job.Rules.ChecksState() {
 		return false
 	}
 	// A plan file can be taken back only if it is an ordinary file, and a held pipe serves one call at a time.
 	out := planOut(job)
 	return !mayPrompt(job) && (out == nil || out.Mode().IsRegular()) && len(job.Terraform.Pipes) == 0 &&
-		len(flags.Only("generate-config-out", "json-into")) == 0
+		len(job.Command.Flags.Only("generate-config-out", "json-into")) == 0
 }
 
 // mayPrompt reports whether Terraform may ask for a variable, and use up an answer.

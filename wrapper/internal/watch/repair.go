@@ -69,8 +69,8 @@ func repairAfter(job *Job, a Attempt) {
 	case err == nil:
 		err = saveRepairs(job, a, snap, damage.Mend(snap.State, job.Rules.Set, false))
 	case job.Rules.On(rules.FailedUpdate) && (len(failed) > 0 || a.Blind):
-		err = fmt.Errorf("%s; run `%s`, and check that the next plan shows the change",
-			words.About(failed, fmt.Sprintf("the update failed, and may be stored as done: %v", err)), mendStateCommand(job))
+		what := words.About(failed, "the update failed, and may be stored as done")
+		err = fmt.Errorf("%s: %w; run `%s`, and check that the next plan shows the change", what, err, mendStateCommand(job))
 	default:
 		return
 	}

@@ -11,7 +11,6 @@ import (
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/rescue"
-	"tfmend/wrapper/internal/state"
 )
 
 // runner makes a command's attempts.
@@ -126,8 +125,7 @@ func unfinished(job *Job, a Attempt, earlier fs.FileInfo) rescue.Unfinished {
 		Unsaved: written || unwritten, Unwritten: unwritten,
 		Locked: slices.ContainsFunc(a.Errors, rules.LockNotReleased),
 	}
-	timeout, _ := time.ParseDuration(job.Command.Flags.Value("lock-timeout")) // Terraform's default is 0 too
-	mayLeaveLock := func(d rules.Diagnostic) bool { return rules.MayLeaveLock(d, timeout > 0) }
+	mayLeaveLock := func(d rules.Diagnostic) bool { return rules.MayLeaveLock(d, job.Store.LockTimeout > 0) }
 	if !left.Any() && slices.ContainsFunc(a.Errors, mayLeaveLock) && mayKeepLock(job) {
 		left.Locked, left.Unreported = true, true
 	}
@@ -136,7 +134,6 @@ func unfinished(job *Job, a Attempt, earlier fs.FileInfo) rescue.Unfinished {
 
 // mayKeepLock reports whether the command takes a lock that can outlast it, and that a rescue may release.
 func mayKeepLock(job *Job) bool {
-	at, err := state.Locate(job.Terraform.Dir.Root, job.Terraform.Dir.Data, job.Terraform.Workspace, "")
-	return err == nil && at.Path == "" && !at.Hosted() && job.Command.Name != "init" &&
+	return job.hasRemoteState() && job.Command.Name != "init" &&
 		job.Command.Flags.Bool("lock", true) && job.Rules.On(rules.StateNotSaved)
 }

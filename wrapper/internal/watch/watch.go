@@ -26,7 +26,8 @@ func Watch(job *Job) (Result, error) {
 	if err := run.checkDirectory(coder.InBuild()); err != nil {
 		return Result{Outcome: Stopped}, err
 	}
-	job.inputs = inputs.Freeze(job.Terraform, job.Command, func() (*planfile.File, error) { return job.SavedPlan, job.PlanErr })
+	savedPlan := func() (*planfile.File, error) { return job.SavedPlan, job.PlanErr }
+	job.inputs = inputs.Freeze(job.Terraform, job.Command, savedPlan)
 	first, err := firstAttempt(run)
 	if err != nil {
 		return Result{Outcome: Stopped}, err
