@@ -18,7 +18,7 @@ func TestHelmPendingCommands(t *testing.T) {
 		{"", "", "`helm rollback RELEASE --namespace NAMESPACE`"},
 		{"it's", "$(x)", `helm rollback 'it'\''s' --namespace '$(x)'`},
 	} {
-		if got := HelmPendingAdvice(c[0], c[1]); !strings.Contains(got, c[2]) {
+		if got := helmPendingAdvice(c[0], c[1]); !strings.Contains(got, c[2]) {
 			t.Errorf("%q lacks %q", got, c[2])
 		}
 	}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 
 	"tfmend/internal/lazy"
@@ -8,25 +9,13 @@ import (
 )
 
 var nullIdentity = Rule{
-	Name: NullIdentity, judge: judgeNullIdentity, Asks: Repair, Cause: "its identity was null",
+	Name: NullIdentity, Asks: Repair, Cause: "its identity was null",
 	Edit:   "its identity was stored as null; removed it from the state, for the provider to store again",
 	Action: "removed-identity",
-	mend: func(s *tfstate.State, errs []Diagnostic) []Edit {
-		var reported []string
-		for _, d := range errs {
-			reported = append(reported, d.Address)
-		}
-		return DropNullIdentities(s, reported...)
-	},
-}
-
-func judgeNullIdentity(m message, _ Set) (Verdict, bool) {
-	return Verdict{
-		Rule:  NullIdentity,
-		Retry: true,
-		Advice: "a failed create or update stored an identity of nulls; " +
-			"`terraform mend state` removes it, and the next refresh stores the real one",
-	}, m.identityChange() && onlyNullsDiffer(m.text)
+	match:  func(m message) bool { return identityChanged.match(m) && onlyNullsDiffer(m.text) },
+	retry:  always,
+	advice: advise("a failed create or update stored an identity of nulls; " +
+		"`terraform mend state` removes it, and the next refresh stores the real one"),
 }
 
 // The error labels its two identities Current and New in a read, Planned and New in an
@@ -91,6 +80,24 @@ func printedFields(s string) map[string]string {
 		}
 	}
 	return nil
+}
+
+// DropNullIdentities removes each identity whose values are all null, and the
+// identity of each instance named in reported, for which a provider has said
+// that only null fields differ. The provider stores a whole one at its next
+// read. identity_schema_version stays, as Terraform always writes it. An identity
+// that the provider would only store as null again stays too, until it is reported.
+func DropNullIdentities(s *tfstate.State, reported ...string) []Edit {
+	var edits []Edit
+	for _, o := range s.Objects() {
+		some, all := tfstate.NullFields(o.Get("identity"))
+		named := o.Deposed() == "" && slices.Contains(reported, o.Address())
+		if all && !keepsNullIdentity(o) || some && named {
+			o.Set("identity", "")
+			edits = append(edits, Edit{NullIdentity, o.Address()})
+		}
+	}
+	return edits
 }
 
 // keepsNullIdentity reports whether the object works with a null identity, and gets one from every

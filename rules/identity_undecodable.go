@@ -8,41 +8,25 @@ import (
 	"tfmend/internal/tfstate"
 )
 
-// UndecodableIdentity is the rule for an identity that another version of its provider stored.
-const UndecodableIdentity = "undecodable-identity"
-
+// undecodableIdentity is the rule for an identity that another version of its provider stored.
 var undecodableIdentity = Rule{
-	Name: UndecodableIdentity, judge: judgeUndecodableIdentity, mend: dropUndecodableIdentities, Asks: Repair,
+	Name: UndecodableIdentity, Asks: Repair,
 	Cause:  "the provider cannot decode an identity that another version stored",
 	Edit:   "its identity may be one that this version of the provider cannot decode; removed it from the state",
 	Action: "removed-identity",
+	match:  func(m message) bool { return unknownField().MatchString(m.text) },
+	retry:  always,
+	advice: advise("another version of the provider stored identities that this one cannot decode, " +
+		"as after a downgrade; a plan through tfmend removes them from the state, " +
+		"and going back to that version works too"),
 }
 
-// undecodableText captures the field that the provider's identity schema lacks.
-var undecodableText = lazy.Regexp(`failed to decode identity: unsupported attribute "(\w+)"`)
-
-func judgeUndecodableIdentity(m message, _ Set) (Verdict, bool) {
-	return Verdict{
-		Rule:  UndecodableIdentity,
-		Retry: true,
-		Advice: "another version of the provider stored identities that this one cannot decode, " +
-			"as after a downgrade; a plan through tfmend removes them from the state, " +
-			"and going back to that version works too",
-	}, !m.relayed && undecodableText().MatchString(m.text)
-}
+// unknownField captures the field that the provider's identity schema lacks.
+var unknownField = lazy.Regexp(`failed to decode identity: unsupported attribute "(\w+)"`)
 
 // dropUndecodableIdentities goes by the fields that the errors name, because they name no address. Terraform
 // did not get as far as the objects that depend on those, so the same provider's identities go from them too.
-func dropUndecodableIdentities(s *tfstate.State, errs []Diagnostic) (edits []Edit) {
-	var fields []string
-	for _, d := range errs {
-		fields = append(fields, undecodableText().FindStringSubmatch(normalise(d).text)[1])
-	}
-	if len(fields) == 0 {
-		return nil
-	}
-	fields = slices.Compact(slices.Sorted(slices.Values(fields)))
-
+func dropUndecodableIdentities(s *tfstate.State, fields []string) (edits []Edit) {
 	// A state lists all of an object's dependencies, direct or not, and without instance keys.
 	type owned struct{ provider, resource string }
 	refused := map[owned]bool{}
@@ -54,8 +38,8 @@ func dropUndecodableIdentities(s *tfstate.State, errs []Diagnostic) (edits []Edi
 	for _, o := range s.Objects() {
 		provider := providerName(o)
 		affected := refused[owned{provider, addr.Resource(o.Address())}]
-		for _, dependency := range o.Get("dependencies").Array() {
-			affected = affected || refused[owned{provider, dependency.Str}]
+		for _, dependency := range o.Dependencies() {
+			affected = affected || refused[owned{provider, dependency}]
 		}
 		if affected && o.Get("identity").IsObject() {
 			o.Set("identity", "")

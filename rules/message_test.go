@@ -5,16 +5,15 @@ import "testing"
 func TestKindOfAddress(t *testing.T) {
 	for _, c := range []struct {
 		address, kind string
-		managed       bool
 	}{
-		{"helm_release.app", "helm_release", true},
-		{`module.data["a.b\"].c"].module.x[0].aws_vpc.main["data.helm_release.y"]`, "aws_vpc", true},
-		{"module.m.data.kubernetes_secret.s", "kubernetes_secret", false},
-		{`module.m.provider["example.com/acme/kubectl"].east`, "kubectl", false},
-		{"", "", false},
+		{"helm_release.app", "helm_release"},
+		{`module.data["a.b\"].c"].module.x[0].aws_vpc.main["data.helm_release.y"]`, "aws_vpc"},
+		{"module.m.data.kubernetes_secret.s", "kubernetes_secret"},
+		{`module.m.provider["example.com/acme/kubectl"].east`, "kubectl"},
+		{"", ""},
 	} {
-		if kind, managed := kindOfAddress(c.address); kind != c.kind || managed != c.managed {
-			t.Errorf("%s: got %q, %t", c.address, kind, managed)
+		if kind := kindOfAddress(c.address); kind != c.kind {
+			t.Errorf("%s: got %q", c.address, kind)
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package rules
 
-// TokenRelay is the rule under which the token of a Kubernetes provider is renewed while that provider runs.
-const TokenRelay = "token-relay"
-
-// tokenRelay has no error of its own to recognise: where it works, Terraform prints none.
+// tokenRelay is the rule under which the token of a Kubernetes provider is renewed while that provider runs.
+// It has no error of its own to recognise: where it works, Terraform prints none.
 var tokenRelay = Rule{Name: TokenRelay}
 
 // TokenRefused is the error that a provider should have given for a 401 that the relay passed on.

@@ -2,16 +2,20 @@ package rules
 
 import "time"
 
-// TransientNetwork is the rule for a request that the network or a busy server broke before anything was changed.
-const TransientNetwork = "transient-network"
-
+// transientNetwork is the rule for a request that the network or a busy server broke before anything was changed.
 var transientNetwork = Rule{
-	Name: TransientNetwork, judge: judgeTransientNetwork, yields: true,
-	// A write that got no answer may have landed, and nothing outside the provider can tell.
-	applies: func(_ message, e Run) bool { return !e.Progress.Began() },
-	Cause:   "a request was cut off, timed out or met a busy server",
+	Name: TransientNetwork, Cause: "a request was cut off, timed out or met a busy server", overridable: true,
 	// Most providers have already repeated the request at once.
 	Pause: 5 * time.Second,
+	match: func(m message) bool {
+		transient := connectionBroke(m) && (!saysEOF(m) || requestEOF(m)) || requestTimedOut(m) || serverBusy(m)
+		return transient && !ofDownload(m) && !lastingFault(m) && (m.address != "" || !wroteToBackend(m))
+	},
+	// A write that got no answer may have landed, and nothing outside the provider can tell.
+	applies: func(run Run) bool { return !run.Progress.Began() },
+	retry:   always,
+	advice: advise("a request was cut off, timed out or met a busy server; " +
+		"check the network and the service's status, then run the command again"),
 }
 
 var (
@@ -52,12 +56,3 @@ var (
 	// These requests write to the backend, so they may have landed: a second run would meet its own lock or copy.
 	wroteToBackend = says(`\block(ing|ed)?\b`, `\b(writ|sav|persist|upload|migrat|copy)\w* (\w+ ){0,2}(state|workspace)`)
 )
-
-func judgeTransientNetwork(m message, _ Set) (Verdict, bool) {
-	transient := connectionBroke(m) && (!saysEOF(m) || requestEOF(m)) || requestTimedOut(m) || serverBusy(m)
-	return Verdict{
-		Rule: TransientNetwork, Retry: true,
-		Advice: "a request was cut off, timed out or met a busy server; " +
-			"check the network and the service's status, then run the command again",
-	}, transient && !m.relayed && !ofDownload(m) && !lastingFault(m) && (m.address != "" || !wroteToBackend(m))
-}

@@ -1,19 +1,23 @@
 package tfplan
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+
+	"tfmend/internal/tfstate"
 )
 
 // Progress is what one apply said it would do, and how far it got, as told by
 // its output. The zero value is an apply that has said nothing.
 type Progress struct {
-	plan    Plan
-	summary bool // the plan's closing count was seen, and agreed
-	steps   map[string]Steps
-	reads   []string
-	doubt   error // why its output cannot be trusted, if it cannot
+	plan       Plan
+	summary    bool // the plan's closing count was seen, and agreed
+	steps      map[string]Steps
+	reads      []string
+	unreliable error // why its output cannot be trusted, if it cannot
 }
 
 // Steps is how far an apply got at one address. Each step that ended has also begun.
@@ -62,9 +66,6 @@ func (p *Progress) AnnounceImported() {
 	}
 }
 
-// Opaque reports whether the apply does something that is not a [Change].
-func (p *Progress) Opaque() bool { return p.plan.opaque }
-
 // Announce records a change of the plan that the apply printed.
 func (p *Progress) Announce(c Change) { p.plan.Changes = append(p.plan.Changes, c) }
 
@@ -81,7 +82,7 @@ func (p *Progress) Summarize(add, change, destroy int) {
 	forgotten := n[Delete] + n[Replace] - destroy
 	p.summary = add == n[Create]+n[Replace] && change == n[Update] && 0 <= forgotten && forgotten <= n[Replace]
 	if p.summary && forgotten > 0 {
-		p.doubt = ErrReplacesWithoutDestroying
+		p.unreliable = ErrReplacesWithoutDestroying
 	}
 }
 
@@ -90,15 +91,15 @@ var ErrReplacesWithoutDestroying = errors.New("the plan replaces a resource with
 
 // InsideError records that an error held a line of a plan or of progress, as when a provisioner runs Terraform.
 func (p *Progress) InsideError() {
-	p.doubt = errors.New("an error quotes lines that read as Terraform's own progress")
+	p.unreliable = errors.New("an error quotes lines that read as Terraform's own progress")
 }
 
 // Check fails if what the apply printed does not tell what it did.
 func (p *Progress) Check() error {
-	if p.Opaque() {
+	if p.plan.opaque {
 		return errors.New("the plan invokes actions or makes changes that tfmend cannot follow")
 	}
-	return p.doubt
+	return p.unreliable
 }
 
 // Addresses returns those at which a create, update or delete began, sorted.
@@ -155,12 +156,40 @@ func (p *Progress) Finished() (added, changed, destroyed int) {
 
 // FailedUpdates returns the addresses whose update began and did not succeed.
 func (p *Progress) FailedUpdates() []string {
-	var failed []string
-	for address, s := range p.steps {
-		if s.Updating && !s.Updated {
-			failed = append(failed, address)
-		}
+	return slices.DeleteFunc(p.Addresses(), func(address string) bool {
+		return !p.steps[address].Updating || p.steps[address].Updated
+	})
+}
+
+// CheckCurrent fails unless now is before, the state that a saved plan was made from,
+// or that state as the failed apply left it. accepted says that Terraform got
+// past its own staleness check, which a backend's credential error comes before.
+func (p *Progress) CheckCurrent(approved []Change, before, now *tfstate.State, accepted bool) error {
+	was, is := cmp.Or(before, tfstate.Empty()), cmp.Or(now, tfstate.Empty())
+	switch {
+	case was.Lineage != "" && was.Lineage != is.Lineage:
+		return errors.New("the saved plan is stale: it was made for another state")
+	case was.Serial == is.Serial && (was.Lineage != "" || len(is.Objects()) == 0):
+		return nil
+	case !accepted || is.Serial < was.Serial:
+		return fmt.Errorf("the saved plan is stale: it was made at serial %d, and the state is at %d",
+			was.Serial, is.Serial)
 	}
-	slices.Sort(failed)
-	return failed
+	// Terraform does not report the serial of an apply's last write, so the content is
+	// checked instead: whatever the apply did not start on must be as the plan found it.
+	leaving := map[string]bool{}
+	for _, c := range approved {
+		leaving[c.Address] = leaving[c.Address] || c.Deposed == "" && (c.Action == Forget || c.Action == Delete)
+	}
+	for _, o := range slices.Concat(was.Objects(), is.Objects()) {
+		if _, touched := p.steps[o.Address()]; touched || o.Deposed() != "" {
+			continue
+		}
+		old, held := was.Find(o.Address()), is.Find(o.Address())
+		if held == nil && leaving[o.Address()] || held.SameValues(old) && held.Tainted() == old.Tainted() {
+			continue
+		}
+		return fmt.Errorf("the saved plan is stale: something else has changed %s in the state", o.Address())
+	}
+	return nil
 }

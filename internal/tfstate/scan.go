@@ -3,99 +3,87 @@ package tfstate
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 const (
 	// scanChunk fits in a processor's cache, and holds the head of any state.
 	scanChunk = 256 << 10
-	// scanOverlap is longer than any identity. One that is cut off all the
-	// same counts as suspect.
+	// scanOverlap is longer than any identity of nulls.
 	scanOverlap = 4 << 10
-
-	jsonSpace = " \t\r\n"
 )
 
-// Scan reports whether a state may hold a null identity, in constant
-// memory and without parsing it. It never misses one; an attribute that is
-// itself named "identity" can raise a false alarm, which parsing then settles.
-// It fails for a file that is plainly not a state, and with [io.EOF] for an
-// empty one.
+// ErrEncrypted is returned for state that OpenTofu has encrypted.
+var ErrEncrypted = errors.New("the state is encrypted")
+
+var errNotJSON = errors.New("it is not valid JSON, so it may be cut short or damaged")
+
+// checkStateHead rejects what can be told from the first bytes of a file.
+func checkStateHead(head string) error {
+	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
+		if strings.HasPrefix(head, mark) {
+			return errors.New("it starts with a byte-order mark, which Terraform rejects too; save it as plain UTF-8")
+		}
+	}
+	if head = strings.TrimSpace(head); !strings.HasPrefix(head, "{") {
+		return errNotJSON
+	}
+	head = head[:min(len(head), scanChunk)]
+	if gjson.Get(head, "encrypted_data").Exists() || gjson.Get(head, "encryption_version").Exists() {
+		return ErrEncrypted
+	}
+	if v := gjson.Get(head, "version"); v.Type == gjson.Number && v.Raw != "4" {
+		return fmt.Errorf("it has format version %d, and tfmend knows only version 4", v.Int())
+	}
+	return nil
+}
+
+// Scan reports whether a state may hold a null identity, in constant memory and without parsing it. It never
+// misses one; an attribute that is itself named "identity" can raise a false alarm, which parsing then settles.
+// It fails for a file that is empty, cut short, or plainly not a state.
 func Scan(r io.Reader) (suspect bool, err error) {
 	buf := make([]byte, scanOverlap+scanChunk)
-	kept, last := 0, byte(0)
-	for {
+	for kept := 0; ; kept = copy(buf, buf[scanChunk:]) {
 		n, err := io.ReadFull(r, buf[kept:])
-		end := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		window, end := buf[:kept+n], errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 		if err != nil && !end {
 			return false, err
 		}
-		window := buf[:kept+n]
-		if text := bytes.TrimSpace(window); len(text) > 0 {
-			if last == 0 {
-				if err := checkStateHead(window); err != nil {
-					return false, err
-				}
-			}
-			last = text[len(text)-1]
-		}
-		if end {
-			switch last {
-			case 0:
-				return false, io.EOF
-			case '}':
-				return hasNullIdentity(window, len(window)), nil
-			default:
-				return false, errNotJSON
+		if kept == 0 {
+			if err := checkStateHead(string(window)); err != nil {
+				return false, err
 			}
 		}
-		if hasNullIdentity(window, len(window)-scanOverlap) {
+		switch {
+		case end && !bytes.HasSuffix(bytes.TrimSpace(window), []byte("}")):
+			return false, errNotJSON
+		case hasNullIdentity(window):
 			return true, nil
+		case end:
+			return false, nil
 		}
-		kept = copy(buf, window[len(window)-scanOverlap:])
 	}
 }
 
-// hasNullIdentity looks at each "identity" key that starts before limit.
-func hasNullIdentity(window []byte, limit int) bool {
+// hasNullIdentity looks at each identity that ends in the window. One that does not is whole in the next.
+func hasNullIdentity(window []byte) bool {
 	// The search is for the key's end: bytes.Index is fastest when the first
 	// byte is rare, and a quote is the commonest byte in JSON.
-	const key, tail = `"identity"`, `y"`
-	for at := 0; ; {
-		i := bytes.Index(window[at:], []byte(tail))
-		if i < 0 {
-			return false
+	for len(window) > 0 {
+		var before []byte
+		before, window, _ = bytes.Cut(window, []byte(`y"`))
+		if !bytes.HasSuffix(before, []byte(`"identit`)) {
+			continue
 		}
-		at += i + len(tail)
-		if at-len(key) >= limit {
-			return false
-		}
-		if bytes.HasSuffix(window[:at], []byte(key)) && startsNull(window[at:]) {
+		// An identity's field names hold no brace.
+		value, _, whole := bytes.Cut(bytes.TrimLeft(window, ": \t\r\n"), []byte("}"))
+		if _, all := NullFields(gjson.Parse(string(value) + "}")); all && whole {
 			return true
 		}
 	}
-}
-
-// startsNull reports whether text, which follows a key, is an object of nulls,
-// or ends before that can be told.
-func startsNull(text []byte) bool {
-	for _, token := range []string{":", "{", `"`} {
-		if text = bytes.TrimLeft(text, jsonSpace); len(text) == 0 {
-			return true
-		}
-		var found bool
-		if text, found = bytes.CutPrefix(text, []byte(token)); !found {
-			return false
-		}
-	}
-	// An identity's field names hold no colon, comma or brace.
-	members, _, whole := bytes.Cut(text[:min(len(text), scanOverlap)], []byte("}"))
-	for member := range bytes.SplitSeq(members, []byte(",")) {
-		_, value, _ := bytes.Cut(member, []byte(":"))
-		value = bytes.Trim(value, jsonSpace)
-		if string(value) != "null" && (whole || !bytes.HasPrefix([]byte("null"), value)) {
-			return false
-		}
-	}
-	return true
+	return false
 }

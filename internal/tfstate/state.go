@@ -8,55 +8,31 @@ package tfstate
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
+	"hash/crc32"
+	"io"
 	"slices"
+	"strconv"
 	"strings"
 
-	"tfmend/internal/addr"
-
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"tfmend/internal/addr"
 )
 
-// ErrEncrypted is returned for state that OpenTofu has encrypted.
-var ErrEncrypted = errors.New("the state is encrypted")
-
-// State is a Terraform state file. It keeps the file's text and edits it in
-// place, so that whatever no rule names survives byte for byte. A nil *State is
+// State is a Terraform state file. It keeps the file's text, cut into
+// resources and objects, so that whatever no rule names survives byte for byte. A nil *State is
 // the state of a configuration that was never applied.
 type State struct {
 	Lineage string
 	Serial  uint64
 
-	text      string
-	listStart int          // where in text the list of resources begins, after its bracket
-	serial    gjson.Result // as it stands in text
+	frame     string // the text with an empty list of resources
 	resources []*resource
 	objects   []*Object          // the managed ones
 	current   map[string]*Object // by address, with data sources and without deposed objects
-}
-
-// resource is one entry of a state's "resources".
-type resource struct {
-	address, provider string
-	// head and tail are its text before and after the instances, brackets included.
-	head, tail string
-	// start and end are the instances' place in State.text. They are 0 if the resource was added.
-	start, end int
-	objects    []*Object
-	reshaped   bool // an object was added or removed
-}
-
-// Object is one instance in a state: a managed object, or what a data source read.
-// Its methods take a nil Object for one that does not exist.
-type Object struct {
-	address, typ, deposed string
-	data                  bool
-	resource              *resource
-	start, end            int    // its place in State.text
-	json                  string // text[start:end], until it is edited
 }
 
 // Parse reads a state file. An empty file is no state: it returns nil.
@@ -67,76 +43,53 @@ func ParseText(text string) (*State, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}
-	head := strings.TrimLeft(text, jsonSpace)
-	if err := checkStateHead([]byte(head[:min(len(head), scanChunk)])); err != nil {
+	if err := checkStateHead(text); err != nil {
 		return nil, err
 	}
 	if !gjson.Valid(text) {
 		return nil, errNotJSON
 	}
-	s := &State{text: text, current: map[string]*Object{}}
+	s := &State{frame: text, current: map[string]*Object{}}
 	serial, resources := gjson.Get(text, "serial"), gjson.Get(text, "resources")
 	if gjson.Get(text, "version").Raw != "4" || serial.Type != gjson.Number {
 		return nil, errors.New(`it is not a Terraform state file: it needs a "version" and a "serial"`)
 	}
-	s.Lineage, s.Serial, s.serial = gjson.Get(text, "lineage").String(), serial.Uint(), serial
+	s.Lineage, s.Serial = gjson.Get(text, "lineage").String(), serial.Uint()
 	if resources.IsArray() {
-		s.listStart = resources.Index + 1
-		resources.ForEach(func(_, entry gjson.Result) bool {
-			s.index(entry)
-			return true
-		})
+		end := resources.Index + 1
+		for entry := range resources.Values() {
+			s.readResource(text, end, entry)
+			end = entry.Index + len(entry.Raw)
+		}
+		s.frame = text[:resources.Index+1] + text[end:]
 	}
 	return s, nil
 }
 
-var errNotJSON = errors.New("it is not valid JSON, so it may be cut short or damaged")
-
-// checkStateHead rejects what can be told from the first bytes of a file.
-func checkStateHead(head []byte) error {
-	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
-		if bytes.HasPrefix(head, []byte(mark)) {
-			return errors.New("it starts with a byte-order mark, which Terraform rejects too; save it as plain UTF-8")
-		}
+// readResource adds an entry of the list of resources in text. The entry before it stops at end.
+func (s *State) readResource(text string, end int, entry gjson.Result) {
+	r := &resource{provider: entry.Get("provider").Str, gap: text[end:entry.Index], head: entry.Raw}
+	s.resources = append(s.resources, r)
+	instances := entry.Get("instances")
+	if !instances.IsArray() {
+		return // with no address, nothing can be put into it
 	}
-	if !bytes.HasPrefix(bytes.TrimSpace(head), []byte("{")) {
-		return errNotJSON
-	}
-	head = head[:min(len(head), scanChunk)]
-	if gjson.GetBytes(head, "encrypted_data").Exists() || gjson.GetBytes(head, "encryption_version").Exists() {
-		return ErrEncrypted
-	}
-	if v := gjson.GetBytes(head, "version"); v.Type == gjson.Number && v.Raw != "4" {
-		return fmt.Errorf("it has format version %d, and tfmend knows only version 4", v.Int())
-	}
-	return nil
-}
-
-func (s *State) index(entry gjson.Result) {
 	typ, data := entry.Get("type").Str, entry.Get("mode").Str != "managed"
-	r := &resource{address: typ + "." + entry.Get("name").Str, provider: entry.Get("provider").Str, start: -1, end: -1}
+	r.address = typ + "." + entry.Get("name").Str
 	if data {
 		r.address = "data." + r.address
 	}
 	r.address = strings.TrimPrefix(entry.Get("module").Str+"."+r.address, ".")
-	s.resources = append(s.resources, r)
-	instances := entry.Get("instances")
-	if !instances.IsArray() {
-		r.address = "" // nothing can be put into it
-		return
+	end = instances.Index + 1
+	r.head = text[entry.Index:end]
+	for instance := range instances.Values() {
+		s.add(r, Object{
+			address: r.address + keySuffix(instance.Get("index_key")), typ: typ, data: data,
+			deposed: instance.Get("deposed").Str, gap: text[end:instance.Index], json: instance.Raw,
+		})
+		end = instance.Index + len(instance.Raw)
 	}
-	r.start, r.end = instances.Index+1, instances.Index+len(instances.Raw)-1
-	r.head, r.tail = s.text[entry.Index:r.start], s.text[r.end:entry.Index+len(entry.Raw)]
-	instances.ForEach(func(_, instance gjson.Result) bool {
-		if instance.IsObject() {
-			s.add(r, Object{
-				address: r.address + keySuffix(instance.Get("index_key")),
-				typ:     typ, data: data, deposed: instance.Get("deposed").Str,
-				start: instance.Index, end: instance.Index + len(instance.Raw), json: instance.Raw,
-			})
-		}
-		return true
-	})
+	r.tail = text[end : entry.Index+len(entry.Raw)]
 }
 
 func (s *State) add(r *resource, o Object) *Object {
@@ -159,6 +112,34 @@ func keySuffix(key gjson.Result) string {
 	default:
 		return ""
 	}
+}
+
+// Empty returns a state with nothing in it.
+func Empty() *State {
+	s, _ := ParseText(`{"version": 4, "serial": 0, "resources": []}`) // it is valid
+	return s
+}
+
+// Prior returns the state that a plan starts from, given what `terraform show -json` prints
+// for it. It has only addresses and attributes, and cannot be written.
+func Prior(plan []byte) *State {
+	s := Empty()
+	var add func(module gjson.Result)
+	add = func(module gjson.Result) {
+		for _, entry := range module.Get("resources").Array() {
+			r := &resource{}
+			s.resources = append(s.resources, r)
+			s.add(r, Object{
+				address: entry.Get("address").Str, typ: entry.Get("type").Str, deposed: entry.Get("deposed_key").Str,
+				data: entry.Get("mode").Str != "managed", json: `{"attributes": ` + entry.Get("values").Raw + `}`,
+			})
+		}
+		for _, child := range module.Get("child_modules").Array() {
+			add(child)
+		}
+	}
+	add(gjson.GetBytes(plan, "prior_state.values.root_module"))
+	return s
 }
 
 // Attribute returns a top-level attribute of an instance, or "".
@@ -195,70 +176,6 @@ func (s *State) DataSources() (read []*Object) {
 	return read
 }
 
-// Text returns the object's entry in the state.
-func (o *Object) Text() string { return o.json }
-
-// Get returns the value at a gjson path in that entry.
-func (o *Object) Get(path string) gjson.Result {
-	if o == nil {
-		return gjson.Result{}
-	}
-	return gjson.Get(o.json, path)
-}
-
-// Address returns the instance's address. The object must exist.
-func (o *Object) Address() string { return o.address }
-
-// Type returns the resource type. The object must exist.
-func (o *Object) Type() string { return o.typ }
-
-// Provider returns the address of the provider configuration. The object must exist.
-func (o *Object) Provider() string { return o.resource.provider }
-
-// Deposed returns the key under which a replacement has set the object aside, or "". The object must exist.
-func (o *Object) Deposed() string { return o.deposed }
-
-// Attribute returns the value at a gjson path in the attributes, or for "" all of them.
-func (o *Object) Attribute(path string) gjson.Result {
-	return o.Get(strings.TrimSuffix("attributes."+path, "."))
-}
-
-// ID returns the attribute "id", or "".
-func (o *Object) ID() string { return o.Attribute("id").String() }
-
-// Tainted reports whether the object's create did not run to its end.
-func (o *Object) Tainted() bool { return o.Get("status").Str == "tainted" }
-
-// CreatesFirst reports whether a replacement makes the new object before it destroys this one.
-func (o *Object) CreatesFirst() bool { return o.Get("create_before_destroy").Bool() }
-
-// DependsOn reports whether the object depends on a resource, directly or not.
-func (o *Object) DependsOn(address string) bool {
-	resource := addr.Resource(address)
-	return slices.ContainsFunc(o.Get("dependencies").Array(), func(d gjson.Result) bool { return d.Str == resource })
-}
-
-// SameValues reports whether both objects exist and hold equal attributes.
-func (o *Object) SameValues(p *Object) bool {
-	return o != nil && p != nil && SameJSON(o.Get("attributes").Raw, p.Get("attributes").Raw)
-}
-
-// SameJSON reports whether two texts hold the same value.
-func SameJSON(a, b string) bool {
-	if a == b {
-		return true
-	}
-	decode := func(text string) (value any, ok bool) {
-		d := json.NewDecoder(strings.NewReader(text))
-		d.UseNumber() // a float would round large numbers
-		err := d.Decode(&value)
-		return value, err == nil
-	}
-	x, okX := decode(a)
-	y, okY := decode(b)
-	return okX && okY && reflect.DeepEqual(x, y)
-}
-
 // Instance is one object in a state, managed or read by a data source.
 type Instance struct {
 	Address string
@@ -278,11 +195,7 @@ func (s *State) Instances() []Instance {
 	var instances []Instance
 	for _, r := range s.resources {
 		for _, o := range r.objects {
-			i := Instance{Address: o.address, Provider: r.provider, Attributes: o.Attribute("").Raw}
-			for _, dependency := range o.Get("dependencies").Array() {
-				i.Dependencies = append(i.Dependencies, dependency.Str)
-			}
-			instances = append(instances, i)
+			instances = append(instances, Instance{o.address, r.provider, o.Attribute("").Raw, o.Dependencies()})
 		}
 	}
 	return instances
@@ -307,4 +220,120 @@ func (s *State) SameObject(o *Object) *Object {
 		}
 	}
 	return found
+}
+
+// Clone returns a state that can be edited apart from s. The text is shared.
+func (s *State) Clone() *State {
+	c := &State{Lineage: s.Lineage, Serial: s.Serial, frame: s.frame, current: map[string]*Object{}}
+	for _, r := range s.resources {
+		own := *r
+		own.objects = nil
+		c.resources = append(c.resources, &own)
+		for _, o := range r.objects {
+			c.add(&own, *o)
+		}
+	}
+	return c
+}
+
+// Put copies an object of another state into s, in place of any that s has at
+// its address, and returns the copy.
+func (s *State) Put(o *Object) *Object {
+	if old := s.current[o.address]; old != nil && o.deposed == "" {
+		old.json = o.json
+		return old
+	}
+	i := slices.IndexFunc(s.resources, func(r *resource) bool { return r.address == o.resource.address })
+	if i < 0 {
+		r := *o.resource
+		r.gap, r.objects = gapAfter(len(s.resources)), nil
+		i, s.resources = len(s.resources), append(s.resources, &r) // Terraform sorts them again
+	}
+	own := *o
+	own.gap = gapAfter(len(s.resources[i].objects))
+	return s.add(s.resources[i], own)
+}
+
+// gapAfter is the text before a new item of a list that has this many.
+func gapAfter(items int) string {
+	if items == 0 {
+		return ""
+	}
+	return ","
+}
+
+// PutBeside is [State.Put], but the copy is deposed if s has another object at its address.
+func (s *State) PutBeside(o *Object) {
+	back := *o
+	if back.deposed == "" && s.current[back.address] != nil {
+		back.deposed = fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(back.json)))
+		back.Set("deposed", strconv.Quote(back.deposed))
+	}
+	s.Put(&back)
+}
+
+// PutText adds an object, given as its [Object.Text], to a state that is only to be read.
+func (s *State) PutText(address, text string) {
+	s.add(&resource{}, Object{address: address, typ: addr.Type(address), json: text})
+}
+
+// Excerpt returns, only to be read, a state with the objects at these addresses. It shares no memory with s.
+func (s *State) Excerpt(addresses []string) *State {
+	excerpt := Empty()
+	for _, address := range addresses {
+		if o := s.Find(address); o != nil {
+			excerpt.PutText(address, strings.Clone(o.json))
+		}
+	}
+	return excerpt
+}
+
+// Remove takes one of its own objects out of the state.
+func (s *State) Remove(o *Object) {
+	is := func(p *Object) bool { return p == o }
+	r := o.resource
+	if r.objects = slices.DeleteFunc(r.objects, is); len(r.objects) > 0 {
+		r.objects[0].gap = gapAfter(0)
+	}
+	s.objects = slices.DeleteFunc(slices.Clone(s.objects), is)
+	if s.current[o.address] == o {
+		delete(s.current, o.address)
+	}
+}
+
+// Bytes returns the state with its edits.
+func (s *State) Bytes() []byte {
+	var out bytes.Buffer
+	size, _ := s.WriteTo(io.Discard) // neither writer can fail
+	out.Grow(int(size))
+	_, _ = s.WriteTo(&out)
+	return out.Bytes()
+}
+
+// WriteTo writes the state with its edits and its Serial, without making a copy of it.
+func (s *State) WriteTo(w io.Writer) (n int64, err error) {
+	write := func(texts ...string) {
+		for _, text := range texts {
+			if err == nil {
+				var written int
+				written, err = io.WriteString(w, text)
+				n += int64(written)
+			}
+		}
+	}
+	frame := s.frame
+	if gjson.Get(frame, "serial").Uint() != s.Serial {
+		frame, err = sjson.Set(frame, "serial", s.Serial)
+	}
+	list := gjson.Get(frame, "resources").Index + 1
+	write(frame[:list])
+	for _, r := range s.resources {
+		write(r.gap, r.head)
+		for _, o := range r.objects {
+			write(o.gap, o.json)
+		}
+		write(r.tail)
+	}
+	write(frame[list:])
+	return n, err
 }

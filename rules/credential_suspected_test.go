@@ -41,7 +41,7 @@ func TestErrorsThatMayBeAnExpiry(t *testing.T) {
 	} {
 		d := errorAt("acme_thing.a", text)
 		wantVerdict(t, CredentialSuspected, false, d)
-		if Expired(d) {
+		if expired(normalise(d)) {
 			t.Errorf("%q counts as expired", text)
 		}
 	}

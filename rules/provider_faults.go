@@ -4,11 +4,23 @@ import (
 	"cmp"
 	"fmt"
 
-	goversion "github.com/hashicorp/go-version"
+	"golang.org/x/mod/semver"
 )
 
 // providerFault is a fault of a provider's releases from one version up to, but not including, another.
 type providerFault struct{ provider, from, below, fault, outlook string }
+
+// These two are also how a rule tells which release of the provider is in use.
+var (
+	helm2Fault = providerFault{
+		"hashicorp/helm", "2.0.0", "3.0.0",
+		"can record a failed update as done, so that the next plan omits it", "fixed in 3.0.0",
+	}
+	stalePasswordFault = providerFault{
+		"hashicorp/helm", "3.0.0", "3.1.2",
+		"logs in to an OCI registry with the repository_password in the state, which may have expired", "fixed in 3.1.2",
+	}
+)
 
 // providerFaults are the faults that a rule knows. Each comment lists the releases that were run.
 var providerFaults = [...]providerFault{
@@ -28,10 +40,7 @@ var providerFaults = [...]providerFault{
 	// Seen in 6.14.0, and not in 6.13.0 or 6.14.1.
 	{"hashicorp/aws", "6.14.0", "6.14.1", `can fail an update with "Missing Resource Identity"`, "fixed in 6.14.1"},
 	// Seen in five releases from 2.0.1 to 2.17.0, and not in 3.0.0 to 3.1.2.
-	{
-		"hashicorp/helm", "2.0.0", "3.0.0",
-		"can record a failed update as done, so that the next plan omits it", "fixed in 3.0.0",
-	},
+	helm2Fault,
 	// Seen in five releases from 3.0.0 to 3.1.2, and not in 2.x.
 	{
 		"hashicorp/helm", "3.0.0", "3.1.3",
@@ -43,20 +52,20 @@ var providerFaults = [...]providerFault{
 	stalePasswordFault,
 }
 
-// in returns the provider's version in a lock file, given as versions by source, if that version has the fault.
-func (f providerFault) in(versions map[string]string) (version string, found bool) {
+// in returns the provider's version in a lock file, given as versions by source, or "" unless it has the fault.
+func (f providerFault) in(versions map[string]string) string {
 	// Another host may publish anything under the same name.
-	version = cmp.Or(versions["registry.terraform.io/"+f.provider], versions["registry.opentofu.org/"+f.provider])
-	v, err := goversion.NewVersion(version)
-	return version, err == nil &&
-		v.GreaterThanOrEqual(goversion.Must(goversion.NewVersion(f.from))) &&
-		v.LessThan(goversion.Must(goversion.NewVersion(f.below)))
+	version := cmp.Or(versions["registry.terraform.io/"+f.provider], versions["registry.opentofu.org/"+f.provider])
+	if semver.Compare("v"+version, "v"+f.from) < 0 || semver.Compare("v"+version, "v"+f.below) >= 0 {
+		return ""
+	}
+	return version
 }
 
 // ProviderFaults describes each known fault of the providers in a lock file, and the version that fixes it.
 func ProviderFaults(versions map[string]string) (lines []string) {
 	for _, f := range providerFaults {
-		if version, found := f.in(versions); found {
+		if version := f.in(versions); version != "" {
 			lines = append(lines, fmt.Sprintf("%s %s %s; %s", f.provider, version, f.fault, f.outlook))
 		}
 	}

@@ -137,7 +137,7 @@ func TestLookalikesAreNotExpiry(t *testing.T) {
 	} {
 		d := errorAt(`acme_thing.expired_token["ExpiredToken: x"]`, text)
 		wantVerdict(t, Unknown, false, d, errorAt("", text))
-		if Expired(d) {
+		if expired(normalise(d)) {
 			t.Errorf("%q counts as expired", text)
 		}
 	}

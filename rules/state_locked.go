@@ -2,74 +2,61 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"tfmend/internal/lazy"
 )
 
-// StateLocked is the rule for a state whose lock another run holds. It only explains: an old lock may
-// belong to a long apply, and nothing on this machine can tell whether a job elsewhere is still running.
-const StateLocked = "state-locked"
-
-// A team may know that its locks are brief, and retry by a rule of its own.
-var stateLocked = Rule{Name: StateLocked, judge: judgeStateLocked, yields: true}
+// stateLocked is the rule for a state whose lock another run holds. It only explains: an old lock may belong to a
+// long apply, and nothing on this machine can tell whether a job elsewhere is still running. A team may know that
+// its locks are brief, and retry by a rule of its own.
+var stateLocked = Rule{Name: StateLocked, match: lockRefused, advice: lockAdvice, overridable: true}
 
 var (
-	lockHeading = lazy.Regexp(`(?i)^(error:? )?(error (acquiring the state lock|locking (\w+ )?state)|` +
+	lockHeading = contains(`(?i)^(error:? )?(error (acquiring the state lock|locking (\w+ )?state)|` +
 		`error loading state: failed to lock)`)
-	lockHeld = lazy.Regexp(
+	lockHeld = contains(
 		`(?i)Lock Info:|already locked|ConditionalCheckFailed|PreconditionFailed|conditionNotMet`,
 		// The consul backend has no words for a lock whose description is missing.
 		`Error message:\s*(\w+ acquires a state lock|$)`,
 	)
 
 	// The operating system, PostgreSQL and Consul free a lock whose process has gone.
-	lockEndsByItself = lazy.Regexp(`resource temporarily unavailable|another process has locked|consul session:`)
-	lockedOnPG       = lazy.Regexp(`Workspace is already locked|Already locked for workspace creation`)
+	lockEndsByItself = contains(`resource temporarily unavailable|another process has locked|consul session:`)
+	lockedOnPG       = contains(`Workspace is already locked|Already locked for workspace creation`)
 )
 
 // lockRefused reports whether Terraform failed to lock the state because it was locked already.
 // Some backends add a lock's description to any failure, so the cause is checked too.
-func (m message) lockRefused() bool {
-	if m.address != "" || !lockHeading().MatchString(m.text) || !lockHeld().MatchString(m.text) {
+func lockRefused(m message) bool {
+	if m.address != "" || !lockHeading(m) || !lockHeld(m) {
 		return false
 	}
 	cause := m.beforeLockInfo()
-	return !cause.credentialsRefused() && !cause.backendDown()
-}
-
-// beforeLockInfo leaves out the description of a lock, whose names could be taken for an error's words.
-func (m message) beforeLockInfo() message {
-	cause, _, _ := strings.Cut(m.text, "Lock Info:")
-	return normalise(Diagnostic{Summary: cause})
+	return !credentialsRefused(cause) && !backendDown(cause)
 }
 
 // LockRefused reports whether the error says that another run holds the state lock.
-func LockRefused(d Diagnostic) bool { return normalise(d).lockRefused() }
+func LockRefused(d Diagnostic) bool { return lockRefused(normalise(d)) }
 
-func judgeStateLocked(m message, _ Set) (Verdict, bool) {
-	if !m.lockRefused() {
-		return Verdict{}, false
-	}
-	lock, described := ParseLock(m.text)
+func lockAdvice(m message) string {
 	advice := "another run holds the state lock, and the error does not say whose it is"
+	lock, described := ParseLock(m.text)
 	if described {
 		advice = lock.Describe(time.Now())
 	}
 	advice += "; tfmend leaves the lock alone. "
-	switch {
-	case lockEndsByItself().MatchString(m.text), lockedOnPG().MatchString(m.text):
-		advice += "This backend frees a lock when its run ends, so wait for that run, as -lock-timeout=10m does"
-	case lock.Operation == OperationPlan:
-		advice += "If that run is under way, wait for it, as -lock-timeout=10m does. " +
-			"Before you release the lock by hand, check that the run has ended"
-	default:
-		advice += "If that run is under way, wait for it, as -lock-timeout=10m does. " +
-			"Before you release the lock by hand, check that the run has ended, " +
-			"and look in its log for an errored.tfstate to push and for resources that it created and did not save"
+	if lockEndsByItself(m) || lockedOnPG(m) {
+		return advice + "This backend frees a lock when its run ends, so wait for that run, as -lock-timeout=10m does"
 	}
-	return Verdict{Rule: StateLocked, Advice: advice}, true
+	advice += "If that run is under way, wait for it, as -lock-timeout=10m does. " +
+		"Before you release the lock by hand, check that the run has ended"
+	if lock.Operation != OperationPlan {
+		advice += ", and look in its log for an errored.tfstate to push and for resources that it created and did not save"
+	}
+	return advice
 }
 
 // Lock describes who holds a state's lock, in Terraform's own fields.
@@ -143,23 +130,41 @@ func ParseLock(text string) (l Lock, found bool) {
 	cause, info, _ := strings.Cut(strings.Join(strings.Fields(strings.ReplaceAll(text, "│", "")), " "), "Lock Info:")
 	info, _, _ = strings.Cut(info, " acquires a state lock")
 	names, values := lockField().FindAllStringSubmatch(info, -1), lockField().Split(info, -1)
-	field := func(name string) string {
-		for i := range names {
-			if names[i][1] == name {
-				return strings.TrimSpace(values[i+1])
-			}
-		}
-		return ""
+	field := map[string]string{}
+	for i, name := range slices.Backward(names) { // the first of a name wins, since Info can hold anything
+		field[name[1]] = strings.TrimSpace(values[i+1])
 	}
-	l = Lock{ID: field("ID"), Operation: field("Operation"), Who: field("Who"), Path: field("Path")}
+	l = Lock{ID: field["ID"], Operation: field["Operation"], Who: field["Who"], Path: field["Path"]}
 	// The time ends with its zone's name, which says no more than the offset.
 	// A time that cannot be read stays zero, and so proves nothing.
-	if words := strings.Fields(field("Created")); len(words) >= 3 {
+	if words := strings.Fields(field["Created"]); len(words) >= 3 {
 		l.Created, _ = time.Parse("2006-01-02 15:04:05.999999999 -0700", strings.Join(words[:3], " "))
 	}
 	onHTTP := oldHTTPLock().FindStringSubmatch(cause)
-	if l.ID == "" || lockedOnPG().MatchString(cause) || onHTTP != nil && onHTTP[1] != l.ID {
+	if l.ID == "" || lockedOnPG(message{text: cause}) || onHTTP != nil && onHTTP[1] != l.ID {
 		return Lock{}, false
 	}
 	return l, true
 }
+
+// BackendDown reports whether a backend's error is one that waiting may end. refused is set if it took no
+// connection at all, which is how a restart looks, and a wrong address too.
+func BackendDown(text string) (down, refused bool) {
+	m := normalise(Diagnostic{Summary: text}).beforeLockInfo()
+	return backendDown(m), nobodyListens(m)
+}
+
+func backendDown(m message) bool {
+	return connectionBroke(m) || requestTimedOut(m) || serverBusy(m) || nobodyListens(m) || backendGaveUp(m)
+}
+
+func credentialsRefused(m message) bool { return expired(m) || suspected(m) }
+
+var (
+	nobodyListens = says(`connection refused|actively refused`)
+	// The http backend drops the status that it has retried, and azurerm and pg have words of their own.
+	backendGaveUp = says(
+		`giving up after \d+ attempt`, `HTTP response was nil`,
+		`the database system is (starting up|shutting down|in recovery)`,
+	)
+)

@@ -1,26 +1,25 @@
 package rules
 
-import "tfmend/internal/lazy"
+import (
+	"slices"
+	"strings"
 
-// CredentialSuspected is the rule for an error that only may be an expiry. See [Set.ClassifyRun].
-const CredentialSuspected = "credential-suspected"
+	"tfmend/internal/lazy"
+	"tfmend/internal/tfplan"
+)
 
+// credentialSuspected is the rule for an error that only may be an expiry. Its text allows no retry; the
+// rest of the run can, in [Set.ClassifyRun].
 var credentialSuspected = Rule{
-	Name: CredentialSuspected, judge: judgeCredentialSuspected, yields: true, Asks: Proof | Renewal | Recheck,
-	Cause: "credentials that worked earlier were refused",
-}
-
-func judgeCredentialSuspected(m message, _ Set) (Verdict, bool) {
-	return Verdict{
-		Rule: CredentialSuspected,
-		Advice: "the credentials were refused, so they have expired or are wrong; " +
-			"tfmend takes that for an expiry if they worked earlier and TFMEND_REFRESH_COMMAND is set",
-	}, m.suspected()
+	Name: CredentialSuspected, Asks: Renewal | Recheck, Cause: "credentials that worked earlier were refused",
+	match: suspected, overridable: true,
+	advice: advise("the credentials were refused, so they have expired or are wrong; " +
+		"tfmend takes that for an expiry if they worked earlier and TFMEND_REFRESH_COMMAND is set"),
 }
 
 // suspected reports whether the error may be an expiry, though it does not say so.
-func (m message) suspected() bool {
-	if _, expired := m.expiredAt(); expired || m.relayed || m.renewalCannotHelp() {
+func suspected(m message) bool {
+	if expired(m) || m.relayed || renewalCannotHelp(m) {
 		return false
 	}
 	if ofRegistry(m) {
@@ -103,3 +102,38 @@ var (
 		`\b(start|end|expiry|expiration) (date|time) is (invalid|not valid)`,
 	)
 )
+
+// answeredBy returns the providers, named as by [serviceOf], that read or changed something without
+// an error. It holds "" too if there is any, for the errors that have no address.
+func answeredBy(p *tfplan.Progress, errs []Diagnostic) map[string]bool {
+	// Progress records only the start of a read. The read has succeeded if it gave no
+	// error, or if the apply phase began.
+	failed := map[string]bool{}
+	for _, d := range errs {
+		failed[d.Address] = !p.Began()
+	}
+	answered := slices.DeleteFunc(p.Reads(), func(address string) bool {
+		return failed[address] || failed[""]
+	})
+	for _, address := range p.Addresses() {
+		if s := p.Steps(address); s.Created || s.Updated || s.Deleted > 0 {
+			answered = append(answered, address)
+		}
+	}
+	providers := map[string]bool{}
+	for _, address := range answered {
+		if service := serviceOf(address); !WorksLocally(service) {
+			providers[service], providers[""] = true, true
+		}
+	}
+	return providers
+}
+
+// serviceOf names the service that a resource or a provider signs in to.
+func serviceOf(address string) string {
+	provider, _, _ := strings.Cut(strings.TrimSuffix(kindOfAddress(address), "-beta"), "_")
+	if TalksToKubernetes(provider) {
+		return "kubernetes"
+	}
+	return provider
+}

@@ -20,8 +20,8 @@ func TestUnsavedStateAfterExpiry(t *testing.T) {
 	for _, cause := range []string{"Unauthorized", "HTTP error: 401", "failed to upload state: api error ExpiredToken: too late"} {
 		d := errorAt("", "Failed to save state\nError saving state: "+cause)
 		wantVerdict(t, CredentialExpiry, false, d)
-		if advice := (Set{}).Classify(d).Advice; !Expired(d) || !strings.Contains(advice, "errored.tfstate") {
-			t.Errorf("%s: expired %t, advice %q", cause, Expired(d), advice)
+		if advice := (Set{}).Classify(d).Advice; !expired(normalise(d)) || !strings.Contains(advice, "errored.tfstate") {
+			t.Errorf("%s: expired %t, advice %q", cause, expired(normalise(d)), advice)
 		}
 		if v := (Set{Skip: []string{CredentialExpiry}}).Classify(d); v.Rule != StateNotSaved {
 			t.Errorf("%s, with expiry skipped: got %+v", cause, v)

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"tfmend/internal/statetest"
 )
 
 func release(value string, revision int, status string) string {
@@ -31,9 +33,9 @@ func TestRollBack(t *testing.T) {
 		"rolled back by hand, then failed": {"helm_release.a", "helm_release.a", deployed, release("new", 2, "deployed"), false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before := parsed(t, stateText(1, c.from, c.before, "other.done", old))
-			now := parsed(t, stateText(2, c.to, c.now, "other.done", changed))
-			want := stateText(2, c.to, map[bool]string{true: c.before, false: c.now}[c.restored], "other.done", changed)
+			before := statetest.Parse(t, statetest.Text(1, c.from, c.before, "other.done", old))
+			now := statetest.Parse(t, statetest.Text(2, c.to, c.now, "other.done", changed))
+			want := statetest.Text(2, c.to, map[bool]string{true: c.before, false: c.now}[c.restored], "other.done", changed)
 
 			var edits []Edit
 			if c.blind {

@@ -10,27 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"tfmend/internal/statetest"
 	"tfmend/internal/tfstate"
 )
-
-// stateText is a state with one resource for each pair of an address and its instances' JSON.
-func stateText(serial int, pairs ...string) string {
-	var resources []string
-	for i := 0; i < len(pairs); i += 2 {
-		typ, name, _ := strings.Cut(pairs[i], ".")
-		resources = append(resources, fmt.Sprintf(`{"mode": "managed", "type": %q, "name": %q, "instances": [%s]}`, typ, name, pairs[i+1]))
-	}
-	return fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": "l", "outputs": {}, "resources": [%s]}`, serial, strings.Join(resources, ",\n"))
-}
-
-func parsed(t testing.TB, text string) *tfstate.State {
-	t.Helper()
-	s, err := tfstate.Parse([]byte(text))
-	if err != nil {
-		t.Fatalf("%v\n%s", err, text)
-	}
-	return s
-}
 
 func compact(t testing.TB, data []byte) string {
 	t.Helper()
@@ -42,7 +24,7 @@ func compact(t testing.TB, data []byte) string {
 }
 
 // randomState returns a state, the same without its null identities, and their number.
-func randomState(r *rand.Rand) (damaged, mended string, nulls int) {
+func randomState(r *rand.Rand) (damaged, repaired string, nulls int) {
 	pick := func(options ...string) string { return options[r.IntN(len(options))] }
 	var with, without []string
 	for i := range r.IntN(6) {
@@ -67,21 +49,21 @@ func randomState(r *rand.Rand) (damaged, mended string, nulls int) {
 		address := fmt.Sprint("t.n", i)
 		with, without = append(with, address, strings.Join(a, ",")), append(without, address, strings.Join(b, ","))
 	}
-	return stateText(1, with...), stateText(1, without...), nulls
+	return statetest.Text(1, with...), statetest.Text(1, without...), nulls
 }
 
-func TestMendingChangesOnlyNullIdentitiesAndIsIdempotent(t *testing.T) {
+func TestRepairChangesOnlyNullIdentitiesAndIsIdempotent(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
 	for range 500 {
 		damaged, want, nulls := randomState(r)
-		s := parsed(t, damaged)
+		s := statetest.Parse(t, damaged)
 		edits := DropNullIdentities(s)
 		if diff := cmp.Diff(compact(t, []byte(want)), compact(t, s.Bytes())); diff != "" || len(edits) != nulls {
 			t.Fatalf("%d edits, want %d\n%s", len(edits), nulls, diff)
 		}
-		again := parsed(t, string(s.Bytes()))
+		again := statetest.Parse(t, string(s.Bytes()))
 		if len(DropNullIdentities(again)) > 0 || !bytes.Equal(again.Bytes(), s.Bytes()) {
-			t.Fatalf("a second mending changed\n%s", s.Bytes())
+			t.Fatalf("a second repair changed\n%s", s.Bytes())
 		}
 		if suspect, err := tfstate.Scan(strings.NewReader(damaged)); err != nil || nulls > 0 && !suspect {
 			t.Fatalf("the scan missed it (%v)\n%s", err, damaged)
@@ -90,7 +72,7 @@ func TestMendingChangesOnlyNullIdentitiesAndIsIdempotent(t *testing.T) {
 }
 
 func TestAddressesAreTerraforms(t *testing.T) {
-	s := parsed(t, stateText(1, "t.n", `{"index_key": 3, "identity": {"a": null}}, {"index_key": "a\"\n${x} é\u0001", "identity": {"a": null}}`))
+	s := statetest.Parse(t, statetest.Text(1, "t.n", `{"index_key": 3, "identity": {"a": null}}, {"index_key": "a\"\n${x} é\u0001", "identity": {"a": null}}`))
 	want := []Edit{{NullIdentity, "t.n[3]"}, {NullIdentity, `t.n["a\"\n$${x} é\u0001"]`}}
 	if diff := cmp.Diff(want, DropNullIdentities(s)); diff != "" {
 		t.Error(diff)
@@ -98,7 +80,7 @@ func TestAddressesAreTerraforms(t *testing.T) {
 }
 
 func TestPartlyNullIdentityGoesOnlyWhenReported(t *testing.T) {
-	s := parsed(t, stateText(1, "t.part", `{"identity": {"a": "x", "b": null}}`, "t.whole", `{"identity": {"a": "x"}}`))
+	s := statetest.Parse(t, statetest.Text(1, "t.part", `{"identity": {"a": "x", "b": null}}`, "t.whole", `{"identity": {"a": "x"}}`))
 	if diff := cmp.Diff([]Edit{{NullIdentity, "t.part"}}, DropNullIdentities(s, "t.part", "t.whole")); diff != "" {
 		t.Error(diff)
 	}
@@ -123,6 +105,6 @@ func FuzzStateScan(f *testing.F) {
 		if len(DropNullIdentities(s)) > 0 && !suspect && scanErr == nil && !bytes.Contains(data, []byte(`\u00`)) {
 			t.Fatal("the scan missed a null identity")
 		}
-		parsed(t, string(s.Bytes()))
+		statetest.Parse(t, string(s.Bytes()))
 	})
 }

@@ -83,7 +83,7 @@ func TestErrorsThatMayLeaveALock(t *testing.T) {
 func TestALocksDescriptionIsNotAnExpiry(t *testing.T) {
 	d := errorAt("", "Error acquiring the state lock\nError message: held\nLock Info:\n  Info: token expired")
 	wantVerdict(t, StateLocked, false, d)
-	if Expired(d) {
+	if expired(normalise(d)) {
 		t.Error("it counts as expired")
 	}
 }

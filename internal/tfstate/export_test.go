@@ -1,0 +1,3 @@
+package tfstate
+
+const ScanChunk, ScanOverlap = scanChunk, scanOverlap
