@@ -181,7 +181,8 @@ func kubernetesRejected(m message) bool {
 	if !unauthorizedWord().MatchString(m.prose) || httpStatusLine().MatchString(m.prose) {
 		return false
 	}
-	return TalksToKubernetes(m.provider()) || m.ofBackend() || m.address == "" && kubernetesContext().MatchString(m.prose)
+	return TalksToKubernetes(m.provider()) || m.ofBackend() ||
+		m.address == "" && kubernetesContext().MatchString(m.prose)
 }
 
 const (

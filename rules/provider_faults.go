@@ -18,7 +18,8 @@ var (
 	}
 	stalePasswordFault = providerFault{
 		"hashicorp/helm", "3.0.0", "3.1.2",
-		"logs in to an OCI registry with the repository_password in the state, which may have expired", "fixed in 3.1.2",
+		"logs in to an OCI registry with the repository_password in the state, which may have expired",
+		"fixed in 3.1.2",
 	}
 )
 

@@ -54,7 +54,8 @@ func lockAdvice(m message) string {
 	advice += "If that run is under way, wait for it, as -lock-timeout=10m does. " +
 		"Before you release the lock by hand, check that the run has ended"
 	if lock.Operation != OperationPlan {
-		advice += ", and look in its log for an errored.tfstate to push and for resources that it created and did not save"
+		advice += ", and look in its log for an errored.tfstate to push " +
+			"and for resources that it created and did not save"
 	}
 	return advice
 }

@@ -44,8 +44,8 @@ func TestAHeldLockIsExplained(t *testing.T) {
 		"does not say whose":         lockError("Workspace is already locked: default", "me@here", OperationPlan),
 		"frees a lock when its run ": lockError("resource temporarily unavailable", "me@here", OperationPlan),
 	} {
-		v, ok := judgeStateLocked(normalise(d), Set{})
-		if !ok || v.Retry || !strings.Contains(v.Advice, want) || strings.Contains(v.Advice, "force-unlock") {
+		v := Set{}.Classify(d)
+		if v.Rule != StateLocked || v.Retry || !strings.Contains(v.Advice, want) || strings.Contains(v.Advice, "force-unlock") {
 			t.Errorf("want %q, got %+v", want, v)
 		}
 	}

@@ -64,8 +64,8 @@ var (
 	addressOrPath = lazy.Regexp(`\S*(/|[\w-]\.[\w-]+\.)\S*`)
 	triedAgain    = lazy.Regexp(`giving up after ([2-9]|\d\d+) attempt|maximum number of attempts, ([2-9]|\d\d+)`)
 	unlockRefused = lazy.Regexp(
-		`(?i)(code|status|error|response)\W{0,3}40[013]\b|unauthori[sz]ed|forbidden|access ?denied|authenticat|\bauth\b`,
-		`(?i)credential|\btoken\b|connection refused|no such host`,
+		`(?i)(code|status|error|response)\W{0,3}40[013]\b|unauthori[sz]ed|forbidden|access ?denied`,
+		`(?i)authenticat|\bauth\b|credential|\btoken\b|connection refused|no such host`,
 	)
 )
 
