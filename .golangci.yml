@@ -86,8 +86,7 @@ linters:
         verifier:
           files: ["**/resume/verify/**", "!$test"]
           deny:
-            - { pkg: tfmend/wrapper/internal/resume, desc: it must not share their mistakes }
-            - { pkg: tfmend/wrapper/internal/planfile, desc: it must not share their mistakes }
+            - { pkg: tfmend/wrapper/internal/resume, desc: it must not share its mistakes }
     forbidigo:
       analyze-types: true
       forbid:

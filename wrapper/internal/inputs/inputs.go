@@ -8,6 +8,7 @@ package inputs
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -18,7 +19,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"tfmend/internal/words"
 	"tfmend/wrapper/internal/config"
@@ -64,6 +64,60 @@ func (f Frozen) Check() error {
 	}
 	_, err := f.check(nil)
 	return err
+}
+
+// Config returns the configuration that the command runs: that of the plan, if
+// there is one. It fails if the providers are not locked as they were for that plan.
+func (f Frozen) Config(plan *planfile.File) (*trace.Config, error) {
+	if plan == nil {
+		return trace.Load(f.sources)
+	}
+	sources, err := plan.Sources()
+	if err = cmp.Or(err, checkLocks(f.tf.Dir.Providers(), plan)); err != nil {
+		return nil, err
+	}
+	return trace.Load(sources)
+}
+
+// Renew checks the inputs, and takes in new credentials. plan is the plan file that is being applied, or nil.
+// env is the environment after the refresh command, and printed is all that the command has set.
+func (f Frozen) Renew(plan *planfile.File, env, printed config.Env) (*Approved, error) {
+	in, err := f.check(plan)
+	if err != nil {
+		return nil, err
+	}
+	if plan != nil {
+		if in.planned, err = plan.Variables(); err != nil {
+			return nil, fmt.Errorf("cannot read the plan file: %w", err)
+		}
+	}
+	// Terraform prints both values if the environment disagrees with a plan.
+	for name := range in.Renewed {
+		env = env.Without("TF_VAR_" + name + "=")
+	}
+	variables := in.Config.Variables()
+	for key, text := range printed.Only("TF_VAR_").Map() {
+		name := strings.TrimPrefix(key, "TF_VAR_")
+		declared, isDeclared := variables[name]
+		switch unchanged := text == f.tf.Env.Get(key); {
+		case !isDeclared, unchanged && (plan == nil || declared.Ephemeral):
+		case in.isCredential(name):
+			if in.Renewed[name], err = readVariable(text, declared); err != nil {
+				return nil, fmt.Errorf("the renewed %s is not a value of that variable's type", key)
+			}
+			env = env.With(key + "=" + text)
+		case !unchanged:
+			env, in.Ignored = env.Without(key+"=").With(f.tf.Env.Only(key+"=")...), append(in.Ignored, key)
+		}
+	}
+	maps.DeleteFunc(in.Renewed, func(name string, value json.RawMessage) bool {
+		return bytes.Equal(value, in.planned[name])
+	})
+	in.tf.Env, in.planEnv = env, env
+	if saved, _ := f.savedPlan(); saved != nil {
+		in.planEnv = Coder{Dir: f.tf.Dir}.asPlanned(env, saved, printed)
+	}
+	return in, nil
 }
 
 func readVarFiles(tf *tfcli.Client) map[string][]byte {
@@ -112,8 +166,7 @@ func (f Frozen) check(plan *planfile.File) (in *Approved, err error) {
 				in.Renewed[name] = is[name]
 			case plan == nil: // a plan holds its own values
 				return nil, fmt.Errorf("the var file %s has changed in more than its credentials "+
-					"since the command started, "+
-					"so nothing more was applied; plan again and review", path)
+					"since the command started, so nothing more was applied; plan again and review", path)
 			}
 		}
 	}
@@ -135,6 +188,10 @@ func (f Frozen) checkConfiguration(now config.Sources, locked map[string]string,
 	if changed := planned.Changed(now, func(string, []byte, []byte) bool { return false }); len(changed) > 0 {
 		return fmt.Errorf("the configuration file %s is not as it was in the plan", words.List(words.Distinct(changed)))
 	}
+	return checkLocks(locked, plan)
+}
+
+func checkLocks(locked map[string]string, plan *planfile.File) error {
 	wasLocked, err := plan.Providers()
 	if err != nil {
 		return fmt.Errorf("the provider locks in the plan file cannot be read: %w", err)
@@ -154,9 +211,7 @@ func readValues(path string, text []byte) map[string]json.RawMessage {
 	if body, err := config.ParseHCL(path, text); err == nil {
 		attrs, _ := body.JustAttributes()
 		for name, attr := range attrs {
-			if value, diags := attr.Expr.Value(nil); !diags.HasErrors() {
-				values[name], _ = ctyjson.SimpleJSONValue{Value: value}.MarshalJSON() // a constant always encodes
-			}
+			values[name], _ = constant(attr.Expr) // any other expression has no value
 		}
 	}
 	return values

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/zclconf/go-cty/cty"
-	ctymsgpack "github.com/zclconf/go-cty/cty/msgpack"
+	"github.com/vmihailenco/msgpack/v5"
 
 	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
@@ -50,12 +49,9 @@ const (
 // Change is a plan's entry for one object. The methods that edit it return a new one.
 type Change struct {
 	Address, Deposed string
-	// Previous is the address that the object had in the state, if it has moved.
-	Previous string
 	// Provider is the address of the provider configuration.
-	Provider  string
-	Action    Action
-	Importing bool
+	Provider string
+	Action   Action
 
 	raw          []byte
 	entry, inner message
@@ -70,11 +66,7 @@ func parseChange(raw []byte) (c Change, err error) {
 		return c, err
 	}
 	c.Address, c.Deposed = c.entry.text(addressField), c.entry.text(deposedField)
-	c.Provider = c.entry.text(providerField)
-	c.Action, c.Importing = Action(c.inner.last(actionField).integer), c.inner.last(importingField).number != 0
-	if previous := c.entry.text(previousField); previous != c.Address {
-		c.Previous = previous
-	}
+	c.Provider, c.Action = c.entry.text(providerField), Action(c.inner.last(actionField).integer)
 	if addr.Type(c.Address) == "" {
 		return c, errors.New("its plan is damaged: a change has no address")
 	}
@@ -100,10 +92,12 @@ var plainActions = map[Action]tfplan.Action{
 
 // Plain returns the change of a managed object without its values.
 func (c Change) Plain() tfplan.Change {
-	return tfplan.Change{
-		Address: c.Address, Deposed: c.Deposed, MovedFrom: c.Previous, Import: c.Importing,
-		Action: plainActions[c.Action],
+	plain := tfplan.Change{Address: c.Address, Deposed: c.Deposed, Action: plainActions[c.Action]}
+	plain.Import = c.inner.last(importingField).number != 0
+	if previous := c.entry.text(previousField); previous != c.Address {
+		plain.MovedFrom = previous
 	}
+	return plain
 }
 
 // InCheck reports whether the entry reads a data source of a check block, which every apply does anew.
@@ -118,7 +112,7 @@ var (
 	unknownValue = wrapValue([]byte{0xd4, 0, 0})
 )
 
-func wrapValue(msgpack []byte) []byte { return message{}.with(1, msgpack).bytes() }
+func wrapValue(packed []byte) []byte { return message{}.with(1, packed).bytes() }
 
 // before is null for a create, which stores only the value after it.
 func (c Change) before() []byte {
@@ -128,23 +122,20 @@ func (c Change) before() []byte {
 	return c.inner.all(valuesField)[0]
 }
 
-func (c Change) after() []byte {
-	values := c.inner.all(valuesField)
-	return values[len(values)-1]
-}
+// After returns the encoding of the value after the change.
+func (c Change) After() []byte { return c.inner.last(valuesField).content }
+
+// Bytes returns the encoding of the whole entry.
+func (c Change) Bytes() []byte { return c.raw }
 
 // Planned returns the value that the change gives to a top-level string, or "" if that is not known.
-func (c Change) Planned(attribute string) string {
-	m, _ := parseMessage(c.after()) // a damaged value has no type
-	typ, err := ctymsgpack.ImpliedType(m.last(1).content)
-	if err != nil || !typ.IsObjectType() || !typ.HasAttribute(attribute) || typ.AttributeType(attribute) != cty.String {
-		return ""
-	}
-	object, err := ctymsgpack.Unmarshal(m.last(1).content, typ)
-	if err != nil {
-		return ""
-	}
-	return object.GetAttr(attribute).AsString()
+func (c Change) Planned(attribute string) (text string) {
+	var object map[string]msgpack.RawMessage
+	m, _ := parseMessage(c.After())
+	// A value that is damaged, unknown or of another type leaves the text empty.
+	_ = msgpack.Unmarshal(m.last(1).content, &object)
+	_ = msgpack.Unmarshal(object[attribute], &text)
+	return text
 }
 
 // becomes returns the change with another action and other values. Why the old
@@ -157,34 +148,28 @@ func (c Change) becomes(action Action, values ...[]byte) Change {
 }
 
 // Finished returns a no-op for a change that has been made. Terraform still checks its conditions.
-func (c Change) Finished() Change { return c.becomes(NoOp, c.after()) }
+func (c Change) Finished() Change { return c.becomes(NoOp, c.After()) }
 
 // Withdrawn returns a no-op for an update or replacement that is not to be made.
 func (c Change) Withdrawn() Change { return c.becomes(NoOp, c.before()) }
 
-// Replanned returns an update whose result is wholly unknown. Terraform plans such
-// an update again when it applies it, and then does nothing, updates in place, or refuses.
-func (c Change) Replanned() Change { return c.becomes(Update, c.before(), unknownValue) }
-
-// Recreated returns a create whose result is wholly unknown.
-func (c Change) Recreated() Change { return c.becomes(Create, unknownValue) }
-
-// Blanked returns the same create, update or replacement with a wholly unknown
-// result, so that its values come from the state that it is applied to.
-func (c Change) Blanked() Change {
-	if c.Action == Create {
-		return c.Recreated()
+// Blanked returns a create, update or replacement whose result is wholly unknown, so that its values come
+// from the state that it is applied to. Terraform plans such an update again when it applies it,
+// and then does nothing, updates in place, or refuses.
+func (c Change) Blanked(action Action) Change {
+	if action == Create {
+		return c.becomes(Create, unknownValue)
 	}
-	return c.becomes(c.Action, c.before(), unknownValue)
+	return c.becomes(action, c.before(), unknownValue)
 }
 
-// Replacing returns a replacement, towards the change's own values, of an object given as msgpack.
-func (c Change) Replacing(object []byte, createFirst bool) Change {
+// Replacing returns a replacement, towards the change's own values, of the object that another entry starts from.
+func (c Change) Replacing(old Change, createFirst bool) Change {
 	c.inner = c.inner.without(sensitiveBeforeField, identityBeforeField)
 	if createFirst {
-		return c.becomes(CreateThenDelete, wrapValue(object), c.after())
+		return c.becomes(CreateThenDelete, old.before(), c.After())
 	}
-	return c.becomes(DeleteThenCreate, wrapValue(object), c.after())
+	return c.becomes(DeleteThenCreate, old.before(), c.After())
 }
 
 // DeletingDeposed returns the second half of a replacement whose new object is made.

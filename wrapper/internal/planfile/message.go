@@ -61,6 +61,17 @@ func (m message) all(number protowire.Number) (contents [][]byte) {
 	return contents
 }
 
+// pairs reads a repeated field whose messages have a key in field 1 and a value in field 2.
+func (m message) pairs(number protowire.Number) map[string][]byte {
+	pairs := map[string][]byte{}
+	for _, raw := range m.all(number) {
+		if pair, err := parseMessage(raw); err == nil {
+			pairs[pair.text(1)] = pair.last(2).content
+		}
+	}
+	return pairs
+}
+
 func (m message) without(numbers ...protowire.Number) message {
 	return slices.DeleteFunc(slices.Clone(m), func(f field) bool { return slices.Contains(numbers, f.number) })
 }

@@ -1,11 +1,8 @@
 package planfile
 
 import (
-	"archive/zip"
-	"bytes"
-	"compress/flate"
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,8 +14,6 @@ import (
 
 	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
-	"tfmend/internal/tfstate"
-	"tfmend/wrapper/internal/state"
 )
 
 // The fields of the plan, the same from Terraform 1.0 to 1.15 and in OpenTofu.
@@ -46,20 +41,16 @@ type Plan struct {
 	rest message
 }
 
-// Plan decodes the plan. It fails for one that holds anything that an edited copy
-// might get wrong: another format, deferred changes, actions, a state store, or a new field.
-func (f *File) Plan() (*Plan, error) {
-	m, err := f.message()
-	if err != nil {
-		return nil, err
-	}
+// decodePlan fails for a plan that holds anything that an edited copy might get wrong:
+// another format, deferred changes, actions, a state store, or a new field.
+func decodePlan(m message) (*Plan, error) {
 	if format := m.last(formatField).integer; format != knownFormat {
 		return nil, fmt.Errorf("it has format %d, and tfmend knows how to carry over only format %d",
 			format, knownFormat)
 	}
 	// The unnamed ones are copied as they are: relevant attributes (15), forced
 	// replacements (16), drift (18), checks (19), the time (21), completeness (26) and apply-time variables (28).
-	err = m.checkKnown("the plan", formatField, variablesField, changesField, outputsField, targetField, backendField,
+	err := m.checkKnown("the plan", formatField, variablesField, changesField, outputsField, targetField, backendField,
 		versionField, modeField, erroredField, functionsField, applyableField, excludeField, 15, 16, 18, 19, 21, 26, 28)
 	if err != nil {
 		return nil, fmt.Errorf("%w; it may invoke actions or defer changes", err)
@@ -85,6 +76,19 @@ func (p *Plan) Approved() (changes []tfplan.Change) {
 	return changes
 }
 
+// Find returns the entry of the current object at an address, or an empty one. The plan may be nil.
+func (p *Plan) Find(address string) Change {
+	for _, c := range cmp.Or(p, &Plan{}).Changes {
+		if c.Address == address && c.Deposed == "" {
+			return c
+		}
+	}
+	return Change{}
+}
+
+// Without returns the encoding of the plan, less its changes and these other fields.
+func (p *Plan) Without(fields ...protowire.Number) []byte { return p.rest.without(fields...).bytes() }
+
 // Destroys reports whether the plan was made with -destroy.
 func (p *Plan) Destroys() bool { return p.rest.last(modeField).integer == 1 }
 
@@ -99,18 +103,7 @@ func (p *Plan) Scope() (targets, excludes []string) {
 	return targets, excludes
 }
 
-// pairs reads a repeated field whose messages have a key in field 1 and a value in field 2.
-func (p *Plan) pairs(number protowire.Number) map[string][]byte {
-	pairs := map[string][]byte{}
-	for _, raw := range p.rest.all(number) {
-		if m, err := parseMessage(raw); err == nil {
-			pairs[m.text(1)] = m.last(2).content
-		}
-	}
-	return pairs
-}
-
-// dropPairs removes the messages of such a field for which drop is true.
+// dropPairs removes those of the [message.pairs] of a field for which drop is true.
 func (p *Plan) dropPairs(number protowire.Number, drop func(key string, value []byte) bool) {
 	p.rest = slices.DeleteFunc(slices.Clone(p.rest), func(f field) bool {
 		m, err := parseMessage(f.content)
@@ -118,49 +111,9 @@ func (p *Plan) dropPairs(number protowire.Number, drop func(key string, value []
 	})
 }
 
-// Variables returns the values that the plan was given, as JSON. Ephemeral ones are not stored.
-func (p *Plan) Variables() (map[string]json.RawMessage, error) {
-	values := map[string]json.RawMessage{}
-	for name, stored := range p.pairs(variablesField) {
-		text, err := decodeValue(stored, func([]byte) (cty.Type, error) { return cty.DynamicPseudoType, nil })
-		if err != nil {
-			return nil, fmt.Errorf("its value of the variable %s is damaged", name)
-		}
-		values[name] = text
-	}
-	return values, nil
-}
-
-// Variables is [Plan.Variables], without the cost of decoding the plan.
-func (f *File) Variables() (map[string]json.RawMessage, error) {
-	return (&Plan{rest: f.variables}).Variables()
-}
-
-// decodeValue turns a stored value into JSON. cty panics on some damaged input.
-func decodeValue(stored []byte, typeOf func([]byte) (cty.Type, error)) (text []byte, err error) {
-	defer func() {
-		if recover() != nil {
-			err = errors.New("a value is damaged")
-		}
-	}()
-	m, err := parseMessage(stored)
-	if err != nil {
-		return nil, err
-	}
-	typ, err := typeOf(m.last(1).content)
-	if err != nil {
-		return nil, err
-	}
-	value, err := ctymsgpack.Unmarshal(m.last(1).content, typ)
-	if err != nil {
-		return nil, err
-	}
-	return ctyjson.SimpleJSONValue{Value: value}.MarshalJSON()
-}
-
 // SetVariable gives another value, as JSON, to a variable that the plan stores.
 func (p *Plan) SetVariable(name string, text json.RawMessage) error {
-	if _, stored := p.pairs(variablesField)[name]; !stored {
+	if _, stored := p.rest.pairs(variablesField)[name]; !stored {
 		return nil
 	}
 	var value ctyjson.SimpleJSONValue
@@ -180,7 +133,7 @@ func (p *Plan) SetVariable(name string, text json.RawMessage) error {
 // FunctionResults returns what calls such as file() gave while planning, as hashes
 // by a hash of the call. Terraform refuses an apply in which a call gives another.
 // OpenTofu keeps names in the same field, and they yield nothing here that can differ.
-func (p *Plan) FunctionResults() map[string][]byte { return p.pairs(functionsField) }
+func (p *Plan) FunctionResults() map[string][]byte { return p.rest.pairs(functionsField) }
 
 // ForgetFunctionResults lets these calls give any result.
 func (p *Plan) ForgetFunctionResults(keys []string) {
@@ -198,44 +151,6 @@ func (p *Plan) ForgetOutputs() {
 // TakeBackend gives the plan the backend of another, and so that one's credentials for it.
 func (p *Plan) TakeBackend(from *Plan) {
 	p.rest = p.rest.with(backendField, from.rest.all(backendField)...)
-}
-
-// Backend returns where the plan's apply writes the state. The Path is not known.
-func (f *File) Backend() (state.Location, error) {
-	m, err := parseMessage(f.backend)
-	if err != nil {
-		return state.Location{}, err
-	}
-	config, err := decodeValue(m.last(2).content, ctymsgpack.ImpliedType)
-	if err != nil {
-		return state.Location{}, errors.New("the plan file names no backend that tfmend can read")
-	}
-	return state.Location{Backend: m.text(1), Config: string(config), Workspace: m.text(3)}, nil
-}
-
-// Rewrite returns a copy of the file that holds this plan and starts from this state.
-func (f *File) Rewrite(p *Plan, from *tfstate.State) ([]byte, error) {
-	var out bytes.Buffer
-	archive := zip.NewWriter(&out)
-	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
-		return flate.NewWriter(w, flate.BestSpeed)
-	})
-	for _, member := range f.archive.File {
-		var err error
-		var w io.Writer
-		if member.Name != planMember && member.Name != stateMember {
-			err = archive.Copy(member)
-		} else if w, err = archive.Create(member.Name); err == nil && member.Name == stateMember {
-			_, err = from.WriteTo(w)
-		} else if err == nil {
-			err = p.write(w)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("its %s: %w", member.Name, err)
-		}
-	}
-	err := archive.Close()
-	return out.Bytes(), err
 }
 
 func (p *Plan) write(w io.Writer) error {

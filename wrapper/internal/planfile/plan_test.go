@@ -17,7 +17,7 @@ var sample = plantest.Message("create t.a", "update t.b", "replace t.c", "create
 func TestAnUneditedPlanIsWrittenBackAsItWas(t *testing.T) {
 	file := plantest.Must(Parse(plantest.File(sample, plantest.State(1))))
 	before := plantest.Must(file.Plan())
-	again := plantest.Must(Parse(plantest.Must(file.Rewrite(before, plantest.State(2, "t.a")))))
+	again := plantest.Must(file.Rewrite(before, plantest.State(2, "t.a")))
 	if !slices.EqualFunc(before.Changes, plantest.Must(again.Plan()).Changes, func(a, b Change) bool { return bytes.Equal(a.raw, b.raw) }) {
 		t.Error("an entry changed")
 	}
@@ -69,11 +69,26 @@ func TestACutOrOversizedFileIsRefused(t *testing.T) {
 
 func TestOnlyAStoredVariableIsRenewed(t *testing.T) {
 	stored := plantest.Field(variablesField, plantest.Field(1, []byte("token")), plantest.Field(2, plantest.Field(1, []byte("\x92\xc4\x08\"string\"\xa3old"))))
-	plan := plantest.Must(plantest.Must(Parse(plantest.File(append(plantest.Message(), stored...), plantest.State(1)))).Plan())
+	file := plantest.Must(Parse(plantest.File(append(plantest.Message(), stored...), plantest.State(1))))
+	plan := plantest.Must(file.Plan())
 	plantest.Must(0, plan.SetVariable("token", json.RawMessage(`"new"`)))
 	plantest.Must(0, plan.SetVariable("ephemeral", json.RawMessage(`"secret"`)))
-	if got := plantest.Must(plan.Variables()); len(got) != 1 || string(got["token"]) != `"new"` {
+	if got := plantest.Must(plantest.Must(file.Rewrite(plan, plantest.State(1))).Variables()); len(got) != 1 || string(got["token"]) != `"new"` {
 		t.Errorf("the variables are %s", got)
+	}
+}
+
+func TestPlannedGivesOnlyAKnownString(t *testing.T) {
+	value := plantest.Field(1, []byte("\x83\xa2id\xd4\x00\x00\xa4name\xa3app\xa1n\x01"))
+	entry := plantest.Field(3, plantest.Field(13, []byte("t.a")), plantest.Field(9, plantest.Number(1, 1), plantest.Field(2, value)))
+	plan := plantest.Must(plantest.Must(Parse(plantest.File(append(plantest.Message(), entry...), plantest.State(1)))).Plan())
+	for attribute, want := range map[string]string{"name": "app", "id": "", "n": "", "other": ""} {
+		if got := plan.Find("t.a").Planned(attribute); got != want {
+			t.Errorf("%s: got %q, want %q", attribute, got, want)
+		}
+	}
+	if got := plan.Find("t.a").Blanked(Create).Planned("name") + plan.Find("t.b").Planned("name"); got != "" {
+		t.Errorf("an unknown or missing object gave %q", got)
 	}
 }
 
@@ -91,18 +106,18 @@ func FuzzEdit(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if _, err := plan.Variables(); err == nil {
+		if _, err := file.Variables(); err == nil {
 			plantest.Must(0, plan.SetVariable("v", json.RawMessage(`{"a": [1]}`)))
 		}
 		plan.ForgetOutputs()
 		for i, c := range plan.Changes[:min(len(picks), len(plan.Changes))] {
-			if addr.Managed(c.Address) {
+			if c.Planned("name"); addr.Managed(c.Address) {
 				plan.Changes[i] = []Change{
-					c.Finished(), c.Withdrawn(), c.Replanned(), c.Recreated(), c.Blanked(), c.Replacing([]byte{0x80}, true), c.DeletingDeposed("k"),
+					c.Finished(), c.Withdrawn(), c.Blanked(Update), c.Blanked(Create), c.Blanked(c.Action), c.Replacing(c, true), c.DeletingDeposed("k"),
 				}[picks[i]%7]
 			}
 		}
-		again := plantest.Must(plantest.Must(Parse(plantest.Must(file.Rewrite(plan, plantest.State(2))))).Plan())
+		again := plantest.Must(plantest.Must(file.Rewrite(plan, plantest.State(2))).Plan())
 		if !slices.EqualFunc(plan.Changes, again.Changes, func(a, b Change) bool {
 			return a.Address == b.Address && a.Deposed == b.Deposed && a.Action == b.Action
 		}) {
@@ -127,7 +142,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		if edited, err := file.Rewrite(plan, state); err == nil {
-			if _, err := Parse(edited); err != nil {
+			if _, err := edited.Plan(); err != nil {
 				t.Errorf("the copy cannot be read: %v", err)
 			}
 		}

@@ -15,23 +15,33 @@ import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
-	"tfmend/wrapper/internal/trace"
 )
 
-// samples are existing objects, by provider configuration. If new credentials find one
-// as it was, they are for the same account or cluster.
-type samples map[addr.Provider][]*tfstate.Object
+// refreshResult is what a refresh-only plan read.
+type refreshResult struct {
+	plan  *planfile.Plan
+	state *tfstate.State
+	// samples are the objects that it read only to confirm the account.
+	samples []*tfstate.Object
+	// unread are the targets that the plan did not get to, and failure is its error then.
+	// Half-way through an apply, a local or a data source may fail for want of what is not made yet.
+	unread  []string
+	failure error
+}
+
+func (s refreshResult) missed(address string) bool { return slices.Contains(s.unread, address) }
 
 // maxSamples, for each provider, allows for two that someone has deleted, and keeps the refresh short.
 const maxSamples = 3
 
 // providersAtWork returns the provider configurations that have work left on a server, each with one such address.
-func (r *run) providersAtWork() map[addr.Provider]string {
+func providersAtWork(a *attempt) map[addr.Provider]string {
 	providers := map[addr.Provider]string{}
-	for _, address := range r.changes.where(func(c change) bool { return !c.done() }) {
-		p, found := r.inputs.Config.ProviderOf(address)
-		if o := r.Stored.Find(address); !found && o != nil {
+	for _, address := range a.changes.where(func(c change) bool { return !c.done() }) {
+		p, found := a.config.ProviderOf(address)
+		if o := a.Stored.Find(address); !found && o != nil {
 			p, found = providerOf(o), true
 		}
 		if found && !rules.WorksLocally(p.Type) {
@@ -46,23 +56,37 @@ func providerOf(o *tfstate.Object) addr.Provider {
 	return p
 }
 
-// chooseSamples picks the best objects for each provider with work left, apart from the unreachable ones.
-func (r *run) chooseSamples(unreachable []string) samples {
-	changing, atWork, unfit := r.changes.index(), r.providersAtWork(), slices.Concat(unreachable, r.Restored)
-	for _, c := range r.Changes {
-		if c.MovedFrom != "" {
-			unfit = append(unfit, c.MovedFrom)
+// providersOf returns the provider configurations of the objects, each once.
+func providersOf(objects []*tfstate.Object) (providers []addr.Provider) {
+	for _, o := range objects {
+		if p := providerOf(o); !slices.Contains(providers, p) {
+			providers = append(providers, p)
 		}
 	}
-	all, rank := samples{}, map[*tfstate.Object]int{} // the lowest is the best
-	for _, o := range r.Stored.Objects() {
+	return providers
+}
+
+func addressesOf(objects []*tfstate.Object) (addresses []string) {
+	for _, o := range objects {
+		addresses = append(addresses, o.Address())
+	}
+	return addresses
+}
+
+// chooseSamples picks the best objects for each provider with work left, apart from the unreachable
+// ones. If new credentials find one as it was, they are for the same account or cluster.
+func chooseSamples(a *attempt, unreachable []string) (samples []*tfstate.Object) {
+	changing, atWork := a.changes.index(), providersAtWork(a)
+	unfit := slices.Concat(unreachable, a.Restored, a.pendingMoves())
+	fit, rank := map[addr.Provider][]*tfstate.Object{}, map[*tfstate.Object]int{} // the lowest is the best
+	for _, o := range a.Stored.Objects() {
 		p := providerOf(o)
 		c, listed := changing[objectKey{o.Address(), ""}]
 		if atWork[p] == "" || o.Deposed() != "" || o.Tainted() || c.status != waiting && !c.made() ||
 			slices.Contains(unfit, o.Address()) {
 			continue
 		}
-		if all[p] = append(all[p], o); listed && c.status == waiting && c.Action != tfplan.Update {
+		if fit[p] = append(fit[p], o); listed && c.status == waiting && c.Action != tfplan.Update {
 			rank[o] = 4 // someone may have deleted it already
 		} else if listed {
 			rank[o] = 1
@@ -71,42 +95,20 @@ func (r *run) chooseSamples(unreachable []string) samples {
 			rank[o] += 2 // a name is the same on every cluster
 		}
 	}
-	for p, objects := range all {
-		slices.SortStableFunc(objects, func(a, b *tfstate.Object) int { return cmp.Compare(rank[a], rank[b]) })
-		all[p] = objects[:min(len(objects), maxSamples)]
+	for _, objects := range fit {
+		slices.SortStableFunc(objects, func(x, y *tfstate.Object) int { return cmp.Compare(rank[x], rank[y]) })
+		samples = append(samples, objects[:min(len(objects), maxSamples)]...)
 	}
-	return all
-}
-
-func (s samples) addresses() (addresses []string) {
-	for _, o := range slices.Concat(slices.Collect(maps.Values(s))...) {
-		addresses = append(addresses, o.Address())
-	}
-	return addresses
-}
-
-// without leaves some objects out, and with them any provider that has no others.
-func (s samples) without(addresses []string) samples {
-	rest := samples{}
-	for p, objects := range s {
-		for _, o := range objects {
-			if !slices.Contains(addresses, o.Address()) {
-				rest[p] = append(rest[p], o)
-			}
-		}
-	}
-	return rest
+	return samples
 }
 
 // accountAttributes returns what data sources say of the account, host or region of the providers with work left.
-func (r *run) accountAttributes(base *tfstate.State) []dataAttribute {
-	atWork, tokens := r.providersAtWork(), attributesOf(base, r.credentialReads().Data)
-	reads := r.inputs.Config.ProviderReads(credentials.NamesDestination, slices.Collect(maps.Keys(atWork))...)
+func accountAttributes(a *attempt, base *tfstate.State) []dataAttribute {
+	atWork, tokens := providersAtWork(a), credentialReads(a.config)
+	reads := a.config.ProviderReads(credentials.NamesDestination, slices.Collect(maps.Keys(atWork))...)
 	// One text, such as a kubeconfig, may hold both the host and the token.
-	attributes := slices.DeleteFunc(attributesOf(base, reads.Data), func(a dataAttribute) bool {
-		return slices.ContainsFunc(tokens, func(t dataAttribute) bool {
-			return t.source == a.source && trace.Overlaps(t.path, a.path)
-		})
+	attributes := slices.DeleteFunc(attributesOf(base, reads.Data), func(d dataAttribute) bool {
+		return d.overlaps(tokens)
 	})
 	for _, source := range base.DataSources() {
 		for _, name := range rules.TypeOf(source.Type()).Account {
@@ -119,37 +121,38 @@ func (r *run) accountAttributes(base *tfstate.State) []dataAttribute {
 }
 
 // checkAccount stops unless each provider with work left is in the account or cluster that the apply worked in.
-func (r *run) checkAccount(base *tfstate.State, seen refreshResult, asked samples) error {
+func checkAccount(r runner, a *attempt, base *tfstate.State, seen refreshResult) error {
 	named := map[addr.Provider]bool{}
-	for _, a := range r.accountAttributes(base) {
-		if a.differsIn(seen.state) {
-			return r.elsewhere("%s is not what it was", a)
+	for _, d := range accountAttributes(a, base) {
+		if d.differsIn(seen.state) {
+			return elsewhere("%s is not what it was", d)
 		}
-		named[providerOf(a.source)] = named[providerOf(a.source)] || a.source.Type() == "aws_caller_identity"
+		named[providerOf(d.source)] = named[providerOf(d.source)] || d.source.Type() == "aws_caller_identity"
 	}
 	// An object whose change was cut off may be gone, so it counts only if it is found.
 	var gone []*tfstate.Object
-	for _, address := range r.unsure() {
-		was, now := r.Stored.Find(address), seen.state.Find(address)
-		if was != nil && now == nil && rules.MayHideRefusal(was.Type(), r.Terraform.Dir.Providers()) {
+	asked := seen.samples
+	for _, address := range a.unsure() {
+		switch was, now := a.Stored.Find(address), seen.state.Find(address); {
+		case was != nil && now == nil && rules.MayHideRefusal(was.Type(), a.dir.Providers()):
 			gone = append(gone, was)
+		case was == nil || now == nil || seen.missed(address):
+		case otherObject(was, now):
+			return elsewhere("%s is another object than before", address)
+		default:
+			asked = append(asked, was)
 		}
-		if was == nil || now == nil || seen.missed(address) {
-			continue
-		}
-		if otherObject(was, now) {
-			return r.elsewhere("%s is another object than before", address)
-		}
-		asked[providerOf(was)] = append(asked[providerOf(was)], was)
 	}
 	for _, o := range gone {
-		if len(asked[providerOf(o)]) == 0 {
-			return r.stop(nil, "cannot tell whether %s is gone: its provider says the same if its token is refused",
-				o.Address()).after(nil, "With working credentials")
+		if !slices.Contains(providersOf(asked), providerOf(o)) {
+			s := stop(nil, "cannot tell whether %s is gone: its provider says the same if its token is refused",
+				o.Address())
+			s.then = "With working credentials"
+			return s
 		}
 	}
-	for p := range r.providersAtWork() {
-		if err := r.confirm(p, asked[p], seen.state, named[p]); err != nil {
+	for p := range providersAtWork(a) {
+		if err := confirm(r, p, asked, seen.state, named[p]); err != nil {
 			return err
 		}
 	}
@@ -159,41 +162,36 @@ func (r *run) checkAccount(base *tfstate.State, seen refreshResult, asked sample
 // CheckAccount is for an apply that failed before its first change, and that is to be run again whole with
 // nobody to see its plan. It refreshes everything, and never applies that. What else goes wrong, the apply reports.
 func CheckAccount(job Job, stored *tfstate.State) (err error) {
-	r, asked := &run{Job: job}, samples{}
-	if r.inputs, err = r.Inputs.Renew(nil, r.Terraform.Env, r.Printed); err != nil {
+	r := runner{Job: job}
+	if r.inputs, err = job.Inputs.Renew(nil, job.Terraform.Env, job.Printed); err != nil {
 		return err
 	}
 	var seen *tfstate.State
-	if len(stored.Objects()) > 0 {
+	var asked []*tfstate.Object
+	if objects := stored.Objects(); len(objects) > 0 {
 		path, read, err := r.plan("refresh.tfplan", r.scopeFlags().Without("destroy").With("refresh-only", "true"))
 		if errors.Is(err, proc.ErrInterrupted) {
 			return err
 		}
-		// An object that -target or an error kept from being read is as it was, and proves nothing.
 		_, _, seen, err = openPlan(path)
-		for _, o := range stored.Objects() {
+		for _, o := range objects {
+			// An object that -target or an error kept from being read is as it was, and proves nothing.
 			if err == nil && o.Deposed() == "" && read[o.Address()] {
-				asked[providerOf(o)] = append(asked[providerOf(o)], o)
+				asked = append(asked, o)
 			}
 		}
 	}
-	providers := r.inputs.Config.Providers()
-	for _, o := range stored.Objects() {
-		if !slices.Contains(providers, providerOf(o)) {
-			providers = append(providers, providerOf(o))
-		}
-	}
-	for _, p := range providers {
-		if err := r.confirm(p, asked[p], seen, false); err != nil && !rules.WorksLocally(p.Type) {
-			return err
+	for _, p := range slices.Concat(r.inputs.Config.Providers(), providersOf(stored.Objects())) {
+		if err := confirm(r, p, asked, seen, false); err != nil && !rules.WorksLocally(p.Type) {
+			return advise(r, &attempt{}, err)
 		}
 	}
 	return nil
 }
 
-// confirm checks one provider, by its settings and by the objects that a refresh has read.
+// confirm checks one provider, by its settings and by its own among the objects that a refresh has read.
 // named is set if a data source has named the same account as before.
-func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.State, named bool) error {
+func confirm(r runner, p addr.Provider, asked []*tfstate.Object, seen *tfstate.State, named bool) error {
 	arguments, ownKeys := map[string]bool{}, false
 	r.inputs.Config.ProviderReads(func(path ...string) bool {
 		arguments[path[len(path)-1]], ownKeys = true, ownKeys || credentials.Named(path...)
@@ -201,9 +199,10 @@ func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.St
 	}, p)
 	// No object can vouch for these, since one such as an IAM role is the same in every region.
 	if name := changedDestination(p.Type, arguments, r.Inputs.Env(), r.Printed); name != "" {
-		return r.elsewhere("the refresh command has changed %s", name)
+		return elsewhere("the refresh command has changed %s", name)
 	}
 
+	asked = slices.DeleteFunc(slices.Clone(asked), func(o *tfstate.Object) bool { return providerOf(o) != p })
 	// Where some have a uid or an ARN, the others prove nothing.
 	marked := slices.DeleteFunc(slices.Clone(asked), func(o *tfstate.Object) bool { return len(o.UniqueIDs()) == 0 })
 	if len(marked) > 0 {
@@ -218,9 +217,9 @@ func (r *run) confirm(p addr.Provider, asked []*tfstate.Object, seen *tfstate.St
 		rules.TalksToKubernetes(p.Type) && !arguments["host"] && r.Terraform.Env.Get("KUBE_HOST") == ""
 	switch {
 	case len(asked) > 0 && !found:
-		return r.elsewhere("%s finds none of these as it was: %s", p, words.List(samples{p: asked}.addresses()))
+		return elsewhere("%s finds none of these as it was: %s", p, words.List(addressesOf(asked)))
 	case !found && !named && r.Renewed && unknown:
-		return r.stop(nil, "cannot confirm that the new credentials are for the same account or cluster: "+
+		return stop(nil, "cannot confirm that the new credentials are for the same account or cluster: "+
 			"%s has no resources yet, or none could be read", p)
 	default:
 		return nil
@@ -261,7 +260,8 @@ func otherObject(was, now *tfstate.Object) bool {
 	return false
 }
 
-func (r *run) elsewhere(format string, args ...any) error {
-	return r.stop(nil, "the credentials may now be for somewhere else, such as another account or cluster: "+format,
-		args...).after(nil, "With the right credentials")
+func elsewhere(format string, args ...any) error {
+	s := stop(nil, "the credentials may now be for somewhere else, such as another account or cluster: "+format, args...)
+	s.then = "With the right credentials"
+	return s
 }

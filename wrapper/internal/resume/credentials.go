@@ -2,6 +2,7 @@ package resume
 
 import (
 	"bytes"
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/credentials"
+	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/trace"
 )
@@ -17,17 +19,44 @@ import (
 // This file gives the remainder its new credentials, and nothing else that has changed since the plan.
 
 // credentialReads returns what the providers' credential arguments read.
-func (r *run) credentialReads() trace.Reads {
-	return r.inputs.Config.ProviderReads(func(path ...string) bool {
+func credentialReads(conf *trace.Config) trace.Reads {
+	return conf.ProviderReads(func(path ...string) bool {
 		// A program that signs in may be given its token as an argument.
 		return credentials.Named(path...) || slices.Contains(path, "exec") && path[len(path)-1] == "args"
-	}, r.inputs.Config.Providers()...)
+	}, conf.Providers()...)
+}
+
+// renewal holds the credentials that have a new value.
+type renewal struct {
+	variables map[string]json.RawMessage
+	data      []dataAttribute
+	files     []trace.File
+}
+
+// among names the renewed values among what is read.
+func (n renewal) among(reads trace.Reads) (names []string) {
+	for _, name := range reads.Variables {
+		if _, renewed := n.variables[name]; renewed {
+			names = append(names, "var."+name)
+		}
+	}
+	for _, a := range n.data {
+		if a.overlaps(reads) {
+			names = append(names, a.String())
+		}
+	}
+	for _, file := range n.files {
+		if slices.ContainsFunc(reads.Files, func(read trace.File) bool { return read.Path == file.Path }) {
+			names = append(names, "a file")
+		}
+	}
+	return names
 }
 
 // renewData copies into base the attributes of data sources that credential arguments
 // read, and returns those that changed. The rest of each keeps what the plan read.
-func (r *run) renewData(base, seen *tfstate.State) (renewed []dataAttribute) {
-	for _, a := range attributesOf(base, r.credentialReads().Data) {
+func renewData(conf *trace.Config, base, seen *tfstate.State) (renewed []dataAttribute) {
+	for _, a := range attributesOf(base, credentialReads(conf).Data) {
 		if a.differsIn(seen) {
 			now := seen.Find(a.source.Address())
 			a.source.SetAttribute(a.locate(a.source), now.Attribute(a.locate(now)).Raw)
@@ -39,17 +68,17 @@ func (r *run) renewData(base, seen *tfstate.State) (renewed []dataAttribute) {
 
 // renewPlan gives the saved plan its renewed variables and backend credentials, and lets
 // the files that hold credentials change. It returns those files, if any has changed.
-func (r *run) renewPlan(refresh *planfile.Plan) ([]trace.File, error) {
-	for name, value := range r.inputs.Renewed {
-		if err := r.saved.SetVariable(name, value); err != nil {
-			return nil, r.stop(nil, "cannot renew the variable %s in the plan", name)
+func renewPlan(saved, refresh *planfile.Plan, in *inputs.Approved) ([]trace.File, error) {
+	for name, value := range in.Renewed {
+		if err := saved.SetVariable(name, value); err != nil {
+			return nil, stop(nil, "cannot renew the variable %s in the plan", name)
 		}
 	}
-	r.saved.TakeBackend(refresh)
+	saved.TakeBackend(refresh)
 
 	// A plan keeps only a hash of each call of file(), so the calls can be counted but not told apart.
 	var changed []string
-	planned := r.saved.FunctionResults()
+	planned := saved.FunctionResults()
 	for call, result := range refresh.FunctionResults() {
 		if was, recorded := planned[call]; recorded && !bytes.Equal(was, result) {
 			changed = append(changed, call)
@@ -58,14 +87,14 @@ func (r *run) renewPlan(refresh *planfile.Plan) ([]trace.File, error) {
 	if len(changed) == 0 {
 		return nil, nil
 	}
-	files, paths := r.credentialReads().Files, map[string]bool{}
+	files, paths := credentialReads(in.Config).Files, map[string]bool{}
 	for _, file := range files {
 		paths[file.Path] = true
 	}
 	if len(changed) > len(paths) {
-		return nil, r.stop(nil, "a file that holds no credential has changed since the plan")
+		return nil, stop(nil, "a file that holds no credential has changed since the plan")
 	}
-	r.saved.ForgetFunctionResults(changed)
+	saved.ForgetFunctionResults(changed)
 	return files, nil
 }
 
@@ -77,6 +106,13 @@ type dataAttribute struct {
 
 func (a dataAttribute) String() string {
 	return strings.Join(append([]string{a.source.Address()}, a.path...), ".")
+}
+
+// overlaps reports whether any part of the attribute is among what is read.
+func (a dataAttribute) overlaps(reads trace.Reads) bool {
+	return slices.ContainsFunc(reads.Data, func(read trace.DataRead) bool {
+		return read.Of.Has(a.source.Address()) && trace.Overlaps(read.Path, a.path)
+	})
 }
 
 // attributesOf returns the attributes of a state's data sources that these reads lead to.

@@ -27,6 +27,31 @@ type Expired struct {
 	still func(tokenSources) []ExpiredToken
 }
 
+// ExpiredToken is a JWT or an EKS token that has run out, behind a provider with work to do.
+type ExpiredToken struct {
+	// Name says where it is, as in "var.token".
+	Name     string
+	Expires  time.Time
+	Provider addr.Provider
+	// Work has the addresses that the provider is to change or read.
+	Work []string
+	// rereadable is set if it comes from a data source, which may give a new one with no refresh command.
+	rereadable bool
+}
+
+// Hidden reports whether the provider would take the refusal of its token for "gone".
+func (t ExpiredToken) Hidden() bool {
+	return slices.ContainsFunc(t.Work, func(address string) bool { return rules.TypeOf(addr.Type(address)).GoneOn401 })
+}
+
+func (t ExpiredToken) notRenewed(hasCommand bool) error {
+	if hasCommand {
+		return fmt.Errorf("%s still gives a token that has run out, after TFMEND_REFRESH_COMMAND", t.Name)
+	}
+	return fmt.Errorf("%s still gives a token that has run out; "+
+		"set TFMEND_REFRESH_COMMAND to a command that renews it", t.Name)
+}
+
 // FindExpired finds the tokens that have run out behind the providers of a plan, but for
 // those that renew their own and would report a refusal. In a plan that it cannot read, it finds none.
 func FindExpired(
@@ -37,29 +62,37 @@ func FindExpired(
 	}
 	sources := tokenSources{state: before, env: env}
 	sources.variables, _ = file.Variables()
-	if !sources.anyDead(time.Now()) {
+	if !sources.anyExpired() {
 		return Expired{}
 	}
-	plan, err := file.Plan()
-	if err != nil {
-		return Expired{}
-	}
+	plan, planErr := file.Plan()
 	text, _ := file.Sources()
 	conf, err := trace.Load(text)
-	if err != nil {
+	if planErr != nil || err != nil {
 		return Expired{}
 	}
-	// A data source that the apply reads again gives a new token by itself.
 	sources.state = before.Clone()
+	var providers []addr.Provider
+	work := map[addr.Provider][]string{}
 	for _, c := range plan.Changes {
+		// A data source that the apply reads again gives a new token by itself.
 		if old := sources.state.Find(c.Address); c.Action == planfile.Read && old != nil {
 			sources.state.Remove(old)
 		}
+		if p, _, ok := addr.ParseProvider(c.Provider); ok && c.Action != planfile.NoOp && c.Action != planfile.Forget {
+			if work[p] = append(work[p], c.Address); len(work[p]) == 1 {
+				providers = append(providers, p)
+			}
+		}
 	}
-	still := func(s tokenSources) []ExpiredToken {
-		return slices.DeleteFunc(s.dead(conf, plan.Changes, time.Now()), func(t ExpiredToken) bool {
-			return !t.Hidden() && renewsItself(conf, t.Provider)
-		})
+	still := func(s tokenSources) (expired []ExpiredToken) {
+		for _, p := range providers {
+			t, found := s.expiredFor(conf, p)
+			if t.Work = work[p]; found && (t.Hidden() || !renewsItself(conf, p)) {
+				expired = append(expired, t)
+			}
+		}
+		return expired
 	}
 	return Expired{still(sources), sources, still}
 }
@@ -67,7 +100,7 @@ func FindExpired(
 // Renew is [Prepare] for a saved plan whose apply has not begun. The remainder is all
 // of the plan, with its tokens renewed. stored is the state in the backend.
 func Renew(job Job, plan Plan, stored *tfstate.State, expired Expired) (*Remainder, error) {
-	r, err := job.begin(plan, Progress{Stored: stored})
+	r, a, err := begin(job, plan, Progress{Stored: stored})
 	if err != nil {
 		return nil, err
 	}
@@ -78,25 +111,17 @@ func Renew(job Job, plan Plan, stored *tfstate.State, expired Expired) (*Remaind
 			return nil, t.notRenewed(r.Renewed)
 		}
 	}
-	c, err := r.cutSaved()
+	rest, err := makeRemainder(r, a)
 	if err != nil {
-		return nil, err
+		return nil, advise(r, a, err)
 	}
-	now.state = c.base
+	now.state = rest.Base
 	for _, t := range expired.still(now) {
 		if slices.ContainsFunc(expired.Tokens, func(was ExpiredToken) bool { return was.Provider == t.Provider }) {
 			return nil, t.notRenewed(r.Renewed)
 		}
 	}
-	return r.write(c)
-}
-
-func (t token) notRenewed(hasCommand bool) error {
-	if hasCommand {
-		return fmt.Errorf("%s still gives a token that has run out, after TFMEND_REFRESH_COMMAND", t.Name)
-	}
-	return fmt.Errorf("%s still gives a token that has run out; "+
-		"set TFMEND_REFRESH_COMMAND to a command that renews it", t.Name)
+	return rest, nil
 }
 
 // kubeToken is where the Kubernetes providers look when their block gives no token.
@@ -110,81 +135,48 @@ type tokenSources struct {
 	env       config.Env
 }
 
-// token is a JWT or an EKS token.
-type token struct {
-	// Name says where it is, as in "var.token".
-	Name    string
-	Expires time.Time
-	// rereadable is set if it comes from a data source, which may give a new one with no refresh command.
-	rereadable bool
-}
-
-// ExpiredToken is a token that has run out, behind a provider with work to do.
-type ExpiredToken struct {
-	token
-	Provider addr.Provider
-	// Work has the addresses that the provider is to change or read.
-	Work []string
-}
-
-// anyDead reports whether any of the sources holds a dead token, whatever it is for.
+// anyExpired reports whether any of the sources holds a token that has run out, whatever it is for.
 // It spares a healthy run the reading of the plan's changes and configuration.
-func (s tokenSources) anyDead(now time.Time) bool {
-	var dead func(value gjson.Result) bool
-	dead = func(value gjson.Result) (found bool) {
-		if value.Type == gjson.String {
-			expires, isToken := credentials.TokenExpiry(value.Str)
-			return isToken && !now.Before(expires)
-		}
-		if value.Type == gjson.JSON && credentials.MayHoldToken(value.Raw) {
-			value.ForEach(func(_, inner gjson.Result) bool { found = dead(inner); return !found })
-		}
-		return found
-	}
+func (s tokenSources) anyExpired() bool {
 	for _, value := range s.variables {
-		if dead(gjson.ParseBytes(value)) {
+		if holdsExpired(gjson.ParseBytes(value)) {
 			return true
 		}
 	}
-	return dead(gjson.Result{Type: gjson.String, Str: s.env.Get(kubeToken)}) ||
-		slices.ContainsFunc(s.state.DataSources(), func(o *tfstate.Object) bool { return dead(o.Attribute("")) })
+	_, inEnv := expiredAt(s.env.Get(kubeToken))
+	return inEnv || slices.ContainsFunc(s.state.DataSources(), func(o *tfstate.Object) bool {
+		return holdsExpired(o.Attribute(""))
+	})
 }
 
-// dead returns a token for each provider that has work among the changes, and whose tokens have all run out.
-func (s tokenSources) dead(conf *trace.Config, changes []planfile.Change, now time.Time) (dead []ExpiredToken) {
-	var providers []addr.Provider
-	work := map[addr.Provider][]string{}
-	for _, c := range changes {
-		if p, _, ok := addr.ParseProvider(c.Provider); ok && c.Action != planfile.NoOp && c.Action != planfile.Forget {
-			if work[p] = append(work[p], c.Address); len(work[p]) == 1 {
-				providers = append(providers, p)
-			}
-		}
+func holdsExpired(value gjson.Result) (found bool) {
+	if value.Type == gjson.String {
+		_, found = expiredAt(value.Str)
+	} else if value.Type == gjson.JSON && credentials.MayHoldToken(value.Raw) {
+		value.ForEach(func(_, inner gjson.Result) bool { found = holdsExpired(inner); return !found })
 	}
-	for _, p := range providers {
-		// An argument may choose between tokens, so if any of them is live, the provider may be using that one.
-		tokens := s.behind(conf, p)
-		if len(tokens) > 0 && !slices.ContainsFunc(tokens, func(t token) bool { return now.Before(t.Expires) }) {
-			dead = append(dead, ExpiredToken{tokens[0], p, work[p]})
-		}
-	}
-	return dead
+	return found
 }
 
-// behind returns the tokens that a provider's credential arguments read. It returns
-// none if the provider has another credential, whose age cannot be told and which may be the one in use.
-func (s tokenSources) behind(conf *trace.Config, p addr.Provider) (tokens []token) {
-	ageless := false
+// expiredAt reports whether text is a token that has run out, and when it did.
+func expiredAt(text string) (time.Time, bool) {
+	expires, isToken := credentials.TokenExpiry(text)
+	return expires, isToken && !time.Now().Before(expires)
+}
+
+// expiredFor returns the first token that a provider's credential arguments read, if all have run out. An argument
+// may choose between credentials, so any that is live, or whose age cannot be told, may be the one in use.
+func (s tokenSources) expiredFor(conf *trace.Config, p addr.Provider) (first ExpiredToken, found bool) {
+	signsIn, mayWork := false, false
 	add := func(name, text string, rereadable bool) {
-		if expires, isToken := credentials.TokenExpiry(text); isToken {
-			tokens = append(tokens, token{name, expires, rereadable})
-		} else if text != "" {
-			ageless = true
+		if expires, expired := expiredAt(text); !expired {
+			mayWork = mayWork || text != ""
+		} else if !found {
+			first, found = ExpiredToken{Name: name, Expires: expires, Provider: p, rereadable: rereadable}, true
 		}
 	}
-	signsIn := false
 	reads := conf.ProviderReads(func(path ...string) bool {
-		signsIn, ageless = signsIn || credentials.Named(path...), ageless || slices.Contains(path, "exec")
+		signsIn, mayWork = signsIn || credentials.Named(path...), mayWork || slices.Contains(path, "exec")
 		return credentials.Named(path...)
 	}, p)
 	for _, a := range attributesOf(s.state, reads.Data) {
@@ -196,13 +188,5 @@ func (s tokenSources) behind(conf *trace.Config, p addr.Provider) (tokens []toke
 	if !signsIn && (p.Type == "kubernetes" || p.Type == "helm") {
 		add(kubeToken, s.env.Get(kubeToken), false)
 	}
-	if ageless || len(reads.Files)+len(reads.Volatile) > 0 {
-		return nil
-	}
-	return tokens
-}
-
-// Hidden reports whether the provider would take the refusal of its token for "gone".
-func (t ExpiredToken) Hidden() bool {
-	return slices.ContainsFunc(t.Work, func(address string) bool { return rules.TypeOf(addr.Type(address)).GoneOn401 })
+	return first, found && !mayWork && len(reads.Files)+len(reads.Volatile) == 0
 }

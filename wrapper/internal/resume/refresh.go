@@ -12,24 +12,10 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/rules"
-	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/credentials"
-	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/tfcli"
 )
-
-// refreshResult is what a refresh-only plan read.
-type refreshResult struct {
-	plan  *planfile.Plan
-	state *tfstate.State
-	// unread are the targets that the plan did not get to, and failure is its error then.
-	// Half-way through an apply, a local or a data source may fail for want of what is not made yet.
-	unread  []string
-	failure error
-}
-
-func (s refreshResult) missed(address string) bool { return slices.Contains(s.unread, address) }
 
 const (
 	// readyWithin is the longest that a kept object is waited for, about as long as providers wait for a create.
@@ -41,18 +27,18 @@ const (
 )
 
 // refresh reads what was cut off and takes the steps that go by it. Then it waits until the
-// kept objects are ready. base is the state that the remainder will start from.
-func (r *run) refresh(base *tfstate.State) (refreshResult, error) {
+// kept objects are ready. base, the state that the remainder will start from, takes what it has shown.
+func refresh(r runner, a *attempt, base *tfstate.State) (refreshResult, error) {
 	for pause, began := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
-		seen, samples, err := r.refreshWithSamples(base)
+		seen, err := refreshWithSamples(r, a, base)
 		if err == nil {
-			err = r.checkRefreshed(base, seen, samples)
+			err = checkRefreshed(r, a, base, seen)
 		}
 		if err != nil {
 			return seen, err
 		}
 		limit := readyWithin
-		unready := slices.DeleteFunc(r.changes.with(kept), func(address string) bool {
+		unready := slices.DeleteFunc(a.changes.with(kept), func(address string) bool {
 			o, ready := seen.state.Find(address), rules.TypeOf(addr.Type(address)).Ready
 			if o == nil || ready == nil || ready(o.Attribute("").Raw) {
 				return true
@@ -64,9 +50,10 @@ func (r *run) refresh(base *tfstate.State) (refreshResult, error) {
 		})
 		switch {
 		case len(unready) == 0:
+			takeRefresh(a, base, seen.state)
 			return seen, nil
 		case time.Since(began) > limit:
-			return seen, r.stopTainted(unready, "%s left a tainted object that is not ready after "+limit.String())
+			return seen, stopTainted(unready, "%s left a tainted object that is not ready after "+limit.String())
 		case pause == firstPause:
 			r.Report.Announce("%s", words.About(unready, "created, but not ready yet; waiting for up to "+limit.String()))
 		}
@@ -78,69 +65,51 @@ func (r *run) refresh(base *tfstate.State) (refreshResult, error) {
 	}
 }
 
-func (r *run) checkRefreshed(base *tfstate.State, seen refreshResult, samples samples) error {
-	if err := r.checkAccount(base, seen, samples); err != nil {
+func checkRefreshed(r runner, a *attempt, base *tfstate.State, seen refreshResult) error {
+	if err := checkAccount(r, a, base, seen); err != nil {
 		return err
 	}
-	return merge(r.decideCutOff(seen.state), r.checkVolatile())
+	return merge(decideCutOff(a, seen.state), checkVolatile(a))
 }
 
-// unsure returns the addresses whose objects may not be as the state has them.
-func (r *run) unsure() []string {
-	return r.changes.where(func(c change) bool {
-		exists := c.Deposed != "" || r.Stored.Find(c.Address) != nil
-		switch {
-		case c.Updating && !c.made() && r.hasWriteOnly(c.Address): // a refresh could store the value
-			return false
-		case c.status == finished: // Helm hides that it could not record the end of an operation
-			return len(c.deposing) > 0 || exists && addr.Type(c.Address) == helmRelease
-		default:
-			return exists && (c.status != waiting || slices.Contains(r.Restored, c.Address))
-		}
-	})
-}
-
-// refreshWithSamples also returns those of the objects that confirm the account which it got to.
-func (r *run) refreshWithSamples(base *tfstate.State) (refreshResult, samples, error) {
-	wanted := r.unsure()
-	for _, a := range slices.Concat(attributesOf(base, r.credentialReads().Data), r.accountAttributes(base)) {
-		wanted = append(wanted, a.source.Address())
+// refreshWithSamples chooses other samples for as long as it gets to none of a provider's.
+func refreshWithSamples(r runner, a *attempt, base *tfstate.State) (refreshResult, error) {
+	wanted := a.unsure()
+	for _, d := range slices.Concat(attributesOf(base, credentialReads(a.config).Data), accountAttributes(a, base)) {
+		wanted = append(wanted, d.source.Address())
 	}
 	// A delete comes before what its resource depends on is made, so a refresh may not get to it.
 	needed := slices.DeleteFunc(slices.Clone(wanted), func(address string) bool {
-		steps := r.Reported.Steps(address)
+		steps := a.Reported.Steps(address)
 		return steps.Deleting && !steps.Creating || (steps.Created || steps.Updated) && addr.Type(address) != helmRelease
 	})
 	var unreachable []string
 	for sampling := 1; ; sampling++ {
-		chosen := r.chooseSamples(unreachable)
-		seen, err := r.refreshOnce(slices.Concat(wanted, chosen.addresses()), r.otherTargets(chosen))
+		chosen := chooseSamples(a, unreachable)
+		seen, err := refreshOnce(r, a, slices.Concat(wanted, addressesOf(chosen)), otherTargets(a, chosen))
 		if err != nil {
-			return seen, nil, err
+			return seen, err
 		}
-		switch reached := chosen.without(seen.unread); {
-		case slices.ContainsFunc(needed, seen.missed), len(reached) < len(chosen) && sampling == maxSamplings:
-			return seen, nil, refreshFailed(seen.failure)
-		case len(reached) == len(chosen):
-			return seen, reached, nil
+		missed := func(o *tfstate.Object) bool { return seen.missed(o.Address()) }
+		seen.samples = slices.DeleteFunc(slices.Clone(chosen), missed)
+		lacking := len(providersOf(seen.samples)) < len(providersOf(chosen))
+		switch {
+		case slices.ContainsFunc(needed, seen.missed), lacking && sampling == maxSamplings:
+			return seen, refreshFailed(seen.failure)
+		case !lacking:
+			return seen, nil
 		}
 		unreachable = append(unreachable, seen.unread...)
 	}
 }
 
 // otherTargets are what a refresh must target though it need not read them.
-func (r *run) otherTargets(chosen samples) []string {
+func otherTargets(a *attempt, samples []*tfstate.Object) []string {
 	// With no target at all, Terraform would refresh everything.
-	targets := []string{tfcli.NoResource}
-	for _, c := range r.Changes {
-		// Terraform refuses a targeted plan that leaves out either end of a pending move.
-		if c.MovedFrom != "" && r.Stored.Find(c.MovedFrom) != nil {
-			targets = append(targets, c.MovedFrom, c.Address)
-		}
-	}
+	targets := append(a.pendingMoves(), tfcli.NoResource)
 	// A provider that reads its token from a file does so only if it is needed for a target.
-	for p, address := range r.providersAtWork() {
-		if len(chosen[p]) == 0 && len(r.inputs.Config.ProviderReads(credentials.Named, p).Files) > 0 {
+	for p, address := range providersAtWork(a) {
+		if !slices.Contains(providersOf(samples), p) && len(a.config.ProviderReads(credentials.Named, p).Files) > 0 {
 			targets = append(targets, address)
 		}
 	}
@@ -148,7 +117,7 @@ func (r *run) otherTargets(chosen samples) []string {
 }
 
 // refreshOnce makes one refresh-only plan. It is to read wanted, and has the other targets too.
-func (r *run) refreshOnce(wanted, others []string) (seen refreshResult, err error) {
+func refreshOnce(r runner, a *attempt, wanted, others []string) (seen refreshResult, err error) {
 	targets := words.Distinct(slices.Concat(wanted, others))
 	flags := r.Command.Flags.OfAnyOperation().With("refresh-only", "true").With("target", targets...)
 	path, read, err := r.plan("refresh.tfplan", flags)
@@ -168,40 +137,18 @@ func (r *run) refreshOnce(wanted, others []string) (seen refreshResult, err erro
 	if _, seen.plan, seen.state, unreadable = openPlan(path); unreadable != nil {
 		return seen, refreshFailed(cmp.Or(err, unreadable))
 	}
-	if r.Stored != nil && seen.state.Serial != r.Stored.Serial {
-		return seen, r.stop(nil, "another run has written the state since this one failed")
+	if a.Stored != nil && seen.state.Serial != a.Stored.Serial {
+		return seen, stop(nil, "another run has written the state since this one failed")
 	}
 	return seen, nil
 }
 
 func refreshFailed(err error) error { return fmt.Errorf("cannot refresh what the apply left: %w", err) }
 
-// plan makes a plan in the scratch directory. It also returns the addresses that the plan read.
-func (r *run) plan(name string, flags config.Flags) (path string, read map[string]bool, err error) {
-	if path, err = r.Scratch.File(name, nil); err != nil {
-		return "", nil, err
-	}
-	call, err := r.inputs.PlanCall(r.Scratch, flags, path)
-	if err == nil {
-		read, err = r.Terraform.Plan(call)
-	}
-	return path, read, err
-}
-
-func openPlan(path string) (file *planfile.File, plan *planfile.Plan, from *tfstate.State, err error) {
-	if file, err = planfile.Open(path); err == nil {
-		from, err = file.State()
-	}
-	if err == nil {
-		plan, err = file.Plan()
-	}
-	return file, plan, from, err
-}
-
 // takeRefresh gives base what a refresh showed of the changes that were cut off, and nothing else that it read.
-func (r *run) takeRefresh(base, seen *tfstate.State) {
-	unsure := r.unsure()
-	for _, c := range r.changes {
+func takeRefresh(a *attempt, base, seen *tfstate.State) {
+	unsure := a.unsure()
+	for _, c := range a.changes {
 		object, found := base.Find(c.Address), seen.Find(c.Address)
 		switch {
 		case c.status == finished || c.Deposed != "" || object == nil || !slices.Contains(unsure, c.Address):
@@ -212,17 +159,17 @@ func (r *run) takeRefresh(base, seen *tfstate.State) {
 			object.SetTainted(false)
 		case c.status == landed:
 			// The failed update has stored which of its values are sensitive.
-			object.TakeValues(r.Unrepaired.Find(c.Address))
+			object.TakeValues(a.Unrepaired.Find(c.Address))
 			object.SetAttribute("", found.Attribute("").Raw)
 			object.TakeIdentity(found)
-		case r.updatedButForIdentity(c), c.Action == tfplan.Create && c.status == cutOff:
+		case c.updatedButForIdentity(), c.Action == tfplan.Create && c.status == cutOff:
 			object.TakeValues(found)
 		case c.Action == tfplan.Update:
 			object.TakeIdentity(found) // without one, the update would fail
 		}
 	}
 	// A deposed object that is gone needs no delete.
-	was, is := deposedKeys(r.Stored), deposedKeys(seen)
+	was, is := deposedKeys(a.Stored), deposedKeys(seen)
 	for _, o := range base.Objects() {
 		if key := o.Deposed(); slices.Contains(was[o.Address()], key) && !slices.Contains(is[o.Address()], key) {
 			base.Remove(o)

@@ -7,12 +7,11 @@ import (
 
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
+	"tfmend/rules"
 	"tfmend/wrapper/internal/config"
-	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/plantest"
 	"tfmend/wrapper/internal/resume/verify"
-	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
 )
 
@@ -24,6 +23,8 @@ type failedApply struct {
 	restored   string
 	// tainted is what becomes of a tainted create.
 	tainted status
+	// replanned is the new plan of a tainted t.a, if that is no replacement.
+	replanned string
 	// next is the new plan of an apply that had no saved one.
 	next string
 }
@@ -37,21 +38,20 @@ func (a failedApply) cut() (string, error) {
 	before, now, seen := stateOf(a.before), stateOf(a.now), stateOf(cmp.Or(a.seen, a.now))
 	file := plantest.Must(planfile.Parse(plantest.File(plantest.Message(plantest.List(cmp.Or(a.next, a.plan))...), before)))
 	plan := plantest.Must(file.Plan())
-	r := &run{
-		Job:  Job{Terraform: &tfcli.Client{}},
+	r := &attempt{
 		Plan: Plan{Changes: plan.Approved(), Before: before, saved: plan},
 		Progress: Progress{
 			Reported: *plantest.Progress(plantest.List(a.did)...), Restored: plantest.List(a.restored),
 			Stored: now, Unrepaired: stateOf(cmp.Or(a.left, a.now)), Written: true,
 		},
-		inputs: &inputs.Approved{Config: plantest.Must(trace.Load(config.Sources{"": {}}))},
+		config: plantest.Must(trace.Load(config.Sources{"": {}})),
 	}
-	evidence := verify.Evidence{Source: file.Data, Progress: &r.Reported, Stored: now, Origin: now, Restored: r.Restored}
+	evidence := verify.Evidence{Source: file, Progress: &r.Reported, Stored: now, Origin: now, Restored: r.Restored}
 	if a.next != "" {
 		r.Changes, r.saved = plantest.Changes(plantest.List(a.plan)...), nil
 		evidence.Printed = &tfplan.Plan{Changes: r.Changes}
 	}
-	if err := r.classify(); err != nil {
+	if err := classify(r); err != nil {
 		return "", err
 	}
 	for i := range r.changes {
@@ -59,15 +59,16 @@ func (a failedApply) cut() (string, error) {
 			r.changes[i].status = a.tainted
 		}
 	}
-	err := r.decideCutOff(seen)
+	err := decideCutOff(r, seen)
 	if err != nil {
 		return "", err
 	}
 	base := now.Clone()
-	if r.takeRefresh(base, seen); a.next != "" {
-		plan.Changes, err = r.restOfPrinted(plan, base)
+	if takeRefresh(r, base, seen); a.next != "" {
+		plan.Changes, err = restOfPrinted(r, plan, base)
 	} else {
-		plan.Changes, err = r.restOfSaved(base, func(*tfstate.Object) ([]byte, error) { return []byte{0x80}, nil })
+		replacing := plantest.Must(planfile.Parse(plantest.File(plantest.Message(cmp.Or(a.replanned, "replace t.a")), now)))
+		plan.Changes, err = restOfSaved(r, base, plantest.Must(replacing.Plan()))
 	}
 	if err != nil {
 		return "", err
@@ -109,11 +110,12 @@ func TestRemainderOfASavedPlan(t *testing.T) {
 		"a twin of the old object":  {failedApply{plan: "create-first t.a", before: "t.a", did: "creating t.a", now: "t.a tainted; t.a deposed=k", tainted: kept}, "delete t.a k; update t.a"},
 		"it was tainted already":    {failedApply{plan: "create-first t.a", before: "t.a tainted", did: "creating t.a", now: "t.a tainted", tainted: kept}, "create-first t.a"},
 
-		"a delete that landed":       {failedApply{plan: "delete t.a", before: "t.a", did: "deleting t.a", now: "t.a", seen: "-"}, ""},
-		"a delete that only seemed":  {failedApply{plan: "delete t.a", before: "t.a", did: "deleted t.a", now: "t.a", restored: "t.a"}, "delete t.a"},
-		"a kept create":              {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", tainted: kept}, "update t.a"},
-		"a kept create that is gone": {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", seen: "-", tainted: kept}, "create t.a"},
-		"a create to make again":     {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", tainted: replaced}, "replace t.a"},
+		"a delete that landed":        {failedApply{plan: "delete t.a", before: "t.a", did: "deleting t.a", now: "t.a", seen: "-"}, ""},
+		"a delete that only seemed":   {failedApply{plan: "delete t.a", before: "t.a", did: "deleted t.a", now: "t.a", restored: "t.a"}, "delete t.a"},
+		"a kept create":               {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", tainted: kept}, "update t.a"},
+		"a kept create that is gone":  {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", seen: "-", tainted: kept}, "create t.a"},
+		"a taint that is not planned": {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", tainted: replaced, replanned: "keep t.a"}, "!does not replace"},
+		"a create to make again":      {failedApply{plan: "create t.a", did: "creating t.a", now: "t.a tainted", tainted: replaced}, "replace t.a"},
 
 		"an update stored as done":   {failedApply{plan: "update t.a", before: "t.a v=old", did: "updating t.a", now: "t.a v=new"}, "!no longer as it was"},
 		"an update of what is gone":  {failedApply{plan: "update t.a", before: "t.a", did: "updating t.a", now: "t.a", seen: "-"}, "!no longer as it was"},
@@ -168,15 +170,15 @@ func TestUpdateThatWasCutOff(t *testing.T) {
 }
 
 func TestStartingStateOfASavedPlan(t *testing.T) {
-	r := &run{
+	r := &attempt{
 		Plan:     Plan{Before: plantest.State(1, "t.imported", "data.t.a v=1"), saved: &planfile.Plan{}},
 		Progress: Progress{Stored: plantest.State(2, "t.made")},
 	}
-	if base := r.savedBase(); base.Find("t.imported") == nil || base.Serial != 2 {
+	if base := savedBase(r, rules.Set{}); base.Find("t.imported") == nil || base.Serial != 2 {
 		t.Errorf("before any write it is %s", base.Bytes())
 	}
 	r.Written = true
-	if base := r.savedBase(); base.Find("t.imported") != nil || base.Find("t.made") == nil || base.Find("data.t.a") == nil {
+	if base := savedBase(r, rules.Set{}); base.Find("t.imported") != nil || base.Find("t.made") == nil || base.Find("data.t.a") == nil {
 		t.Errorf("after a write it is %s", base.Bytes())
 	}
 }

@@ -2,42 +2,49 @@ package resume
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
+	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
 )
 
 // cutSaved cuts the remainder from the approved plan file.
-func (r *run) cutSaved() (cut, error) {
-	c := cut{plan: r.saved, source: r.file, base: r.savedBase(), origin: r.current()}
-	seen, err := r.refresh(c.base)
+func cutSaved(r runner, a *attempt) (cut, error) {
+	c := cut{plan: a.saved, source: a.file, base: savedBase(a, r.Rules.Set), origin: a.current()}
+	seen, err := refresh(r, a, c.base)
 	if err != nil {
 		return c, err
 	}
-	r.takeRefresh(c.base, seen.state)
-	files, err := r.renewPlan(seen.plan)
-	if err = cmp.Or(err, r.checkRenewed(r.renewData(c.base, seen.state), files), r.checkFiles()); err != nil {
+	files, err := renewPlan(a.saved, seen.plan, r.inputs)
+	renewed := renewal{r.inputs.Renewed, renewData(a.config, c.base, seen.state), files}
+	if err := cmp.Or(err, checkRenewed(a, renewed), checkFiles(r.Job, a), checkRestored(a, c.base)); err != nil {
 		return c, err
 	}
-	if err := r.checkRestored(c.base); err != nil {
-		return c, err
+	// A replacement holds its old object, packed by the provider's schema. A new plan has it so.
+	var replacing *planfile.Plan
+	if addresses := a.changes.with(replaced); len(addresses) > 0 {
+		if replacing, err = planOnly(r, a, addresses...); replacing == nil {
+			return c, fmt.Errorf("planning again failed: %w", err)
+		}
 	}
-	c.plan.Changes, err = r.restOfSaved(c.base, encoder(r.Terraform))
+	c.plan.Changes, err = restOfSaved(a, c.base, replacing)
 	return c, err
 }
 
 // savedBase returns the state from which the rest of a saved plan starts.
-func (r *run) savedBase() *tfstate.State {
-	base := r.current().Clone()
-	if !r.Written {
-		r.Rules.Repair(base, r.Errors)
-		if r.Stored != nil {
-			base.Serial = r.Stored.Serial // a repair may have raised it
+func savedBase(a *attempt, set rules.Set) *tfstate.State {
+	base := a.current().Clone()
+	if !a.Written {
+		set.Repair(base, a.Errors)
+		if a.Stored != nil {
+			base.Serial = a.Stored.Serial // a repair may have raised it
 		}
 	}
 	// A destroy drops data sources from the state, and its providers still need them.
-	for _, read := range r.Before.DataSources() {
+	for _, read := range a.Before.DataSources() {
 		if base.Find(read.Address()) == nil {
 			base.Put(read)
 		}
@@ -45,12 +52,11 @@ func (r *run) savedBase() *tfstate.State {
 	return base
 }
 
-// restOfSaved returns the entries that are left of the saved plan. base is the state that they will be applied to.
-func (r *run) restOfSaved(
-	base *tfstate.State, encode func(*tfstate.Object) ([]byte, error),
-) (rest []planfile.Change, _ error) {
-	index, deposed := r.changes.index(), deposedKeys(base)
-	for _, entry := range r.saved.Changes {
+// restOfSaved returns the entries that are left of the saved plan. base is the state that they
+// will be applied to, and replacing is a new plan of the tainted objects that are to be replaced.
+func restOfSaved(a *attempt, base *tfstate.State, replacing *planfile.Plan) (rest []planfile.Change, _ error) {
+	index, deposed := a.changes.index(), deposedKeys(base)
+	for _, entry := range a.saved.Changes {
 		c, listed := index[objectKey{entry.Address, entry.Deposed}]
 		object := base.Find(entry.Address)
 		for _, key := range c.deposing {
@@ -59,7 +65,7 @@ func (r *run) restOfSaved(
 			}
 		}
 		switch {
-		case readAlready(entry, base) && r.Before.Find(entry.Address) == nil:
+		case readAlready(entry, base) && a.Before.Find(entry.Address) == nil:
 			entry = entry.Finished()
 		case !listed:
 		case c.removes():
@@ -70,14 +76,14 @@ func (r *run) restOfSaved(
 		case c.made():
 			entry = entry.Finished()
 		case object == nil: // nothing was made, or it is gone again
-		case c.status == kept, r.updatedButForIdentity(c):
-			entry = entry.Replanned()
+		case c.status == kept, c.updatedButForIdentity():
+			entry = entry.Blanked(planfile.Update)
 		case c.status == replaced:
-			packed, err := encode(object)
-			if err != nil {
-				return nil, r.stop([]string{c.Address}, "%v", err)
+			old := replacing.Find(c.Address)
+			if old.Plain().Action != tfplan.Replace {
+				return nil, stop([]string{c.Address}, "a new plan does not replace the tainted object of %s", c.Address)
 			}
-			entry = entry.Replacing(packed, object.CreatesFirst())
+			entry = entry.Replacing(old, object.CreatesFirst())
 		}
 		rest = append(rest, entry)
 	}
@@ -87,18 +93,4 @@ func (r *run) restOfSaved(
 // readAlready reports whether the entry is for a deferred read that has been made by now.
 func readAlready(entry planfile.Change, base *tfstate.State) bool {
 	return entry.Action == planfile.Read && !entry.InCheck() && base.Find(entry.Address) != nil
-}
-
-// checkRestored stops if a release that was put back in the state has no approved change. Its
-// provider called it gone while the plan was made, so the plan lacks whatever was to become of it.
-func (r *run) checkRestored(base *tfstate.State) error {
-	outstanding := r.changes.where(func(c change) bool { return !c.done() })
-	left := slices.DeleteFunc(slices.Clone(r.Restored), func(address string) bool {
-		return base.Find(address) == nil || r.Unrepaired.Find(address) != nil || slices.Contains(outstanding, address)
-	})
-	if len(left) > 0 {
-		return r.stop(left, "the plan was made without %s that the provider had wrongly called gone",
-			count(left, "resource"))
-	}
-	return nil
 }

@@ -3,14 +3,25 @@ package resume
 import (
 	"testing"
 
+	"tfmend/internal/tfplan"
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/inputs"
+	"tfmend/wrapper/internal/plantest"
+	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/trace"
 )
 
 func TestMergedStopsApplyOnceAndLast(t *testing.T) {
-	untaint, apply := Option{"To keep it", "untaint a"}, Option{"Then", "apply"}
-	got := merge(Stop{Cause: "one", Next: []Option{untaint, apply}}, nil,
-		Stop{Cause: "two", Next: []Option{{"If it exists", "import b"}, untaint, apply}})
-	const want = "one.\n  Also, two\n  To keep it:    untaint a\n  If it exists:  import b\n  Then:          apply"
+	r := runner{Job{Terraform: &tfcli.Client{}}, &inputs.Approved{Config: plantest.Must(trace.Load(config.Sources{"": {}}))}}
+	a := &attempt{changes: changes{{Change: tfplan.Change{Address: "t.a"}, status: tainted}}}
+	got := advise(r, a, merge(stopFor([]string{"t.a"}, "create", "%s failed", ""), nil,
+		stopFor([]string{"t.b", "t.c"}, "create", "%s failed", "", option{"If it exists", "import t.b"})))
+	const want = `1 create failed.
+  Also, 2 creates failed
+  If it exists:                   import t.b
+  To keep it, if it is complete:  terraform untaint t.a
+  Then:                           terraform apply
+  Resources: t.a, t.b, t.c`
 	if got.Error() != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

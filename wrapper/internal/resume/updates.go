@@ -11,71 +11,57 @@ import (
 )
 
 // checkUnreadable stops for the updates and deletes that were cut off, and of which no refresh could tell enough.
-func (r *run) checkUnreadable() error {
-	var stops []error
-	add := func(cause, next string, is func(change) bool) {
-		if found := r.changes.where(func(c change) bool { return c.status == cutOff && is(c) }); len(found) > 0 {
-			stops = append(stops, r.stop(found, cause, count(found, "resource")).after(nil, next))
-		}
-	}
-	add("a write-only value may or may not have reached %s, and no plan will show which",
-		"To be sure, raise its write-only version and", func(c change) bool {
-			return c.Updating && r.hasWriteOnly(c.Address) && !rules.UpdatedNothing(r.Errors, c.Address)
-		})
-	add("the destroy-time provisioner of %s has run, and would run a second time",
-		"To run it again", func(c change) bool {
-			deleting := c.Deleting && (c.Deleted == 0 || slices.Contains(r.Restored, c.Address))
-			return c.Provisioning && deleting && !r.failedWith(c.Address, ownFailure)
-		})
-	return merge(stops...)
+func checkUnreadable(a *attempt) error {
+	written := a.changes.where(func(c change) bool {
+		return c.status == cutOff && c.Updating && c.writeOnly && !rules.UpdatedNothing(a.Errors, c.Address)
+	})
+	provisioned := a.changes.where(func(c change) bool {
+		return c.status == cutOff && c.Provisioning && c.inDelete() && !c.failedByItself()
+	})
+	return merge(
+		stopFor(written, "resource", "a write-only value may or may not have reached %s, and no plan will show which",
+			"To be sure, raise its write-only version and"),
+		stopFor(provisioned, "resource", "the destroy-time provisioner of %s has run, and would run a second time",
+			"To run it again"))
 }
 
 // decideCutOff goes by what the refresh saw. An update or a delete of which nothing shows is sent as it
 // was approved, so that it reverts nobody's later change. An update that shows is finished only if it is a
 // single write. Any other may lack a last write that no plan would show, such as the start of an instance.
-func (r *run) decideCutOff(seen *tfstate.State) error {
+func decideCutOff(a *attempt, seen *tfstate.State) error {
 	var partial []string
-	var stops []error
-	for i, c := range r.changes {
-		old, now := r.current().Find(c.Address), seen.Find(c.Address)
+	var pending []error
+	for i, c := range a.changes {
+		old, now := c.object, seen.Find(c.Address)
 		oneWrite := rules.TypeOf(addr.Type(c.Address)).OneWrite
 		switch {
 		case c.status != waiting && isPending(now):
-			stops = append(stops, r.stopPending(now, c.made()))
+			pending = append(pending, stopPending(now, c.made()))
 		case c.status != cutOff || c.Deposed != "":
-		case c.Deleting && (c.Deleted == 0 || slices.Contains(r.Restored, c.Address)):
+		case c.inDelete():
 			if now != nil && len(c.deposing) == 0 && !oneWrite && compare(old, old, now) != (difference{}) {
 				partial = append(partial, c.Address)
 			}
-		case !c.Updating, r.hasWriteOnly(c.Address), r.updatedButForIdentity(c):
+		case !c.Updating, c.writeOnly, c.updatedButForIdentity():
 		case old == nil && c.Import && oneWrite: // it is imported again, as it now is
-		case old == nil || now == nil || !old.SameValues(r.Before.SameObject(old)) || otherObject(old, now):
+		case old == nil || now == nil || !old.SameValues(a.Before.SameObject(old)) || otherObject(old, now):
 			partial = append(partial, c.Address)
 		default:
-			d := compare(old, r.Unrepaired.Find(c.Address), now)
+			d := compare(old, a.Unrepaired.Find(c.Address), now)
 			// Only a saved plan tells someone's later change from the drift that the plan was to correct.
-			explained := !d.other || oneWrite && r.saved != nil && (d.written || d.unwritten)
-			waited := slices.ContainsFunc(r.Errors, func(e rules.Diagnostic) bool {
+			explained := !d.other || oneWrite && a.saved != nil && (d.written || d.unwritten)
+			waited := slices.ContainsFunc(a.Errors, func(e rules.Diagnostic) bool {
 				return e.Address == c.Address && rules.FailedInWait(e)
 			})
 			if explained && oneWrite && d.written && !d.unwritten && !d.neither {
-				r.changes[i].status = landed
+				a.changes[i].status = landed
 			} else if !explained || d.written || d.computed || d.neither || waited {
 				partial = append(partial, c.Address)
 			}
 		}
 	}
-	if len(partial) > 0 {
-		stops = append(stops, r.stop(partial, "the change of %s was cut off, and the object is no longer as it was; "+
-			"a step that no plan shows may be missing", count(partial, "resource")).
-			after(nil, "Check the object, and then"))
-	}
-	return merge(stops...)
-}
-
-// updatedButForIdentity reports whether an update ran to its end, and failed only on a damaged identity.
-func (r *run) updatedButForIdentity(c change) bool {
-	return c.Updating && r.failedWith(c.Address, asks(rules.Repair))
+	return merge(merge(pending...), stopFor(partial, "resource", "the change of %s was cut off, and the object "+
+		"is no longer as it was; a step that no plan shows may be missing", "Check the object, and then"))
 }
 
 // difference says what kinds of leaf a refresh has found in an object whose update was cut off.
@@ -119,7 +105,7 @@ func isPending(o *tfstate.Object) bool {
 }
 
 // stopPending gives the command that frees a release. stored is set if the state has the operation as done.
-func (r *run) stopPending(release *tfstate.Object, stored bool) Stop {
+func stopPending(release *tfstate.Object, stored bool) Stop {
 	name, namespace := release.Attribute("name").Str, release.Attribute("namespace").Str
 	undo := helmCommand("rollback", name, namespace)
 	if release.Attribute("status").Str == "pending-install" {
@@ -127,9 +113,7 @@ func (r *run) stopPending(release *tfstate.Object, stored bool) Stop {
 	} else if stored { // the revision before it would bring back values that no plan would show
 		undo += " " + release.Attribute("metadata.0.revision").Raw + release.Attribute("metadata.revision").Raw
 	}
-	return r.stop([]string{release.Address()}, "a Helm operation was cut off, and left its release pending").
-		after([]Option{
-			{"To see", helmCommand("history", name, namespace)},
-			{"If nobody is working on it", undo},
-		}, "Then")
+	s := stop([]string{release.Address()}, "a Helm operation was cut off, and left its release pending")
+	s.next = []option{{"To see", helmCommand("history", name, namespace)}, {"If nobody is working on it", undo}}
+	return s
 }

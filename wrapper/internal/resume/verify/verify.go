@@ -1,9 +1,10 @@
-// Package verify checks a remainder before it is applied: each approved change is
-// finished or in it, and nothing else is. It shares no code with packages
-// resume and planfile, so that a mistake in them is not repeated here.
+// Package verify checks a remainder before it is applied: each approved change is finished or in it,
+// and nothing else is. It reads the file that was written, and shares no decision with package resume,
+// so that a mistake in choosing or editing the entries is not repeated here.
 package verify
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,13 +13,13 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
-	"tfmend/wrapper/internal/state"
+	"tfmend/wrapper/internal/planfile"
 )
 
 // Evidence is what a remainder is checked against.
 type Evidence struct {
 	// Source is the plan file that the remainder was cut from.
-	Source []byte
+	Source *planfile.File
 	// Printed is the approved plan if the apply had no saved one. Source is then a new plan.
 	Printed *tfplan.Plan
 	// Progress is what the failed apply reported.
@@ -34,61 +35,79 @@ type Evidence struct {
 
 type object struct{ address, deposed string }
 
-type checker struct {
-	Evidence
-	// approved holds the actions that were approved at each address, and source the entries of Source.
-	approved map[string][]tfplan.Action
-	source   map[object]entry
-	left     map[object]entry
-	// held holds the objects of the remainder's state.
-	held    map[object]*tfstate.Object
-	deposed map[string][]object
-	start   *tfstate.State
+// entry is one resource change of a plan. It has hashes for values, which are as large as the state.
+type entry struct {
+	tfplan.Change
+	reads         bool
+	whole, result [sha256.Size]byte
 }
 
-// Remainder fails unless the plan file in data does exactly what is left to do.
-func Remainder(data []byte, e Evidence) error {
-	source, err1 := readPlan(e.Source)
-	rest, err2 := readPlan(data)
-	if err := errors.Join(err1, err2); err != nil {
+// readPlan returns the entries of a plan file, and a hash of what no remainder may change.
+func readPlan(file *planfile.File) (entries map[object]entry, fixed [sha256.Size]byte, _ error) {
+	plan, err := file.Plan()
+	if err != nil {
+		return nil, fixed, err
+	}
+	entries = map[object]entry{}
+	for _, c := range plan.Changes {
+		here := object{c.Address, c.Deposed}
+		if _, twice := entries[here]; twice {
+			return nil, fixed, fmt.Errorf("it has two changes for %s", c.Address)
+		}
+		entries[here] = entry{c.Plain(), c.Action == planfile.Read, sha256.Sum256(c.Bytes()), sha256.Sum256(c.After())}
+	}
+	const variables, outputs, backend, functionResults, applyable = 2, 4, 13, 22, 25
+	return entries, sha256.Sum256(plan.Without(variables, outputs, backend, functionResults, applyable)), nil
+}
+
+type checker struct {
+	Evidence
+	// approved holds the actions that were approved at each address.
+	approved map[string][]tfplan.Action
+	// source and left hold the entries of Source and of the remainder.
+	source, left map[object]entry
+	// start is the remainder's state, and held has its objects.
+	start *tfstate.State
+	held  map[object]*tfstate.Object
+}
+
+// Remainder fails unless a plan file does exactly what is left to do.
+func Remainder(rest *planfile.File, e Evidence) error {
+	source, wasFixed, sourceErr := readPlan(e.Source)
+	left, fixed, leftErr := readPlan(rest)
+	start, stateErr := rest.State()
+	if err := errors.Join(sourceErr, leftErr, stateErr); err != nil {
 		return err
 	}
-	if source.fixed != rest.fixed || !maps.Equal(source.members, rest.members) {
+	if fixed != wasFixed || !maps.Equal(e.Source.Checksums(), rest.Checksums()) {
 		return errors.New("its configuration, mode or targets are not the plan's")
 	}
-	text, err := rest.member("tfstate")
-	if err != nil {
-		return err
+	c := checker{e, map[string][]tfplan.Action{}, source, left, start, map[object]*tfstate.Object{}}
+	var changes []tfplan.Change
+	if e.Printed != nil {
+		changes = e.Printed.Changes
 	}
-	c := checker{
-		Evidence: e, approved: map[string][]tfplan.Action{}, source: map[object]entry{}, left: map[object]entry{},
-		held: map[object]*tfstate.Object{}, deposed: map[string][]object{},
-	}
-	if c.start, err = state.Parse(text); err != nil || c.start == nil {
-		return errors.New("its state cannot be read")
-	}
-	for _, o := range c.start.Objects() {
-		here := object{o.Address(), o.Deposed()}
-		if c.held[here] = o; here.deposed != "" {
-			c.deposed[here.address] = append(c.deposed[here.address], here)
+	for here, en := range source {
+		if _, inRest := left[here]; en.reads && !inRest && start.Find(en.Address) == nil {
+			return fmt.Errorf("%s is neither read nor in it", en.Address)
+		}
+		if e.Printed == nil && addr.Managed(en.Address) {
+			changes = append(changes, en.Change)
 		}
 	}
-	for _, en := range source.entries {
-		c.source[object{en.address, en.deposed}] = en
-	}
-	for _, en := range rest.entries {
-		if _, twice := c.left[object{en.address, en.deposed}]; twice {
-			return fmt.Errorf("it has two changes for %s", en.address)
-		}
-		c.left[object{en.address, en.deposed}] = en
-	}
-	changes := c.approvedChanges(source)
 	for _, a := range changes {
 		c.approved[a.Address] = append(c.approved[a.Address], a.Action)
 	}
-	for _, en := range rest.entries {
+	for _, o := range start.Objects() {
+		here := object{o.Address(), o.Deposed()}
+		c.held[here] = o
+		if here.deposed != "" && !c.acts(here) && c.approves(here.address, tfplan.Create, tfplan.Replace) {
+			return fmt.Errorf("the deposed object of %s is neither deleted nor in it", here.address)
+		}
+	}
+	for _, en := range left {
 		if !c.allows(en) {
-			return fmt.Errorf("its change of %s is not an approved, outstanding one", en.address)
+			return fmt.Errorf("its change of %s is not an approved, outstanding one", en.Address)
 		}
 	}
 	for _, a := range changes {
@@ -96,58 +115,41 @@ func Remainder(data []byte, e Evidence) error {
 			return fmt.Errorf("the approved change of %s is neither finished nor in it", a.Address)
 		}
 	}
-	for _, en := range source.entries {
-		if _, left := c.left[object{en.address, ""}]; en.action == read && !left && c.start.Find(en.address) == nil {
-			return fmt.Errorf("%s is neither read nor in it", en.address)
-		}
-	}
 	return c.checkState()
 }
 
-func actionOf(e entry) tfplan.Action {
-	return map[uint64]tfplan.Action{
-		noOp: tfplan.NoOp, create: tfplan.Create, update: tfplan.Update, remove: tfplan.Delete,
-		removeThenCreate: tfplan.Replace, createThenRemove: tfplan.Replace, forget: tfplan.Forget,
-	}[e.action]
+// approves reports whether any of the actions was approved at an address.
+func (c checker) approves(address string, actions ...tfplan.Action) bool {
+	return slices.ContainsFunc(c.approved[address], func(a tfplan.Action) bool { return slices.Contains(actions, a) })
 }
 
-func (c checker) approvedChanges(source plan) (changes []tfplan.Change) {
-	if c.Printed != nil {
-		return c.Printed.Changes
-	}
-	for _, e := range source.entries {
-		if addr.Managed(e.address) {
-			changes = append(changes, tfplan.Change{Address: e.address, Deposed: e.deposed, Action: actionOf(e)})
-		}
-	}
-	return changes
+// acts reports whether the remainder does anything to an object.
+func (c checker) acts(o object) bool {
+	en, found := c.left[o]
+	return found && en.Action != tfplan.NoOp
 }
 
 // allows reports whether an entry of the remainder may be applied.
 func (c checker) allows(e entry) bool {
-	source, inSource := c.source[object{e.address, e.deposed}]
-	steps, action, exists := c.Progress.Steps(e.address), actionOf(e), c.held[object{e.address, e.deposed}] != nil
-	approved := func(actions ...tfplan.Action) bool {
-		return slices.ContainsFunc(c.approved[e.address], func(a tfplan.Action) bool {
-			return slices.Contains(actions, a)
-		})
-	}
+	source, inSource := c.source[object{e.Address, e.Deposed}]
+	steps, action, exists := c.Progress.Steps(e.Address), e.Action, c.held[object{e.Address, e.Deposed}] != nil
+	approved := func(actions ...tfplan.Action) bool { return c.approves(e.Address, actions...) }
 	// Without a saved plan no values were approved. With one, an entry is as approved, byte for byte.
 	asApproved := c.Printed != nil && inSource || source.whole == e.whole
-	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.address).Tainted() &&
+	halfMade := steps.Creating && !steps.Created && c.Stored.Find(e.Address).Tainted() &&
 		approved(tfplan.Create, tfplan.Replace)
-	restored := slices.Contains(c.Restored, e.address)
+	restored := slices.Contains(c.Restored, e.Address)
 	switch {
-	case !addr.Managed(e.address):
-		return source.whole == e.whole || source.action == read && e.action == noOp && c.start.Find(e.address) != nil
+	case !addr.Managed(e.Address):
+		return source.whole == e.whole || source.reads && action == tfplan.NoOp && c.start.Find(e.Address) != nil
 	case action == tfplan.NoOp:
 		return inSource
-	case e.deposed != "":
+	case e.Deposed != "":
 		return exists && (approved(action) && asApproved ||
 			action == tfplan.Delete && approved(tfplan.Replace) && steps.Creating)
 	case action == tfplan.Delete || action == tfplan.Forget:
 		return exists && approved(action) && asApproved
-	case steps.Created || steps.Updated || slices.Contains(c.Landed, e.address):
+	case steps.Created || steps.Updated || slices.Contains(c.Landed, e.Address):
 		return false
 	case action == tfplan.Create:
 		return !exists && approved(tfplan.Create, tfplan.Replace) && asApproved
@@ -166,18 +168,15 @@ func (c checker) allows(e entry) bool {
 // covers reports whether an approved change is finished, or will be by the remainder.
 func (c checker) covers(a tfplan.Change) bool {
 	steps, here := c.Progress.Steps(a.Address), object{a.Address, a.Deposed}
-	left := c.left[here].action != noOp
+	left := c.acts(here)
 	switch a.Action {
 	case tfplan.Create, tfplan.Replace:
-		if slices.ContainsFunc(c.deposed[a.Address], func(o object) bool { return c.left[o].action == noOp }) {
-			return false
-		}
 		return left || steps.Created && c.held[here] != nil
 	case tfplan.Update:
 		return left || steps.Updated || steps.Updating && slices.Contains(c.Landed, a.Address)
 	case tfplan.Delete, tfplan.Forget:
 		// A -json run prints the delete of a deposed object under the address alone.
-		return left || c.held[here] == nil || c.Printed != nil && a.Deposed == "" && c.source[here].action != remove
+		return left || c.held[here] == nil || c.Printed != nil && a.Deposed == "" && c.source[here].Action != tfplan.Delete
 	default:
 		return true
 	}
@@ -193,7 +192,7 @@ func (c checker) checkState() error {
 		steps, now := c.Progress.Steps(o.Address()), c.held[object{o.Address(), o.Deposed()}]
 		touched := steps.Creating || steps.Updating || steps.Deleting || slices.Contains(c.Restored, o.Address())
 		finished := o.Deposed() == "" && (steps.Created || steps.Updated)
-		if now == nil && o.Deposed() != "" && slices.Contains(c.approved[o.Address()], tfplan.Delete) {
+		if now == nil && o.Deposed() != "" && c.approves(o.Address(), tfplan.Delete) {
 			continue // the refresh found it gone
 		}
 		if (!touched || finished) && (!now.SameValues(o) || now.Tainted() != o.Tainted()) {

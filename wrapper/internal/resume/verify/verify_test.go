@@ -6,8 +6,14 @@ import (
 	"testing"
 
 	"tfmend/internal/tfplan"
+	"tfmend/internal/tfstate"
+	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/plantest"
 )
+
+func file(message []byte, state *tfstate.State) *planfile.File {
+	return plantest.Must(planfile.Parse(plantest.File(message, state)))
+}
 
 func TestAWrongRemainderIsRefused(t *testing.T) {
 	list := plantest.List
@@ -45,11 +51,11 @@ func TestAWrongRemainderIsRefused(t *testing.T) {
 	} {
 		edit := func(text, from, to string) []string { return list(strings.Replace(text, from, to, 1)) }
 		now := plantest.State(2, list(stored)...)
-		rest := plantest.File(append(plantest.Message(edit(right, c.from, c.to)...), c.extra...),
+		rest := file(append(plantest.Message(edit(right, c.from, c.to)...), c.extra...),
 			plantest.State(cmp.Or(c.serial, 2), edit(stored, c.stateFrom, c.stateTo)...))
 		for _, printed := range []*tfplan.Plan{nil, {Changes: plantest.Changes(list(plan)[:5]...)}} {
 			err := Remainder(rest, Evidence{
-				Source: plantest.File(plantest.Message(list(plan)...), now), Printed: printed,
+				Source: file(plantest.Message(list(plan)...), now), Printed: printed,
 				Progress: plantest.Progress("created t.made", "updated t.sent"), Stored: now, Origin: now,
 			})
 			if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
@@ -63,8 +69,8 @@ func TestOtherValuesThanTheApprovedOnesAreRefused(t *testing.T) {
 	for _, change := range []string{"create t.new", "update t.a", "replace t.a", "delete t.a"} {
 		now, approved := plantest.State(1, "t.a"), plantest.Message(change)
 		other := []byte(strings.Replace(string(approved), "\xa3old", "\xa3odd", 1))
-		evidence := Evidence{Source: plantest.File(approved, now), Progress: plantest.Progress(), Stored: now, Origin: now}
-		if Remainder(evidence.Source, evidence) != nil || Remainder(plantest.File(other, now), evidence) == nil {
+		evidence := Evidence{Source: file(approved, now), Progress: plantest.Progress(), Stored: now, Origin: now}
+		if Remainder(evidence.Source, evidence) != nil || Remainder(file(other, now), evidence) == nil {
 			t.Errorf("%s: want only the approved values to pass", change)
 		}
 	}

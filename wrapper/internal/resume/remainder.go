@@ -1,7 +1,6 @@
 package resume
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/report"
+	"tfmend/wrapper/internal/resume/verify"
 	"tfmend/wrapper/internal/tfcli"
 )
 
@@ -22,24 +22,50 @@ type Remainder struct {
 	// Base is the state that it starts from.
 	Base *tfstate.State
 
-	run     *run
+	runner  runner
+	attempt *attempt
 	path    string
 	changes []tfplan.Change
 }
 
+// cut is a remainder before it is written.
+type cut struct {
+	// plan has its entries, and source is the file that they come from.
+	plan   *planfile.Plan
+	source *planfile.File
+	// base is the state that it starts from. origin is that state without what the refresh read.
+	base, origin *tfstate.State
+}
+
+// write saves a remainder in the scratch directory, once it has passed its check.
+func write(r runner, a *attempt, c cut) (*Remainder, error) {
+	file, err := c.source.Rewrite(c.plan, c.base)
+	if err != nil {
+		return nil, stop(nil, "cannot write the rest of the plan: %v", err)
+	}
+	evidence := verify.Evidence{
+		Source: c.source, Progress: &a.Reported, Stored: a.Stored, Origin: c.origin,
+		Restored: a.Restored, Landed: a.changes.with(landed),
+	}
+	if a.saved == nil {
+		evidence.Printed = &tfplan.Plan{Changes: a.Changes}
+	}
+	if err := verify.Remainder(file, evidence); err != nil {
+		return nil, stop(nil, "the rest of the plan did not pass its own check: %v", err)
+	}
+	path, err := r.Scratch.File("remainder.tfplan", file.Data)
+	return &Remainder{Plan: file, Base: c.base, runner: r, attempt: a, path: path, changes: c.plan.Approved()}, err
+}
+
 // Kept returns the tainted objects that the remainder takes as complete.
 func (rest *Remainder) Kept() []string {
-	return slices.DeleteFunc(rest.run.changes.with(kept), func(a string) bool { return rest.Base.Find(a) == nil })
+	return slices.DeleteFunc(rest.attempt.changes.with(kept), func(a string) bool { return rest.Base.Find(a) == nil })
 }
 
 // Approve announces the remainder, asks for it if the user's command would have, and returns its apply.
 func (rest *Remainder) Approve() (tfcli.Call, error) {
-	r := rest.run
-	var planned map[string]json.RawMessage
-	if rest.Plan != nil {
-		planned, _ = rest.Plan.Variables() // Terraform reports a damaged one
-	}
-	call, err := r.inputs.ApplyCall(r.Scratch, r.Command.Flags, rest.path, planned)
+	r := rest.runner
+	call, err := r.inputs.ApplyCall(r.Scratch, r.Command.Flags, rest.path, rest.Plan)
 	if err != nil {
 		return call, err
 	}
@@ -53,17 +79,17 @@ func (rest *Remainder) Approve() (tfcli.Call, error) {
 
 // announce says what the remainder does that the approved plan did not say, and how much is left.
 func (rest *Remainder) announce() {
-	r, left, done := rest.run, map[string]bool{}, 0
+	r, a, left, done := rest.runner, rest.attempt, map[string]bool{}, 0
 	for _, c := range rest.changes {
 		left[c.Address] = left[c.Address] || c.Action != tfplan.NoOp
 	}
-	for _, c := range r.changes {
+	for _, c := range a.changes {
 		if c.done() || !left[c.Address] {
 			done++
 			continue
 		}
 		var rule rules.Rule
-		for i, v := range r.Verdicts {
+		for i, v := range a.Verdicts {
 			if i == 0 || v.Address == c.Address {
 				rule = rules.Named(v.Rule)
 			}
@@ -78,13 +104,13 @@ func (rest *Remainder) announce() {
 			event.Action, event.Text = "replaced", "its create did not finish, and it holds no data; replacing it"
 		}
 		r.Report.Emit(event)
-		if c.Provisioning && r.failedWith(c.Address, ownFailure) {
+		if c.Provisioning && c.failedByItself() {
 			r.Report.Emit(report.Event{
 				Level: report.Warning, Addresses: event.Addresses, Text: "its provisioner will run a second time",
 			})
 		}
 	}
-	if n := len(r.changes); done == n {
+	if n := len(a.changes); done == n {
 		r.Report.Announce("%d of %d approved changes are done; bringing the outputs up to date", done, n)
 	} else {
 		r.Report.Announce("%d of %d approved changes are done; applying the other %d", done, n, n-done)
@@ -108,7 +134,7 @@ func (rest *Remainder) done() (n output.Counts) {
 			n.Add, n.Remove = n.Add+by, n.Remove+by
 		}
 	}
-	for _, c := range rest.run.Changes {
+	for _, c := range rest.attempt.Changes {
 		add(c, 1)
 	}
 	for _, c := range rest.changes {
@@ -124,7 +150,7 @@ func (rest *Remainder) done() (n output.Counts) {
 
 // ask shows the remainder to a person, and fails unless they answer "yes".
 func (rest *Remainder) ask() error {
-	r, lines, kept := rest.run, []string{""}, rest.Kept()
+	r, lines, kept := rest.runner, []string{""}, rest.Kept()
 	for _, c := range rest.changes {
 		switch {
 		case c.Deposed != "":
@@ -139,7 +165,7 @@ func (rest *Remainder) ask() error {
 		return err
 	}
 	if !r.Report.Confirm(r.Terraform.Supervisor.Context(), os.Stdin, "Do you want to perform these actions?") {
-		return r.stop(nil, "the rest of the plan was not approved")
+		return advise(r, rest.attempt, stop(nil, "the rest of the plan was not approved"))
 	}
 	return nil
 }

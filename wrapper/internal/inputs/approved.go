@@ -3,7 +3,6 @@ package inputs
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,47 +35,6 @@ type Approved struct {
 	planEnv config.Env
 }
 
-// Renew checks the inputs, and takes in new credentials. plan is the plan file that is being applied, or nil.
-// env is the environment after the refresh command, and printed is all that the command has set.
-func (f Frozen) Renew(plan *planfile.File, env, printed config.Env) (*Approved, error) {
-	in, err := f.check(plan)
-	if err != nil {
-		return nil, err
-	}
-	if plan != nil {
-		if in.planned, err = plan.Variables(); err != nil {
-			return nil, fmt.Errorf("cannot read the plan file: %w", err)
-		}
-	}
-	// Terraform prints both values if the environment disagrees with a plan.
-	for name := range in.Renewed {
-		env = env.Without("TF_VAR_" + name + "=")
-	}
-	variables := in.Config.Variables()
-	for key, text := range printed.Only("TF_VAR_").Map() {
-		name := strings.TrimPrefix(key, "TF_VAR_")
-		declared, isDeclared := variables[name]
-		switch unchanged := text == f.tf.Env.Get(key); {
-		case !isDeclared, unchanged && (plan == nil || declared.Ephemeral):
-		case in.isCredential(name):
-			if in.Renewed[name], err = readVariable(text, declared); err != nil {
-				return nil, fmt.Errorf("the renewed %s is not a value of that variable's type", key)
-			}
-			env = env.With(key + "=" + text)
-		case !unchanged:
-			env, in.Ignored = env.Without(key+"=").With(f.tf.Env.Only(key+"=")...), append(in.Ignored, key)
-		}
-	}
-	maps.DeleteFunc(in.Renewed, func(name string, value json.RawMessage) bool {
-		return bytes.Equal(value, in.planned[name])
-	})
-	in.tf.Env, in.planEnv = env, env
-	if saved, _ := f.savedPlan(); saved != nil {
-		in.planEnv = Coder{Dir: f.tf.Dir}.asPlanned(env, saved, printed)
-	}
-	return in, nil
-}
-
 // isCredential reports whether a root variable holds a credential.
 func (in *Approved) isCredential(variable string) bool {
 	return credentials.Named(variable) ||
@@ -93,10 +51,12 @@ func (in *Approved) PlanCall(scratch Files, flags config.Flags, out string) (tfc
 }
 
 // ApplyCall makes the call that applies the plan file at path, with those of the user's flags that it takes.
-// planned holds the variables of that plan, if it can be read.
-func (in *Approved) ApplyCall(
-	scratch Files, given config.Flags, path string, planned map[string]json.RawMessage,
-) (tfcli.Call, error) {
+// plan is that file, or nil if it cannot be read.
+func (in *Approved) ApplyCall(scratch Files, given config.Flags, path string, plan *planfile.File) (tfcli.Call, error) {
+	var planned map[string]json.RawMessage
+	if plan != nil {
+		planned, _ = plan.Variables() // Terraform reports a damaged one
+	}
 	variables, err := in.forApplying(scratch)
 	call := in.tf.Compose("apply", slices.Concat(given.OfApplyingAPlan(), variables), path)
 	// A TF_VAR_ that something outranked when the plan was made is left out. The apply would
@@ -126,6 +86,11 @@ func readVariable(text string, declared trace.Variable) (json.RawMessage, error)
 	if diags.HasErrors() {
 		return nil, diags
 	}
+	return constant(expr)
+}
+
+// constant returns the value of an expression as JSON.
+func constant(expr hcl.Expression) (json.RawMessage, error) {
 	value, diags := expr.Value(nil)
 	if diags.HasErrors() {
 		return nil, diags
