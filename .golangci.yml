@@ -99,7 +99,7 @@ linters:
       - { linters: [forbidigo], path: (_test\.go|^integration/|^internal/mirrortest/) }
       - { linters: [forbidigo], path: internal/(repair|rescue|state|tfcli)/, text: only package repair }
       # These hand the process's streams to the console, the log, a child, or a tfmend that probes this one.
-      - { linters: [forbidigo], path: (^wrapper/\w+\.go|internal/proc/|installer/loop\.go), text: only package report }
+      - { linters: [forbidigo], path: (^wrapper/\w+\.go|internal/proc/|installer/probe\.go), text: only package report }
     presets:
       # Errors from Close, Remove and printing, where nothing could be done.
       - std-error-handling

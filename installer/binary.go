@@ -3,15 +3,26 @@ package installer
 import (
 	"bytes"
 	"debug/buildinfo"
-	"encoding/json"
-	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
 	"github.com/hashicorp/go-version"
 )
+
+// Terraform is a binary that is ready to run.
+type Terraform struct {
+	Path string
+	// Version is empty when it is unknown and was not needed.
+	Version string
+	// Why says which pin won and where the binary was found.
+	Why string
+	// Env holds KEY=value pairs that the caller must add when running Path.
+	// It is empty for an ordinary Terraform binary.
+	Env []string
+}
 
 // A kind is what an executable turns out to be.
 type kind string
@@ -37,55 +48,9 @@ type binary struct {
 	target string // with links resolved
 }
 
-// inspect identifies the executable at path without running it. For a CI
-// action's wrapper, it returns the binary behind that.
-func (in *Installer) inspect(path string) *binary {
-	b := in.identify(path)
-	if wrapped := b.wrapped(); wrapped != "" {
-		return in.identify(wrapped)
-	}
-	return b
-}
-
-func (in *Installer) identify(path string) *binary {
-	b := &binary{Kind: other, path: path, target: path}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		b.target = target
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return b
-	}
-	if isThisExecutable(info) {
-		b.Kind, b.Probed = self, true
-		return b
-	}
-	b.Stamp = fmt.Sprintf("%s %d %d", b.target, info.Size(), info.ModTime().UnixNano())
-
-	cached := binary{path: path, target: b.target}
-	if data, err := os.ReadFile(in.home.cacheFile("binary", path)); err == nil &&
-		json.Unmarshal(data, &cached) == nil && cached.Stamp == b.Stamp {
-		return &cached
-	}
-	b.Kind = classify(path, b.target)
-	b.Probed = b.Kind == self
-	in.remember(b)
-	return b
-}
-
-func (in *Installer) remember(b *binary) {
-	if data, err := json.Marshal(b); err == nil {
-		in.writeCache(in.home.cacheFile("binary", b.path), data)
-	}
-}
-
-func isThisExecutable(info os.FileInfo) bool {
-	path, err := os.Executable()
-	if err != nil {
-		return false
-	}
-	own, err := os.Stat(path)
-	return err == nil && os.SameFile(own, info)
+func isThisExecutable(path string) bool {
+	own, err := os.Executable()
+	return err == nil && sameFile(own, path)
 }
 
 // classify judges an executable by its content and its path.
@@ -159,4 +124,31 @@ func (b *binary) terraform(v *version.Version, why string) Terraform {
 		tf.Env = []string{noteCall(b.path)}
 	}
 	return tf
+}
+
+// In GitHub Actions, some programs named terraform copy all that Terraform prints
+// into the job's outputs. tfmend must not run those, because its own calls print
+// the state.
+
+// wrapped returns the real binary if b is the wrapper of setup-terraform or
+// setup-opentofu, and otherwise "". Each action moves the binary aside, to the
+// same name with "-bin", and sets a variable to say so. Its wrapper also passes
+// on no input, so a state push through it would hang.
+func (b *binary) wrapped() string {
+	if b.Kind == native || b.Kind == self {
+		return ""
+	}
+	name := filepath.Base(b.target)
+	if os.Getenv(strings.ToUpper(name)+"_CLI_PATH") == "" { // TERRAFORM_CLI_PATH or TOFU_CLI_PATH
+		return ""
+	}
+	path, _ := exec.LookPath(b.target + "-bin")
+	return path
+}
+
+// recordsOutput reports whether b is tenv's proxy in a GitHub job. Passing over
+// it loses nothing, because tfmend reads tenv's pins and store itself.
+func (b *binary) recordsOutput() bool {
+	return b.Kind == shim && os.Getenv("GITHUB_OUTPUT") != "" &&
+		exists(filepath.Join(filepath.Dir(b.target), "tenv"+filepath.Ext(b.target)))
 }

@@ -68,8 +68,9 @@ func TestFindChooses(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			m := newMachine(t, "1.1.5", "1.4.0", "1.5.0", "1.5.7", "1.10.0", "1.11.0-rc1")
-			m.cfg.Version, m.cfg.TfenvVersion = tt.env, tt.tfenv
+			m := newSandbox(t, "1.1.5", "1.4.0", "1.5.0", "1.5.7", "1.10.0", "1.11.0-rc1")
+			m.cfg.Version = tt.env
+			t.Setenv("TFENV_TERRAFORM_VERSION", tt.tfenv)
 			for name, content := range tt.files {
 				m.write(name, content)
 			}
@@ -99,7 +100,7 @@ func TestFindRefuses(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			m := newMachine(t, "1.5.7", "1.6.0-rc1")
+			m := newSandbox(t, "1.5.7", "1.6.0-rc1")
 			for name, content := range tt.files {
 				m.write(name, content)
 			}
@@ -109,8 +110,19 @@ func TestFindRefuses(t *testing.T) {
 	}
 }
 
+func TestTfenvVariableIsJudgedOnlyWhenUsed(t *testing.T) {
+	m := newSandbox(t, "1.5.7")
+	t.Setenv("TFENV_TERRAFORM_VERSION", "soon")
+	_, err := m.installer().Find(t.Context(), ".", "")
+	wantError(t, err, "TFENV_TERRAFORM_VERSION", `"soon"`)
+	m.cfg.Version = "1.5.7"
+	m.cfg.Terraform = m.find(".").Path
+	m.cfg.Version = ""
+	m.find(".")
+}
+
 func TestPipesAreNotRead(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	m.must(syscall.Mkfifo("main.tf", 0o644))
 	m.find(".")
 	m.must(syscall.Mkfifo(".terraform-version", 0o644))
@@ -119,7 +131,7 @@ func TestPipesAreNotRead(t *testing.T) {
 }
 
 func TestChdirFollowsLinksAsTheSystemDoes(t *testing.T) {
-	m := newMachine(t, "1.5.7", "1.6.0")
+	m := newSandbox(t, "1.5.7", "1.6.0")
 	m.write("real/a/main.tf", "")
 	m.write("real/b/.terraform-version", "1.5.7")
 	m.must(os.Symlink("real/a", "link"))
@@ -129,7 +141,7 @@ func TestChdirFollowsLinksAsTheSystemDoes(t *testing.T) {
 }
 
 func TestPathVersionIsCachedUntilTheFileChanges(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	m.write("bin1/terraform", m.counted("1.5.7"))
 	m.find(".")
 	if tf := m.find("."); tf.Version != "1.5.7" || m.runs() != 1 {
@@ -142,7 +154,7 @@ func TestPathVersionIsCachedUntilTheFileChanges(t *testing.T) {
 }
 
 func TestFindNeedsNoHome(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	m.write("bin1/terraform", fake("1.5.7"))
 	m.write("file", "")
 	t.Setenv("HOME", "")
@@ -156,7 +168,7 @@ func TestFindNeedsNoHome(t *testing.T) {
 }
 
 func TestCheckoutSuppliesNoBinary(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	m.write("terraform", m.counted("1.5.7"))
 	m.write(".tfenv/versions/1.5.7/terraform", m.counted("1.5.7"))
 	t.Setenv("PATH", ".:")
@@ -167,7 +179,7 @@ func TestCheckoutSuppliesNoBinary(t *testing.T) {
 }
 
 func TestProbeEnvironment(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	t.Setenv("TF_CLI_ARGS", "-x")
 	t.Setenv("TF_CLI_ARGS_version", "-x")
 	t.Setenv("CHECKPOINT_DISABLE", "")
@@ -178,12 +190,14 @@ func TestProbeEnvironment(t *testing.T) {
 }
 
 func TestManagerShim(t *testing.T) {
-	m := newMachine(t, "1.6.0")
+	m := newSandbox(t, "1.6.0")
 	m.write("tfenv/bin/terraform", `#!/bin/sh
 [ "$TFENV_AUTO_INSTALL" = false ] || exit 1
 echo >>runs; read -r v <current; echo "Terraform v$v"`)
 	m.must(os.Mkdir("bin1", 0o755))
 	m.must(os.Symlink("../tfenv/bin/terraform", "bin1/terraform"))
+	m.write("tfenv/bin/tfenv", "#!/bin/sh\n")
+	m.must(os.Symlink("../tfenv/bin/tfenv", "bin1/tfenv"))
 	m.write("current", "1.5.7")
 
 	m.cfg.Version = "1.5.7"
@@ -213,7 +227,7 @@ echo >>runs; read -r v <current; echo "Terraform v$v"`)
 }
 
 func TestNamedTerraform(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	m.write("tools/tofu", m.counted("1.11.5"))
 	m.write(".terraform-version", "nonsense")
 	m.cfg.Terraform = "tools/tofu"
@@ -242,7 +256,7 @@ func TestNamedTerraform(t *testing.T) {
 }
 
 func TestOnPathMarksSelf(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	own, err := os.Executable()
 	m.must(err)
 	m.must(os.Mkdir("bin1", 0o755))

@@ -45,7 +45,7 @@ func TestPinFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	for _, format := range formats {
 		t.Run(filepath.Base(format.name), func(t *testing.T) {
-			m := newMachine(t, "1.5.7", "1.6.0")
+			m := newSandbox(t, "1.5.7", "1.6.0")
 			m.write("bin1/terraform", fake("1.6.0"))
 			for name, content := range format.with {
 				m.write(name, content)
@@ -69,7 +69,7 @@ func TestPinFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestTerragruntFileAsPeopleSaveIt(t *testing.T) {
-	m := newMachine(t, "1.5.7", "1.6.0")
+	m := newSandbox(t, "1.5.7", "1.6.0")
 	m.write("terragrunt.hcl", "\ufeff# why\r\nterraform_version_constraint = \"< 1.6\" # because\r\n")
 	if tf := m.find("."); tf.Version != "1.5.7" {
 		t.Errorf("got %+v", tf)
@@ -77,7 +77,7 @@ func TestTerragruntFileAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestDeeplyNestedTOMLIsRefused(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	m.write("mise.toml", "a = "+strings.Repeat("[", maxTOMLSize-10))
 	_, err := m.installer().Find(t.Context(), ".", "")
 	wantError(t, err, "mise.toml:1")

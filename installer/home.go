@@ -1,16 +1,21 @@
 package installer
 
 import (
+	"archive/zip"
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/fnv"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
-	"go.uber.org/zap"
+	"github.com/hashicorp/go-version"
 )
 
 // home is the directory in TFMEND_HOME. It is empty when that is unset and the
@@ -28,62 +33,59 @@ func (h home) store() store {
 	return store{name: "TFMEND_HOME", dir: h.path("versions")}
 }
 
+// readCache reports whether the cache has an entry, and decodes it into value.
+func (h home) readCache(topic, subject string, value any) bool {
+	data, err := os.ReadFile(h.cacheFile(topic, subject))
+	return err == nil && json.Unmarshal(data, value) == nil
+}
+
+// writeCache saves value as JSON, so an entry that is cut short or half written fails to
+// parse and counts as missing. That spares temporary files, which a kill would leave.
+func (h home) writeCache(topic, subject string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(h.path("cache"), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(h.cacheFile(topic, subject), data, 0o644)
+}
+
 // cacheFile names one file per subject, so that writers need no lock.
 func (h home) cacheFile(topic, subject string) string {
 	return h.path("cache", topic+"-"+digest(subject))
 }
 
-func digest(text string) string {
-	sum := fnv.New64a()
-	_, _ = sum.Write([]byte(text)) // a hash never fails
-	return fmt.Sprintf("%016x", sum.Sum64())
-}
-
-// writeCache saves data if it can: without a cache tfmend is only slower.
-// Entries are JSON, so one that is cut short or half written fails to parse and
-// counts as missing. That spares temporary files, which a kill would leave.
-func (in *Installer) writeCache(path string, data []byte) {
-	if path == "" {
-		return
-	}
-	err := os.MkdirAll(filepath.Dir(path), 0o755)
-	if err == nil {
-		err = os.WriteFile(path, data, 0o644)
-	}
-	if err != nil {
-		in.log.Debug("cannot write the cache", zap.Error(err))
-	}
-}
-
 // withStaging calls change while holding the home's lock, with an empty
 // directory on the same file system as the store. The system drops the lock
 // when its holder dies, so whatever is found in that directory was left by a killed install.
-func (in *Installer) withStaging(ctx context.Context, change func(staging string) error) error {
-	if in.home == "" {
+func (h home) withStaging(ctx context.Context, notify func(string), change func(staging string) error) error {
+	if h == "" {
 		return errors.New("there is no cache directory: set TFMEND_HOME to a writable directory")
 	}
 	unwritable := func(err error) error {
-		return fmt.Errorf("cannot write to %s: %w; set TFMEND_HOME to a writable directory", in.home, err)
+		return fmt.Errorf("cannot write to %s: %w; set TFMEND_HOME to a writable directory", h, err)
 	}
-	if err := os.MkdirAll(string(in.home), 0o755); err != nil {
+	if err := os.MkdirAll(string(h), 0o755); err != nil {
 		return unwritable(err)
 	}
 
 	// NFS grants an exclusive lock only on a file that is open for writing.
-	lock := flock.New(in.home.path("lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+	lock := flock.New(h.path("lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
 	locked, err := lock.TryLock()
 	if err != nil {
 		return unwritable(err)
 	}
 	if !locked {
-		in.notifyf("waiting for another tfmend that is installing into %s", in.home)
+		notify("waiting for another tfmend that is installing into " + string(h))
 		if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}
 	defer func() { _ = lock.Unlock() }()
 
-	staging := in.home.path("staging")
+	staging := h.path("staging")
 	if err := os.RemoveAll(staging); err != nil {
 		return unwritable(err)
 	}
@@ -93,4 +95,57 @@ func (in *Installer) withStaging(ctx context.Context, change func(staging string
 	// If this fails, the next holder of the lock tries again.
 	defer func() { _ = os.RemoveAll(staging) }()
 	return change(staging)
+}
+
+// unpack puts a release's files in staging, and runs the binary there. If that
+// reports the version want, staging becomes the directory target, in one step.
+func unpack(ctx context.Context, archive []byte, want *version.Version, staging, target string) error {
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	if err != nil {
+		return fmt.Errorf("the archive is damaged: %w", err)
+	}
+	if err := extract(files, binaryName(), staging, 0o755); err != nil {
+		return err
+	}
+	// Older releases have no licence file.
+	if err := extract(files, "LICENSE.txt", staging, 0o644); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+
+	got, err := askVersion(ctx, filepath.Join(staging, binaryName()))
+	if err != nil {
+		return fmt.Errorf("the downloaded binary does not work: %w", err)
+	}
+	if !got.Core().Equal(want.Core()) {
+		return fmt.Errorf("the mirror's archive holds version %s instead", got)
+	}
+
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	// The directory can exist without its binary if that was deleted by hand.
+	if err := os.RemoveAll(target); err != nil {
+		return err
+	}
+	return os.Rename(staging, target)
+}
+
+// extract copies one file of an archive into dir. The file gets mode whatever the
+// umask, because an image is often built by one user and run by another.
+func extract(archive fs.FS, name, dir string, mode fs.FileMode) error {
+	from, err := archive.Open(name)
+	if err != nil {
+		return fmt.Errorf("the archive is damaged: %w", err)
+	}
+	defer func() { _ = from.Close() }()
+	to, err := os.Create(filepath.Join(dir, name))
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	// Without the sync, a power cut could keep the rename and lose the content.
+	if err := cmp.Or(err, to.Sync(), to.Close()); err != nil {
+		return fmt.Errorf("cannot unpack the archive: %w; check whether the disk is full, or a quota is reached", err)
+	}
+	return os.Chmod(to.Name(), mode)
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // front puts a handler before the mirror, which gets the requests that the handler does not answer.
-func (m *machine) front(answer func(http.ResponseWriter, *http.Request) bool) {
+func (m *sandbox) front(answer func(http.ResponseWriter, *http.Request) bool) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !answer(w, r) {
 			m.site.ServeHTTP(w, r)
@@ -42,7 +42,7 @@ func answering(suffix string, code int, body string) func(http.ResponseWriter, *
 	}
 }
 
-func zipOf(m *machine, content files) []byte {
+func zipOf(m *sandbox, content files) []byte {
 	var archive bytes.Buffer
 	zipped := zip.NewWriter(&archive)
 	for name, text := range content {
@@ -56,7 +56,7 @@ func zipOf(m *machine, content files) []byte {
 }
 
 func TestInstallKeepsTheBinaryAndItsLicence(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	m.site.AddArchive("1.5.7", zipOf(m, files{"terraform": fake("1.5.7"), "LICENSE.txt": "terms", "other": ""}))
 	m.find(".")
 	if got := m.files("tfmend/versions/1.5.7"); !slices.Equal(got, []string{"LICENSE.txt", "terraform"}) {
@@ -65,7 +65,7 @@ func TestInstallKeepsTheBinaryAndItsLicence(t *testing.T) {
 }
 
 func TestSecondSignatureCountsIfTheFirstDoesNot(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	m.front(func(w http.ResponseWriter, r *http.Request) bool {
 		answered := answering("SUMS.sig", http.StatusOK, "by an earlier key")(w, r)
 		r.URL.Path = strings.Replace(r.URL.Path, ".72D7468F", "", 1)
@@ -75,7 +75,7 @@ func TestSecondSignatureCountsIfTheFirstDoesNot(t *testing.T) {
 }
 
 func TestEachRequestIsRetried(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	var requests atomic.Int32
 	m.front(func(w http.ResponseWriter, r *http.Request) bool {
 		switch requests.Add(1) % 4 {
@@ -90,41 +90,41 @@ func TestEachRequestIsRetried(t *testing.T) {
 }
 
 func TestInstallFailures(t *testing.T) {
-	fault := func(f mirrortest.Fault) func(*machine) {
-		return func(m *machine) { m.site.SetFault(f) }
+	fault := func(f mirrortest.Fault) func(*sandbox) {
+		return func(m *sandbox) { m.site.SetFault(f) }
 	}
 	tests := []struct {
 		name  string
-		spoil func(*machine)
+		spoil func(*sandbox)
 		want  string
 	}{
 		{"tampered", fault(mirrortest.TamperedArchive), "checksum does not match"},
 		{"bad signature", fault(mirrortest.BadSignature), "signature"},
 		{"cut", fault(mirrortest.CutDownload), "cut short: unexpected EOF"},
 		{"server error", fault(mirrortest.Unavailable), "503"},
-		{"unreachable", func(m *machine) { m.site.Close() }, "connection refused"},
-		{"unknown version", func(m *machine) { m.cfg.Version = "1.5.99" }, "no such version"},
-		{"another signer", func(m *machine) { m.cfg.MirrorKey = "" }, "TFMEND_MIRROR_KEY"},
-		{"missing key", func(m *machine) { m.cfg.MirrorKey = "none.asc" }, "none.asc: no such file"},
-		{"not a key", func(m *machine) { m.write("key", "x"); m.cfg.MirrorKey = "key" }, "not an armored"},
-		{"not a zip", func(m *machine) { m.site.AddArchive("1.5.7", []byte("text")) }, "archive is damaged"},
-		{"no binary", func(m *machine) { m.site.AddArchive("1.5.7", zipOf(m, files{"README": ""})) }, "archive is damaged"},
-		{"no signature", func(m *machine) { m.front(answering(".sig", http.StatusNotFound, "")) }, "has no signature"},
-		{"empty signature", func(m *machine) { m.front(answering(".sig", http.StatusOK, "")) }, "unable to verify"},
-		{"another release's files", func(m *machine) {
+		{"unreachable", func(m *sandbox) { m.site.Close() }, "connection refused"},
+		{"unknown version", func(m *sandbox) { m.cfg.Version = "1.5.99" }, "no such version"},
+		{"another signer", func(m *sandbox) { m.cfg.MirrorKey = "" }, "TFMEND_MIRROR_KEY"},
+		{"missing key", func(m *sandbox) { m.cfg.MirrorKey = "none.asc" }, "none.asc: no such file"},
+		{"not a key", func(m *sandbox) { m.write("key", "x"); m.cfg.MirrorKey = "key" }, "not an armored"},
+		{"not a zip", func(m *sandbox) { m.site.AddArchive("1.5.7", []byte("text")) }, "archive is damaged"},
+		{"no binary", func(m *sandbox) { m.site.AddArchive("1.5.7", zipOf(m, files{"README": ""})) }, "archive is damaged"},
+		{"no signature", func(m *sandbox) { m.front(answering(".sig", http.StatusNotFound, "")) }, "has no signature"},
+		{"empty signature", func(m *sandbox) { m.front(answering(".sig", http.StatusOK, "")) }, "unable to verify"},
+		{"another release's files", func(m *sandbox) {
 			m.cfg.Version = "1.5.8"
 			m.front(func(_ http.ResponseWriter, r *http.Request) bool {
 				r.URL.Path = strings.ReplaceAll(r.URL.Path, "1.5.8", "1.5.7")
 				return false
 			})
 		}, "no ZIP archive"},
-		{"not a program", func(m *machine) { m.site.Add("1.5.7", []byte("text")) }, "does not work"},
-		{"another version", func(m *machine) { m.site.Add("1.5.7", mirrortest.Fake("1.0.0")) }, "holds version 1.0.0"},
-		{"unwritable home", func(m *machine) { m.write("file", ""); m.cfg.Home = "file/home" }, "set TFMEND_HOME"},
+		{"not a program", func(m *sandbox) { m.site.Add("1.5.7", []byte("text")) }, "does not work"},
+		{"another version", func(m *sandbox) { m.site.Add("1.5.7", mirrortest.Fake("1.0.0")) }, "holds version 1.0.0"},
+		{"unwritable home", func(m *sandbox) { m.write("file", ""); m.cfg.Home = "file/home" }, "set TFMEND_HOME"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			m := newMachine(t, "1.5.7")
+			m := newSandbox(t, "1.5.7")
 			m.cfg.Version = "1.5.7"
 			tt.spoil(m)
 			_, err := m.installer().Find(t.Context(), ".", "")
@@ -137,7 +137,7 @@ func TestInstallFailures(t *testing.T) {
 }
 
 func TestInstallListUninstall(t *testing.T) {
-	m := newMachine(t, "1.5.7", "1.9.0", "1.10.0")
+	m := newSandbox(t, "1.5.7", "1.9.0", "1.10.0")
 	m.site.SetFault(mirrortest.UnknownLength)
 	m.write("bin1/terraform", fake("1.5.7"))
 	m.write(".terraform-version", "1.5.7")
@@ -178,7 +178,7 @@ type writerFunc func(p []byte)
 func (f writerFunc) Write(p []byte) (int, error) { f(p); return len(p), nil }
 
 func TestInterruptedDownload(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	m.site.SetFault(mirrortest.StalledDownload)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -190,7 +190,7 @@ func TestInterruptedDownload(t *testing.T) {
 }
 
 func TestProgressIsDrawnThenWiped(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	var screen strings.Builder
 	m.cfg.Progress = &screen
 	m.find(".")
@@ -200,7 +200,7 @@ func TestProgressIsDrawnThenWiped(t *testing.T) {
 }
 
 func TestLatestIsLookedUpDaily(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	m.cfg.Version = "latest"
 	expect := func(version string, warnings int) {
 		t.Helper()
@@ -236,7 +236,7 @@ func TestLatestIsLookedUpDaily(t *testing.T) {
 }
 
 func TestMirrorCredentialsAreSentButNotShown(t *testing.T) {
-	m := newMachine(t, "1.5.7")
+	m := newSandbox(t, "1.5.7")
 	private := httptest.NewServer(http.StripPrefix("/hashicorp", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user != "secret-user" || password != "secret/right" {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -264,8 +264,7 @@ func TestNewRefusesBadSettings(t *testing.T) {
 		want []string
 	}{
 		{Config{Version: "soon"}, []string{"TFMEND_VERSION", `"soon"`, "latest-allowed"}},
-		{Config{TfenvVersion: "soon"}, []string{"TFENV_TERRAFORM_VERSION", `"soon"`}},
-		{Config{Mirror: "ftp://127.0.0.1"}, []string{"TFMEND_MIRROR", "ftp://127.0.0.1", "https"}},
+		{Config{Mirror: "ftp://127.0.0.1"}, []string{"TFMEND_MIRROR", "https"}},
 		{Config{Mirror: "me:secret@127.0.0.1"}, []string{"TFMEND_MIRROR"}},
 		{Config{Mirror: "http://me:12/secret@127.0.0.1"}, []string{"percent-encode"}},
 		{Config{Mirror: "http://me:secret#secret@127.0.0.1"}, []string{"percent-encode"}},

@@ -14,7 +14,7 @@ import (
 )
 
 func TestKeyFileWithSeveralKeys(t *testing.T) {
-	m := newMachine(t)
+	m := newSandbox(t)
 	daysAgo := func(days int) *packet.Config {
 		return &packet.Config{
 			Algorithm: packet.PubKeyAlgoEdDSA, KeyLifetimeSecs: 24 * 60 * 60,

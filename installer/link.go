@@ -17,11 +17,10 @@ func Link(dir string) (string, error) {
 	}
 	path := filepath.Join(dir, binaryName())
 	if _, err := os.Lstat(path); err == nil {
-		info, err := os.Stat(path)
-		if err == nil && isThisExecutable(info) {
+		if sameFile(own, path) {
 			return path, nil
 		}
-		if err != nil || !info.Mode().IsRegular() || classify(path, path) != self {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || classify(path, path) != self {
 			return "", fmt.Errorf("%s exists and is not tfmend; choose another directory, or remove it", path)
 		}
 	}

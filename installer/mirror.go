@@ -86,28 +86,14 @@ func parseMirror(raw, variable string) (mirror, error) {
 	// An "@" in the path is the rest of a password with a "/" in it.
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
 		strings.ContainsAny(raw, "?#") || strings.Contains(u.Path, "@") {
-		const advice = "use an http or https URL with no query, and percent-encode any credentials"
-		return mirror{}, fmt.Errorf("%s: %q is not a mirror: %s", variable, redact(raw), advice)
+		// The value is not quoted, because any part of it may be a secret.
+		return mirror{}, fmt.Errorf(
+			"%s must be an http or https URL with no query, and with any credentials percent-encoded", variable)
 	}
 	m := mirror{variable: variable, host: u.Scheme + "://" + u.Host, user: u.User}
 	u.User = nil
 	m.url = strings.TrimRight(u.String(), "/")
 	return m, nil
-}
-
-// redact hides whatever could be a secret in a URL that may not parse.
-func redact(raw string) string {
-	at, query := strings.LastIndex(raw, "@"), strings.IndexAny(raw, "?#")
-	switch {
-	case query >= 0 && query < at:
-		return "***"
-	case query >= 0:
-		raw = raw[:query+1] + "***"
-	}
-	if at >= 0 {
-		return "***" + raw[at:]
-	}
-	return raw
 }
 
 // versions lists the mirror's releases.

@@ -47,8 +47,7 @@ func readMise(text, path string) (*pin, error) {
 	if versions == nil {
 		return nil, nil
 	}
-	home, _ := os.UserHomeDir()
-	p, err := firstInstalled(versions, source, miseStores(home))
+	p, err := firstInstalled(versions, source, miseStores())
 	if err != nil || !p.isLoose() {
 		return p, err
 	}
@@ -124,9 +123,6 @@ func suitsThisSystem(entry any) bool {
 
 // lockedBy narrows p to the version in a mise.lock, if that has one that p allows.
 func lockedBy(path string, p *pin) (*pin, error) {
-	if !exists(path) {
-		return p, nil
-	}
 	var lock miseConfig
 	if err := readTOML(path, &lock); err != nil {
 		return nil, err
@@ -157,4 +153,120 @@ func textAt(value any, keys ...string) string {
 	}
 	text, _ := value.(string)
 	return text
+}
+
+// miseLockFile names the lock file that belongs to a configuration file:
+// mise.lock for .mise.toml, and mise.ci.lock for config.ci.toml.
+func miseLockFile(config string) string {
+	dir := filepath.Dir(config)
+	if filepath.Base(dir) == "conf.d" {
+		return filepath.Join(filepath.Dir(dir), "mise.lock")
+	}
+	_, suffix, _ := strings.Cut(strings.TrimPrefix(filepath.Base(config), "."), ".")
+	return filepath.Join(dir, "mise."+strings.TrimSuffix(suffix, "toml")+"lock")
+}
+
+// miseEnvironments returns the names that select further files, as ci selects mise.ci.toml. The
+// last wins. They are in MISE_ENV, or else in the nearest miserc file that has any.
+func miseEnvironments(dir string) ([]string, error) {
+	if names := strings.Fields(strings.ReplaceAll(os.Getenv("MISE_ENV"), ",", " ")); len(names) > 0 {
+		return names, nil
+	}
+	var paths []string
+	for dir := range upFrom(dir) {
+		paths = append(paths, under(dir, ".miserc.toml", ".config/miserc.toml")...)
+	}
+	for _, path := range append(paths, filepath.Join(miseConfigDir(inHome()), "miserc.toml")) {
+		var miserc struct {
+			Env []string `toml:"env"`
+		}
+		if err := readTOML(path, &miserc); err != nil || len(miserc.Env) > 0 {
+			return miserc.Env, err
+		}
+	}
+	return nil, nil
+}
+
+// miseSuffixes lists the endings of the environments' files, in order of precedence.
+func miseSuffixes(environments []string) []string {
+	var suffixes []string
+	for _, name := range slices.Backward(environments) {
+		suffixes = append(suffixes, "."+name+".local.toml", "."+name+".toml")
+	}
+	return suffixes
+}
+
+// miseProjectFiles lists where mise looks for configuration in dir, in its order of precedence.
+func miseProjectFiles(dir string, environments []string) []string {
+	if names := os.Getenv("MISE_OVERRIDE_CONFIG_FILENAMES"); names != "" {
+		return under(dir, strings.Split(names, ":")...)
+	}
+
+	// Most of the names are in three subdirectories. Asking for those first
+	// spares every start some twenty system calls for each directory.
+	has := map[string]bool{"": true}
+	for _, sub := range [...]string{"mise/", ".mise/", ".config/"} {
+		has[sub] = exists(filepath.Join(dir, sub))
+	}
+	var names []string
+	add := func(suffix string, stems ...string) {
+		for _, stem := range stems {
+			if has[stem[:strings.Index(stem, "/")+1]] {
+				names = append(names, stem+suffix)
+			}
+		}
+	}
+	for _, suffix := range miseSuffixes(environments) {
+		add(suffix, ".mise", ".mise/config", "mise", "mise/config", ".config/mise", ".config/mise/config")
+	}
+	for _, suffix := range [...]string{".local.toml", ".toml"} {
+		add(suffix, ".mise", "mise")
+		if name := os.Getenv("MISE_DEFAULT_CONFIG_FILENAME"); name != "" && suffix == ".toml" {
+			names = append(names, name)
+		}
+		add(suffix, "mise/config", ".mise/config", ".config/mise", ".config/mise/mise", ".config/mise/config")
+	}
+	if has[".config/"] {
+		return append(under(dir, names...), miseFragments(filepath.Join(dir, ".config", "mise"))...)
+	}
+	return under(dir, names...)
+}
+
+// miseGlobalFiles lists the user's configuration, and then the system's.
+func miseGlobalFiles(home string, environments []string) []string {
+	systemDir := cmp.Or(os.Getenv("MISE_SYSTEM_CONFIG_DIR"), os.Getenv("MISE_SYSTEM_DIR"), "/etc/mise")
+	system := miseFilesIn(systemDir, environments)
+	if path := os.Getenv("MISE_GLOBAL_CONFIG_FILE"); path != "" {
+		return append([]string{path}, system...)
+	}
+	return append(miseFilesIn(miseConfigDir(home), environments), system...)
+}
+
+func miseConfigDir(home string) string {
+	configHome := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config"))
+	return cmp.Or(os.Getenv("MISE_CONFIG_DIR"), filepath.Join(configHome, "mise"))
+}
+
+func miseFilesIn(configDir string, environments []string) []string {
+	if !exists(configDir) {
+		return nil
+	}
+	var paths []string
+	for _, suffix := range append(miseSuffixes(environments), ".local.toml", ".toml") {
+		paths = append(paths, under(configDir, "mise"+suffix, "config"+suffix)...)
+	}
+	return append(paths, miseFragments(configDir)...)
+}
+
+// miseFragments lists the files in conf.d, of which the last by name wins.
+func miseFragments(configDir string) []string {
+	dir := filepath.Join(configDir, "conf.d")
+	entries, _ := os.ReadDir(dir) // most people have none
+	var paths []string
+	for _, entry := range slices.Backward(entries) {
+		if name := entry.Name(); filepath.Ext(name) == ".toml" && name[0] != '.' {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/go-version"
@@ -44,10 +45,6 @@ type pin struct {
 // isLoose reports whether p asks for something that several versions could satisfy.
 func (p *pin) isLoose() bool { return p.strategy != exactly && p.strategy != unpinned }
 
-// maxPinLength is several times the longest constraint anyone writes, and
-// keeps a version short enough to be a file name.
-const maxPinLength = 200
-
 const pinForms = "use a version (1.13.5), a constraint (~> 1.13.0), " +
 	"latest, latest:<regexp>, latest-allowed or min-required"
 
@@ -55,19 +52,14 @@ const pinForms = "use a version (1.13.5), a constraint (~> 1.13.0), " +
 // path, so a file in a checkout cannot choose what is executed.
 func parsePin(text, source string) (*pin, error) {
 	text = strings.TrimSpace(text)
-	return parseAs(text, text, source)
-}
-
-// parseAs reads text in place of what the source has written, which messages show.
-func parseAs(text, written, source string) (*pin, error) {
 	invalid := func(advice string) error {
-		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(written, 60), advice)
+		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(text, 60), advice)
 	}
 	if len(text) > maxPinLength {
 		return nil, invalid(pinForms)
 	}
 
-	p := &pin{origin: asksFor(source, written)}
+	p := &pin{origin: asksFor(source, text)}
 	switch text {
 	case "system":
 		return p, nil
@@ -120,25 +112,6 @@ func asksFor(source, text string) string { return fmt.Sprintf("%s asks for %q", 
 func compilePattern(expr string) (*regexp.Regexp, error) {
 	return regexp.Compile(strings.NewReplacer(`\\`, `\\`, `\+`, `+`, `\?`, `?`, `\|`, `|`,
 		`\(`, `(`, `\)`, `)`, `\{,`, `{0,`, `\{`, `{`, `\}`, `}`, `\<`, `\b`, `\>`, `\b`).Replace(expr))
-}
-
-// parseVersion returns nil unless text is a whole version, such as 1.13.5 or
-// v1.14.0-rc1.
-func parseVersion(text string) *version.Version {
-	core, _, _ := strings.Cut(text, "-")
-	core, _, _ = strings.Cut(core, "+")
-	if len(text) > maxPinLength || strings.Count(core, ".") != 2 || !isNumeric(strings.TrimPrefix(core, "v")) {
-		return nil
-	}
-	v, err := version.NewVersion(text)
-	if err != nil {
-		return nil
-	}
-	return v
-}
-
-func isNumeric(text string) bool {
-	return text != "" && strings.Trim(text, "0123456789.") == ""
 }
 
 // constrain makes p accept what constraints allow. If that is one version, the
@@ -209,8 +182,85 @@ func (p *pin) best(versions []*version.Version) *version.Version {
 		return nil
 	case p.strategy == minRequired:
 		return slices.MinFunc(full, (*version.Version).Compare)
-	case p.behind != nil:
-		return stepBack(slices.MaxFunc(full, (*version.Version).Compare), p.behind, full)
 	}
-	return slices.MaxFunc(full, (*version.Version).Compare)
+	newest := slices.MaxFunc(full, (*version.Version).Compare)
+	if p.behind == nil {
+		return newest
+	}
+	series, err := parsePin(subtract(newest.Segments(), p.behind), "")
+	if err != nil {
+		return nil // the series would be below zero
+	}
+	return series.best(full)
+}
+
+// bestIn returns the version in s that the pin prefers, or nil.
+func (p *pin) bestIn(s store) *version.Version {
+	if p.strategy != exactly {
+		versions, _ := s.versions() // a store that cannot be read offers nothing
+		return p.best(versions)
+	}
+	if s.has(p.exact) {
+		return p.exact
+	}
+	return nil
+}
+
+// subtract gives the series that lies amount before a version, to as many places
+// as amount has: 1.13.5 less 0.1 is "1.12".
+func subtract(from, amount []int) string {
+	parts := make([]string, min(len(from), len(amount)))
+	for i := range parts {
+		parts[i] = strconv.Itoa(from[i] - amount[i])
+	}
+	return strings.Join(parts, ".")
+}
+
+// within returns p less the versions that module forbids, or nil if that leaves
+// none. It needs no list of releases. module may be nil.
+func (p *pin) within(module *pin) *pin {
+	switch {
+	case module == nil, p.fromModule && slices.Equal(p.constraints, module.constraints):
+		return p
+	case p.strategy == unpinned:
+		// "system" chooses nothing, so the module decides.
+		return module
+	case p.strategy == exactly:
+		if !module.constraints.Check(p.exact.Core()) {
+			return nil
+		}
+		return p
+	}
+	both := *p
+	both.constraints = slices.Concat(p.constraints, module.constraints)
+	both.fromModule = true
+	both.origin += ", and " + module.origin
+	switch {
+	case !both.isSatisfiable():
+		return nil
+	case module.strategy == exactly:
+		return both.only(module.exact)
+	}
+	return &both
+}
+
+// isSatisfiable reports whether p allows some version, released or not. The
+// lowest version that constraints allow is one that they name, the one after
+// that, or zero, so those are enough to try. A pattern's own numbers count too.
+func (p *pin) isSatisfiable() bool {
+	text := "0 " + p.constraints.String()
+	if p.pattern != nil {
+		text += " " + strings.ReplaceAll(p.pattern.String(), `\`, "")
+	}
+	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return !isNumeric(string(r)) }) {
+		named, err := version.NewVersion(strings.Trim(field, "."))
+		if err != nil {
+			continue
+		}
+		n := named.Segments()
+		if p.allows(named) || p.allows(parseVersion(fmt.Sprintf("%d.%d.%d", n[0], n[1], n[2]+1))) {
+			return true
+		}
+	}
+	return false
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,10 +14,58 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-version"
-	"go.uber.org/zap"
 
 	"tfmend/internal/lazy"
 )
+
+// tfmend is itself called terraform, so it must not take itself for the real one. A copy or a link is known
+// by its build information, but a script has to be run. So tfmend asks for a version in a way that no one
+// else does, and a tfmend behind the script says what it is.
+//
+// A script that is not asked, such as one in TFMEND_TERRAFORM, may still lead back. So tfmend notes in the
+// environment each command that it hands to a script, and a tfmend that finds its own command there passes
+// over that script. A plain counter would let the loop run several times, each with a retry of its own.
+const (
+	mainPackage = "tfmend"
+
+	// probeFlag means -json to Terraform. Unlike a variable, an argument survives sudo and "env -i".
+	probeFlag   = "-json=T"
+	probeAnswer = "this is tfmend, not Terraform"
+
+	callersVariable = "TFMEND_INTERNAL_TRAIL"
+	// maxCallers ends a loop whose script alters the arguments on each turn. It
+	// is deeper than anyone nests Terraform inside provisioners.
+	maxCallers = 8
+)
+
+// AnswerProbe reports whether this process was started by another tfmend that
+// is asking a script for its version. If so it has answered, and main must exit at once.
+func AnswerProbe() bool {
+	if !slices.Contains(os.Args, "version") || !slices.Contains(os.Args, probeFlag) {
+		return false
+	}
+	// If the answer cannot be written, the other tfmend has gone.
+	_, _ = fmt.Fprintln(os.Stdout, probeAnswer)
+	return true
+}
+
+// callID identifies this very command being handed to path. A provisioner's
+// terraform has other arguments or another directory; a loop has the same.
+func callID(path string) string {
+	dir, _ := os.Getwd()
+	return digest(strings.Join(append([]string{path, dir}, os.Args[1:]...), "\x00"))
+}
+
+// noteCall returns the variable to set when running path.
+func noteCall(path string) string {
+	return callersVariable + "=" + strings.TrimSpace(os.Getenv(callersVariable)+" "+callID(path))
+}
+
+// cameThrough reports whether this process is the result of running path.
+func cameThrough(path string) bool {
+	calls := strings.Fields(os.Getenv(callersVariable))
+	return len(calls) >= maxCallers || len(calls) > 0 && slices.Contains(calls, callID(path))
+}
 
 // probeTimeout allows for a virus scanner's first scan of a 130 MB binary.
 const probeTimeout = 30 * time.Second
@@ -25,32 +74,6 @@ var (
 	errIsSelf    = errors.New("it runs tfmend")
 	errNoVersion = errors.New("it did not print a Terraform version")
 )
-
-// probe asks b for its version, records what will stay true, and returns the
-// version, or nil.
-func (in *Installer) probe(ctx context.Context, b *binary) *version.Version {
-	v, err := askVersion(ctx, b.path)
-	in.log.Debug("probed", zap.String("path", b.path), zap.Stringer("version", v), zap.Error(err))
-	switch {
-	case errors.Is(err, errIsSelf):
-		b.Kind = self
-	case err == nil && b.Kind != shim:
-		b.Version = v.String()
-	case err == nil:
-	case errors.Is(err, errNoVersion) && b.Kind != shim:
-		// Asking again would get the same silence. It can still serve where
-		// nothing is pinned.
-	default:
-		// The probe failed for a reason that may pass, or the binary is a shim with no version for this directory.
-		if b.Kind != shim && ctx.Err() == nil {
-			in.notifyf("passing over %s: %v", b.path, err)
-		}
-		return nil
-	}
-	b.Probed = true
-	in.remember(b)
-	return v
-}
 
 // versionLine matches both forms of the answer, after any banner that a script prints first.
 // Terraform before 0.13 ignores -json.
@@ -106,4 +129,10 @@ func (h *head) Write(p []byte) (int, error) {
 	const limit = 64 << 10
 	*h = append(*h, p[:min(len(p), limit-len(*h))]...)
 	return len(p), nil
+}
+
+func digest(text string) string {
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(text)) // a hash never fails
+	return fmt.Sprintf("%016x", sum.Sum64())
 }

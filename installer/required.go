@@ -2,7 +2,7 @@ package installer
 
 import (
 	"bytes"
-	"fmt"
+	"cmp"
 	"path/filepath"
 	"strings"
 
@@ -16,68 +16,98 @@ import (
 )
 
 const (
-	requiredVersion = "required_version"
-	// maxConfigSize bounds the memory spent on one configuration file.
-	maxConfigSize = 64 << 20
+	requiredVersion      = "required_version"
+	terragruntConstraint = "terraform_version_constraint"
 )
 
-// modulePin combines every required_version in the module at dir, or returns
-// nil if there is none. What cannot be read or parsed is passed over: Terraform
-// reports it better, and has to start in order to do so.
+// requiredPin returns what the configuration in dir allows, or nil if it does not say. What cannot be read
+// or parsed is passed over: Terraform or Terragrunt reports it better, and has to start in order to do so.
+func requiredPin(dir string) *pin {
+	module, terragrunt := modulePin(dir), terragruntPin(dir)
+	if terragrunt == nil {
+		return module
+	}
+	return cmp.Or(terragrunt.within(module), module)
+}
+
+// modulePin combines every required_version in the module at dir, or returns nil.
 func modulePin(dir string) *pin {
 	files, _ := tffiles.List(dir)
 	var (
-		primary, override requirement
-		content           []byte // reused, because a module may have hundreds of files
+		constraints version.Constraints
+		names       []string
+		content     []byte // reused, because a module may have hundreds of files
 	)
 	for _, file := range files {
 		if file.Tofu {
 			continue
 		}
-		name := file.Name
-		content = readConfig(content, filepath.Join(dir, name))
-		found := constraintsIn(content, name)
-		switch {
-		case len(found) == 0:
-		case file.Override:
-			// Each override file replaces everything that came before it.
-			override = requirement{found, []string{name}}
-		default:
-			primary = requirement{append(primary.constraints, found...), append(primary.files, name)}
+		content = readConfig(content, filepath.Join(dir, file.Name))
+		found := constraintsIn(content, file.Name)
+		if len(found) == 0 {
+			continue
 		}
+		if file.Override {
+			// Each override file replaces everything that came before it.
+			constraints, names = nil, nil
+		}
+		constraints, names = append(constraints, found...), append(names, file.Name)
 	}
-	if override.files != nil {
-		return override.pin(dir)
-	}
-	if primary.files != nil {
-		return primary.pin(dir)
+	where := filepath.Join(dir, shorten(strings.Join(names, ", "), maxPinLength))
+	return constraintPin(constraints, requiredVersion+" in "+where)
+}
+
+// terragruntPin returns the nearest terraform_version_constraint, which tenv and tfswitch both follow, or nil.
+func terragruntPin(dir string) *pin {
+	for dir := range upFrom(dir) {
+		for _, path := range under(dir, "terragrunt.hcl", "terragrunt.hcl.json", "root.hcl", "root.hcl.json") {
+			content := readConfig(nil, path)
+			if !bytes.Contains(content, []byte(terragruntConstraint)) {
+				continue
+			}
+			body, _ := parseHCL(content, path)
+			if constraints := constraintsOf(body, terragruntConstraint); constraints != nil {
+				return constraintPin(constraints, terragruntConstraint+" in "+path)
+			}
+		}
 	}
 	return nil
 }
 
-// A requirement is a set of constraints and the files that state them.
-type requirement struct {
-	constraints version.Constraints
-	files       []string
-}
-
-func (r requirement) pin(dir string) *pin {
-	texts := make([]string, len(r.constraints))
-	for i, c := range r.constraints {
+// constraintPin returns nil if there are no constraints.
+func constraintPin(constraints version.Constraints, source string) *pin {
+	if len(constraints) == 0 {
+		return nil
+	}
+	texts := make([]string, len(constraints))
+	for i, c := range constraints {
 		texts[i] = strings.TrimSpace(c.String())
 	}
-	p := &pin{fromModule: true, origin: fmt.Sprintf("%s in %s asks for %q", requiredVersion,
-		filepath.Join(dir, shorten(strings.Join(r.files, ", "), maxPinLength)),
-		shorten(strings.Join(texts, ", "), maxPinLength))}
-	p.constrain(r.constraints)
+	p := &pin{fromModule: true, origin: asksFor(source, shorten(strings.Join(texts, ", "), maxPinLength))}
+	p.constrain(constraints)
 	return p
 }
 
+// constraintsIn returns each required_version in a file. It parses as little of
+// src as can hold one, because parsing costs a thousand times more than searching.
 func constraintsIn(src []byte, name string) version.Constraints {
-	body := parseConfig(src, name)
-	if body == nil {
+	// The search leaves off the word's "re". It stops at each place where its first letter
+	// occurs, and q is far rarer than r.
+	if !bytes.Contains(src, []byte(requiredVersion[len("re"):])) || !bytes.Contains(src, []byte(requiredVersion)) {
 		return nil
 	}
+	// The block usually opens a long main.tf. If the text up to its closing
+	// brace parses alone, nothing after that can change its meaning.
+	const blockEnd = "\n}"
+	end, last := len(src), bytes.LastIndex(src, []byte(requiredVersion))
+	if n := bytes.Index(src[last:], []byte(blockEnd)); n >= 0 {
+		end = last + n + len(blockEnd)
+	}
+	body, ok := parseHCL(src[:end], name)
+	if !ok {
+		body, _ = parseHCL(src, name)
+	}
+
 	var all version.Constraints
 	top, _, _ := body.PartialContent(&hcl.BodySchema{Blocks: []hcl.BlockHeaderSchema{{Type: "terraform"}}})
 	for _, block := range top.Blocks {
@@ -101,27 +131,12 @@ func constraintsOf(body hcl.Body, attribute string) version.Constraints {
 	return constraints
 }
 
-// parseConfig parses as little of src as can hold a required_version, because
-// parsing costs a thousand times more than searching. It may return nil.
-func parseConfig(src []byte, name string) hcl.Body {
-	// The search leaves off the word's "re". It stops at each place where its first letter
-	// occurs, and q is far rarer than r.
-	if !bytes.Contains(src, []byte(requiredVersion[len("re"):])) || !bytes.Contains(src, []byte(requiredVersion)) {
-		return nil
+// parseHCL returns as much as it could parse, and whether that is all of src.
+func parseHCL(src []byte, name string) (body hcl.Body, ok bool) {
+	if filepath.Ext(name) == ".json" {
+		file, diags := hcljson.Parse(src, name)
+		return file.Body, !diags.HasErrors()
 	}
-	if strings.HasSuffix(name, ".json") {
-		file, _ := hcljson.Parse(src, name)
-		return file.Body
-	}
-	// The block usually opens a long main.tf. If the text up to its closing
-	// brace parses alone, nothing after that can change its meaning.
-	const blockEnd = "\n}"
-	last := bytes.LastIndex(src, []byte(requiredVersion))
-	if n := bytes.Index(src[last:], []byte(blockEnd)); n >= 0 {
-		if file, diags := hclsyntax.ParseConfig(src[:last+n+len(blockEnd)], name, hcl.InitialPos); !diags.HasErrors() {
-			return file.Body
-		}
-	}
-	file, _ := hclsyntax.ParseConfig(src, name, hcl.InitialPos)
-	return file.Body
+	file, diags := hclsyntax.ParseConfig(src, name, hcl.InitialPos)
+	return file.Body, !diags.HasErrors()
 }

@@ -6,140 +6,43 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
-// A source is one variable or file that can choose a version.
-type source struct {
-	// read returns nil if the source says nothing about Terraform.
-	read func() (*pin, error)
-	// globalFor names the managers whose global choice this is, if it is one. Such
-	// a choice is meant for no module in particular, so it yields to one that forbids it.
-	globalFor []string
-}
+// A source is a place that can ask for a version. It returns a nil pin if it says nothing about Terraform.
+type source func() (*pin, error)
 
-func binding(read func() (*pin, error)) source { return source{read: read} }
-
-func global(read func() (*pin, error), managers ...string) source {
-	return source{read, managers}
-}
-
-// sources lists every source in order of precedence. TFMEND_TERRAFORM comes
-// before them all, but names a binary and not a version.
-func (in *Installer) sources(s *search) []source {
-	return []source{
-		binding(func() (*pin, error) { return in.envPin, nil }), // TFMEND_VERSION, TFENV_TERRAFORM_VERSION
-		binding(variable("ASDF_TERRAFORM_VERSION", parseToolVersionList)),
-		binding(variable("MISE_TERRAFORM_VERSION", parseMiseList)),
-		binding(tfswitchVariable("TF_VERSION")),
-
-		binding(s.findMiseEnvironments),
-		binding(s.nearest(
-			file{named(".terraform-version"), readOneVersion},
-			file{named(".tfswitchrc"), readOneVersion},
-			file{named(tfswitchConfig), readTfswitch("version")},
-			file{s.miseProjectFiles, readMise},
-			file{toolVersionsFile, readToolVersions},
-		)),
-		binding(s.inHome(file{named(".terraform-version"), readOneVersion})),
-		binding(s.inHome(file{named(".tfswitchrc"), readOneVersion})),
-
-		global(s.inHome(file{tfenvGlobalFiles, readOneVersion}), "tfenv"),
-		global(variable("TFENV_TERRAFORM_DEFAULT_VERSION", parseTfenvPin), "tenv"),
-		global(s.inHome(file{tenvFile("version"), readOneVersion}), "tenv"),
-		global(variable("TFENV_TERRAFORM_DEFAULT_CONSTRAINT", parseTfenvPin), "tenv"),
-		global(s.inHome(file{tenvFile("constraint"), readOneVersion}), "tenv"),
-		global(s.inHome(file{s.miseGlobalFiles, readMise}), "mise"),
-		global(s.inHome(file{toolVersionsFile, readToolVersions}), "asdf", "mise"),
-		global(s.inHome(file{named(tfswitchConfig), readTfswitch("version")}), "tfswitch"),
-
-		binding(func() (*pin, error) { return s.module(), nil }),
-
-		// tfswitch takes its default only where the module says nothing.
-		binding(tfswitchVariable("TF_DEFAULT_VERSION")),
-		binding(s.nearest(file{named(tfswitchConfig), readTfswitch("default-version")})),
-		binding(s.inHome(file{named(tfswitchConfig), readTfswitch("default-version")})),
+// firstOf asks sources in order, until one has a pin.
+func firstOf(sources ...source) (*pin, error) {
+	for _, ask := range sources {
+		if p, err := ask(); p != nil || err != nil {
+			return p, err
+		}
 	}
+	return nil, nil
 }
 
-// pinFor returns the first pin that applies to dir, which may be "unpinned".
-func (in *Installer) pinFor(dir string) (*pin, error) {
-	var (
-		s        = newSearch(dir)
-		chosen   *pin
-		ruledOut string
-	)
-	for _, source := range in.sources(s) {
-		if chosen != nil && source.globalFor == nil {
-			break
-		}
-		p, err := source.read()
-		if err != nil {
-			return nil, err
-		}
-		if p == nil {
-			continue
-		}
-		p = s.complete(p)
-		if source.globalFor == nil {
-			chosen = p
-			break
-		}
-		allowed := p.within(s.module())
-		if allowed == nil {
-			ruledOut += "; " + p.origin + ", which the module rules out"
-			continue
-		}
-		if slices.ContainsFunc(source.globalFor, isOnPath) {
-			chosen = allowed
-			break
-		}
-		// People who change managers leave the old one's files behind. So this
-		// choice counts only if no manager on PATH has made another.
-		chosen = cmp.Or(chosen, allowed)
-	}
-	explained := *cmp.Or(chosen, &pin{origin: "no version is pinned"})
-	explained.origin += ruledOut
-	return &explained, nil
-}
-
-func variable(name string, parse func(text, source string) (*pin, error)) func() (*pin, error) {
+func fromVariable(read reader, name string) source {
 	return func() (*pin, error) {
 		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
-			return parse(text, name)
+			return read(text, name)
 		}
 		return nil, nil
 	}
 }
 
-// nearest looks in the directory and then in each one above it. Within one
-// directory, the files are in order of precedence.
-func (s *search) nearest(files ...file) func() (*pin, error) {
+// fromFiles gives the pin in the first of paths that has one.
+func fromFiles(read reader, paths ...string) source {
 	return func() (*pin, error) {
-		for dir := range upFrom(s.dir) {
-			for _, f := range files {
-				for _, path := range f.paths(dir) {
-					if !exists(path) || s.isGlobal(dir, path) {
-						continue
-					}
-					if p, err := f.load(path); p != nil || err != nil {
-						return p, err
-					}
-				}
-			}
-		}
-		return nil, nil
-	}
-}
-
-// inHome reads a file whose path follows from the user's home directory.
-func (s *search) inHome(f file) func() (*pin, error) {
-	return func() (*pin, error) {
-		for _, path := range f.paths(s.home) {
-			// With no home directory the path is relative, which is to say inside the checkout.
-			if !filepath.IsAbs(path) {
+		for _, path := range paths {
+			if !filepath.IsAbs(path) || !exists(path) { // see inHome
 				continue
 			}
-			if p, err := f.load(path); p != nil || err != nil {
+			text, err := readText(path)
+			if err != nil {
+				return nil, err
+			}
+			if p, err := read(text, path); p != nil || err != nil {
 				return p, err
 			}
 		}
@@ -147,14 +50,155 @@ func (s *search) inHome(f file) func() (*pin, error) {
 	}
 }
 
-func named(name string) func(dir string) []string {
-	return func(dir string) []string { return []string{filepath.Join(dir, name)} }
+// A search is one pass through the sources, on behalf of one directory.
+type search struct {
+	dir string
+	// module gives what the directory's configuration allows, or nil. That takes
+	// reading every file of the module, so it is done once, and only if needed.
+	module           func() *pin
+	miseEnvironments []string
+	ruledOut         string // the global choices that the module forbids, for messages
 }
 
-func toolVersionsFile(dir string) []string {
-	return named(cmp.Or(
-		os.Getenv("ASDF_TOOL_VERSIONS_FILENAME"),
-		os.Getenv("ASDF_DEFAULT_TOOL_VERSIONS_FILENAME"),
-		os.Getenv("MISE_DEFAULT_TOOL_VERSIONS_FILENAME"),
-		".tool-versions"))(dir)
+func newSearch(dir string) *search {
+	return &search{dir: dir, module: sync.OnceValue(func() *pin { return requiredPin(dir) })}
+}
+
+// pin returns the first pin that applies, which may be "unpinned". own is the one given to tfmend
+// itself, or nil. TFMEND_TERRAFORM comes before them all, but names a binary and not a version.
+func (s *search) pin(own *pin) (*pin, error) {
+	p, err := firstOf(
+		func() (*pin, error) { return own, nil },
+		fromVariable(readTfenvPin, "TFENV_TERRAFORM_VERSION"),
+		fromVariable(readAsdfList, "ASDF_TERRAFORM_VERSION"),
+		fromVariable(readMiseList, "MISE_TERRAFORM_VERSION"),
+		fromVariable(readTfswitchVariable, "TF_VERSION"),
+
+		s.findMiseEnvironments,
+		s.nearest(s.pinFileIn),
+		fromFiles(readOneVersion, inHome(".terraform-version"), inHome(".tfswitchrc")),
+
+		s.globalChoice,
+		func() (*pin, error) { return s.module(), nil },
+
+		// tfswitch takes its default only where the module says nothing.
+		fromVariable(readTfswitchVariable, "TF_DEFAULT_VERSION"),
+		s.nearest(func(dir string) (*pin, error) {
+			return s.fromProject(dir, readTfswitch("default-version"), filepath.Join(dir, tfswitchConfig))()
+		}),
+		fromFiles(readTfswitch("default-version"), inHome(tfswitchConfig)),
+	)
+	if err != nil {
+		return nil, err
+	}
+	explained := *s.complete(cmp.Or(p, &pin{origin: "no version is pinned"}))
+	explained.origin += s.ruledOut
+	return &explained, nil
+}
+
+// findMiseEnvironments prepares for the sources that read mise's files. It never gives a pin.
+func (s *search) findMiseEnvironments() (_ *pin, err error) {
+	s.miseEnvironments, err = miseEnvironments(s.dir)
+	return nil, err
+}
+
+// nearest looks in the directory, and then in each one above it.
+func (s *search) nearest(lookIn func(dir string) (*pin, error)) source {
+	return func() (*pin, error) {
+		for dir := range upFrom(s.dir) {
+			if p, err := lookIn(dir); p != nil || err != nil {
+				return p, err
+			}
+		}
+		return nil, nil
+	}
+}
+
+func (s *search) pinFileIn(dir string) (*pin, error) {
+	return firstOf(
+		fromFiles(readOneVersion, under(dir, ".terraform-version", ".tfswitchrc")...),
+		s.fromProject(dir, readTfswitch("version"), filepath.Join(dir, tfswitchConfig)),
+		s.fromProject(dir, readMise, miseProjectFiles(dir, s.miseEnvironments)...),
+		s.fromProject(dir, readToolVersions, filepath.Join(dir, toolVersionsName())),
+	)
+}
+
+// fromProject is fromFiles for paths in dir, less the managers' global files. The way up from
+// a checkout often passes the home directory, where such a file looks like any project's.
+func (s *search) fromProject(dir string, read reader, paths ...string) source {
+	return fromFiles(func(text, path string) (*pin, error) {
+		if sameFile(dir, inHome()) {
+			globals := under(dir, toolVersionsName(), tfswitchConfig)
+			if slices.Contains(append(globals, miseGlobalFiles(dir, s.miseEnvironments)...), path) {
+				return nil, nil
+			}
+		}
+		return read(text, path)
+	}, paths...)
+}
+
+// globalChoice returns a manager's choice for the whole machine. That is meant
+// for no module in particular, so it yields to one that forbids it.
+func (s *search) globalChoice() (*pin, error) {
+	var tfenvFiles []string
+	for _, root := range tfenvRoots() {
+		tfenvFiles = append(tfenvFiles, filepath.Join(root, "version"))
+	}
+	choices := []struct {
+		managers string
+		ask      source
+	}{
+		{"tfenv", fromFiles(readOneVersion, tfenvFiles...)},
+		{"tenv", fromVariable(readTfenvPin, "TFENV_TERRAFORM_DEFAULT_VERSION")},
+		{"tenv", fromFiles(readOneVersion, filepath.Join(tenvStore().dir, "version"))},
+		{"tenv", fromVariable(readTfenvPin, "TFENV_TERRAFORM_DEFAULT_CONSTRAINT")},
+		{"tenv", fromFiles(readOneVersion, filepath.Join(tenvStore().dir, "constraint"))},
+		{"mise", fromFiles(readMise, miseGlobalFiles(inHome(), s.miseEnvironments)...)},
+		{"asdf mise", fromFiles(readToolVersions, inHome(toolVersionsName()))},
+		{"tfswitch", fromFiles(readTfswitch("version"), inHome(tfswitchConfig))},
+	}
+	var fallback *pin
+	for _, choice := range choices {
+		p, err := choice.ask()
+		if err != nil {
+			return nil, err
+		}
+		if p == nil {
+			continue
+		}
+		p = s.complete(p)
+		switch allowed := p.within(s.module()); {
+		case allowed == nil:
+			s.ruledOut += "; " + p.origin + ", which the module rules out"
+		case slices.ContainsFunc(strings.Fields(choice.managers), isOnPath):
+			return allowed, nil
+		case fallback == nil:
+			// People who change managers leave the old one's files behind. So this
+			// choice counts only if no manager on PATH has made another.
+			fallback = allowed
+		}
+	}
+	return fallback, nil
+}
+
+// complete fills in the keywords that refer to the module's required_version.
+func (s *search) complete(p *pin) *pin {
+	if p.strategy != latestAllowed && p.strategy != minRequired || p.pattern != nil || p.fromModule {
+		return p
+	}
+	switch {
+	case s.module() == nil && p.strategy == minRequired:
+		// With no required_version the keyword would choose the oldest release of all, which no one
+		// means. This is not an error, so that a module too broken to parse still reaches Terraform.
+		return &pin{origin: p.origin + ", but no " + requiredVersion + " was found"}
+	case s.module() == nil:
+		return p
+	}
+	completed := *s.module()
+	if completed.strategy != exactly {
+		completed.strategy = p.strategy
+	}
+	completed.own = p.own
+	completed.origin = p.origin + ", and " + completed.origin
+	return &completed
 }

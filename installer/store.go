@@ -23,40 +23,6 @@ type store struct {
 	prefix string
 }
 
-// managersStores lists the directories to search after PATH and TFMEND_HOME, in order.
-// The shims on PATH reveal a tfenv that is installed somewhere unusual.
-func managersStores(shims []*binary) []store {
-	home, _ := os.UserHomeDir()
-	roots := tfenvRoots(home)
-	for _, b := range shims {
-		roots = append(roots, filepath.Join(b.target, "..", ".."))
-	}
-	tfswitch := filepath.Join(cmp.Or(os.Getenv("TF_INSTALL_PATH"), home), ".terraform.versions")
-	return slices.Concat(
-		tfenvStores(roots),
-		[]store{tenvStore(home)},
-		asdfStores(home),
-		miseStores(home),
-		[]store{{name: "tfswitch's store", dir: tfswitch, prefix: "terraform_"}})
-}
-
-func asdfStores(home string) []store {
-	data := cmp.Or(os.Getenv("ASDF_DATA_DIR"), filepath.Join(home, ".asdf"))
-	return []store{{name: "asdf's store", dir: filepath.Join(data, "installs", "terraform"), bin: "bin"}}
-}
-
-// miseStores has an entry for each layout that mise's backends use.
-func miseStores(home string) []store {
-	const name = "mise's store"
-	dataHome := cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share"))
-	installs := filepath.Join(cmp.Or(os.Getenv("MISE_DATA_DIR"), filepath.Join(dataHome, "mise")), "installs")
-	return []store{
-		{name: name, dir: filepath.Join(installs, "terraform")},
-		{name: name, dir: filepath.Join(installs, "terraform"), bin: "bin"},
-		{name: name, dir: filepath.Join(installs, "aqua-hashicorp-terraform")},
-	}
-}
-
 func (s store) binary(v *version.Version) string {
 	name := binaryName()
 	if s.prefix != "" {
@@ -65,24 +31,10 @@ func (s store) binary(v *version.Version) string {
 	return filepath.Join(s.dir, v.String(), s.bin, name)
 }
 
-// best returns the version in s that p prefers, or nil.
-func (s store) best(p *pin) *version.Version {
-	switch {
-	case !filepath.IsAbs(s.dir):
-		// With no home directory the path is relative, which is to say inside the checkout.
-		return nil
-	case p.strategy != exactly:
-		versions, _ := s.versions() // a store that cannot be read offers nothing
-		return p.best(versions)
-	case s.has(p.exact):
-		return p.exact
-	}
-	return nil
-}
-
+// has is false for a relative directory, which would let a checkout supply the binary.
 func (s store) has(v *version.Version) bool {
 	_, err := exec.LookPath(s.binary(v))
-	return err == nil
+	return err == nil && filepath.IsAbs(s.dir)
 }
 
 // versions lists what the store holds, newest first.
@@ -107,4 +59,84 @@ func binaryName() string {
 		return "terraform.exe"
 	}
 	return "terraform"
+}
+
+// maxPinLength is several times the longest constraint anyone writes, and
+// keeps a version short enough to be a file name.
+const maxPinLength = 200
+
+// parseVersion returns nil unless text is a whole version, such as 1.13.5 or
+// v1.14.0-rc1.
+func parseVersion(text string) *version.Version {
+	core, _, _ := strings.Cut(text, "-")
+	core, _, _ = strings.Cut(core, "+")
+	if len(text) > maxPinLength || strings.Count(core, ".") != 2 || !isNumeric(strings.TrimPrefix(core, "v")) {
+		return nil
+	}
+	v, err := version.NewVersion(text)
+	if err != nil {
+		return nil
+	}
+	return v
+}
+
+func isNumeric(text string) bool {
+	return text != "" && strings.Trim(text, "0123456789.") == ""
+}
+
+// managersStores lists the directories to search after PATH and TFMEND_HOME, in order.
+func managersStores() []store {
+	return slices.Concat(tfenvStores(), []store{tenvStore(), asdfStore()}, miseStores(), []store{tfswitchStore()})
+}
+
+// tfenvRoots lists where tfenv may keep its versions and its global choice.
+func tfenvRoots() []string {
+	roots := []string{
+		cmp.Or(os.Getenv("TFENV_CONFIG_DIR"), inHome(".config", "tfenv")),
+		cmp.Or(os.Getenv("TFENV_ROOT"), inHome(".tfenv")),
+	}
+	// A package manager puts tfenv's directory anywhere, and links bin/tfenv from there.
+	for path := range pathBinaries("tfenv") {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			if root := filepath.Join(target, "..", ".."); exists(filepath.Join(root, "versions")) {
+				return append(roots, root)
+			}
+		}
+	}
+	return roots
+}
+
+func tfenvStores() []store {
+	var all []store
+	for _, root := range tfenvRoots() {
+		all = append(all, store{name: "tfenv's store", dir: filepath.Join(root, "versions")})
+	}
+	return all
+}
+
+func tenvStore() store {
+	root := cmp.Or(os.Getenv("TENV_ROOT"), os.Getenv("TFENV_ROOT"), inHome(".tenv"))
+	return store{name: "tenv's store", dir: filepath.Join(root, "Terraform")}
+}
+
+func asdfStore() store {
+	data := cmp.Or(os.Getenv("ASDF_DATA_DIR"), inHome(".asdf"))
+	return store{name: "asdf's store", dir: filepath.Join(data, "installs", "terraform"), bin: "bin"}
+}
+
+// miseStores has an entry for each layout that mise's backends use.
+func miseStores() []store {
+	const name = "mise's store"
+	dataHome := cmp.Or(os.Getenv("XDG_DATA_HOME"), inHome(".local", "share"))
+	installs := filepath.Join(cmp.Or(os.Getenv("MISE_DATA_DIR"), filepath.Join(dataHome, "mise")), "installs")
+	return []store{
+		{name: name, dir: filepath.Join(installs, "terraform")},
+		{name: name, dir: filepath.Join(installs, "terraform"), bin: "bin"},
+		{name: name, dir: filepath.Join(installs, "aqua-hashicorp-terraform")},
+	}
+}
+
+func tfswitchStore() store {
+	parent := cmp.Or(os.Getenv("TF_INSTALL_PATH"), inHome())
+	return store{name: "tfswitch's store", dir: filepath.Join(parent, ".terraform.versions"), prefix: "terraform_"}
 }

@@ -37,12 +37,11 @@ const maxRetries = 10
 func readSettings() settings {
 	s := settings{record: os.Getenv("TFMEND_RECORD"), skip: os.Getenv("TFMEND_SKIP")}
 	s.installer = installer.Config{
-		Terraform:    os.Getenv("TFMEND_TERRAFORM"),
-		Version:      os.Getenv("TFMEND_VERSION"),
-		TfenvVersion: os.Getenv("TFENV_TERRAFORM_VERSION"),
-		Home:         os.Getenv("TFMEND_HOME"),
-		Mirror:       os.Getenv("TFMEND_MIRROR"),
-		MirrorKey:    os.Getenv("TFMEND_MIRROR_KEY"),
+		Terraform: os.Getenv("TFMEND_TERRAFORM"),
+		Version:   os.Getenv("TFMEND_VERSION"),
+		Home:      os.Getenv("TFMEND_HOME"),
+		Mirror:    os.Getenv("TFMEND_MIRROR"),
+		MirrorKey: os.Getenv("TFMEND_MIRROR_KEY"),
 	}
 	s.Refresher.Command, s.Retries = os.Getenv("TFMEND_REFRESH_COMMAND"), 1
 	var err error

@@ -159,7 +159,7 @@ func TestTfenvRemoteIsTheMirror(t *testing.T) {
 
 	m.Setenv("TFENV_REMOTE", "not a URL")
 	m.Tfmend("fmt").WantCode(0).WantSilence()
-	m.Tfmend("mend", "install", "1.4.0").WantCode(1).WantMessage("TFENV_REMOTE", "not a mirror")
+	m.Tfmend("mend", "install", "1.4.0").WantCode(1).WantMessage("TFENV_REMOTE", "must be an http or https URL")
 }
 
 func TestMirrorThatAsksForALogin(t *testing.T) {

@@ -67,8 +67,7 @@ func runDoctor(s Setup, args arguments) error {
 	}
 	c.Problems = append(c.Problems, config.Misspelt(s.Env)...)
 	if _, err := installer.New(installer.Config{Mirror: s.Installer.Mirror}); err != nil {
-		// The error quotes the value, in which any part may be the secret.
-		c.problem("TFMEND_MIRROR must be an http or https URL with no query, and with any credentials percent-encoded")
+		c.problem("%v", err)
 		s.Installer.Mirror = ""
 	}
 	c.examineCredentials(s, args.refresh)

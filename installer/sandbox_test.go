@@ -13,9 +13,9 @@ import (
 	"tfmend/internal/mirrortest"
 )
 
-// A machine is a home directory, a PATH and a mirror that belong to one test.
+// A sandbox is a home directory, a PATH and a mirror that belong to one test.
 // Its root is the working directory.
-type machine struct {
+type sandbox struct {
 	*testing.T
 	root     string
 	site     *mirrortest.Site
@@ -23,13 +23,13 @@ type machine struct {
 	messages []string
 }
 
-func newMachine(t *testing.T, releases ...string) *machine {
+func newSandbox(t *testing.T, releases ...string) *sandbox {
 	t.Helper()
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	m := &machine{T: t, root: root, site: mirrortest.New(t)}
+	m := &sandbox{T: t, root: root, site: mirrortest.New(t)}
 	m.site.AddFakes(releases...)
 	m.cfg = Config{
 		Home: "tfmend", Mirror: m.site.URL, MirrorKey: m.site.KeyFile,
@@ -50,29 +50,29 @@ func newMachine(t *testing.T, releases ...string) *machine {
 	return m
 }
 
-func (m *machine) path(name string) string { return filepath.Join(m.root, name) }
+func (m *sandbox) path(name string) string { return filepath.Join(m.root, name) }
 
-func (m *machine) must(err error) {
+func (m *sandbox) must(err error) {
 	m.Helper()
 	if err != nil {
 		m.Fatal(err)
 	}
 }
 
-func (m *machine) write(name, content string) {
+func (m *sandbox) write(name, content string) {
 	m.Helper()
 	m.must(os.MkdirAll(filepath.Dir(m.path(name)), 0o755))
 	m.must(os.WriteFile(m.path(name), []byte(content), 0o755))
 }
 
-func (m *machine) installer() *Installer {
+func (m *sandbox) installer() *Installer {
 	m.Helper()
 	in, err := New(m.cfg)
 	m.must(err)
 	return in
 }
 
-func (m *machine) find(dir string) Terraform {
+func (m *sandbox) find(dir string) Terraform {
 	m.Helper()
 	tf, err := m.installer().Find(m.Context(), dir, "")
 	m.must(err)
@@ -80,7 +80,7 @@ func (m *machine) find(dir string) Terraform {
 }
 
 // files lists the files under dir, relative to it.
-func (m *machine) files(dir string) []string {
+func (m *sandbox) files(dir string) []string {
 	var names []string
 	_ = fs.WalkDir(os.DirFS(m.path(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -92,11 +92,11 @@ func (m *machine) files(dir string) []string {
 }
 
 // counted returns a fake that adds a line to the file "runs" whenever it starts.
-func (m *machine) counted(version string) string {
+func (m *sandbox) counted(version string) string {
 	return strings.Replace(fake(version), "\n", "\necho >>'"+m.path("runs")+"'\n", 1)
 }
 
-func (m *machine) runs() int {
+func (m *sandbox) runs() int {
 	data, _ := os.ReadFile(m.path("runs"))
 	return len(data)
 }
