@@ -16,8 +16,9 @@ import (
 // It learns of that from its lifeline, a pipe that tfmend and each guard hold open and never write to.
 type Sidecar struct {
 	*Link
-	cmd      *exec.Cmd
-	lifeline *os.File
+	cmd *exec.Cmd
+	// toSidecar is the sending half of the link.
+	toSidecar, lifeline *os.File
 	// forget keeps the lifeline from later guards.
 	forget func()
 }
@@ -69,13 +70,14 @@ func startSidecar(name string) (*Sidecar, error) {
 		return nil, err
 	}
 	link := &Link{out: json.NewEncoder(write[0]), in: json.NewDecoder(read[1])}
-	return &Sidecar{Link: link, cmd: cmd, lifeline: write[2]}, nil
+	return &Sidecar{Link: link, cmd: cmd, toSidecar: write[0], lifeline: write[2]}, nil
 }
 
-// Stop tells the sidecar to end, and waits until it has. Every command that was started since must have ended.
+// Stop leaves the sidecar as a killed tfmend would, and waits until it has ended, which is
+// after every command that was started since. What it sends until then can still be received.
 func (c *Sidecar) Stop() {
 	c.forget()
-	_ = c.lifeline.Close()
+	_, _ = c.toSidecar.Close(), c.lifeline.Close()
 	_ = c.cmd.Wait() // it has no result
 }
 

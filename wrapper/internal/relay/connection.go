@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -21,6 +22,8 @@ type connection struct {
 	source, host, token               string
 	ca, serverName, cert, key, viaURL string
 }
+
+func typeOf(source string) string { return path.Base(source) }
 
 // outranking are the variables that some part of a provider prefers to the block, or that it mixes with it.
 var outranking = []string{

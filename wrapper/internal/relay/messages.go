@@ -17,8 +17,22 @@ type setup struct {
 	OnlyWorking bool
 }
 
-// sockets is the value of TF_REATTACH_PROVIDERS, by source address.
-type sockets map[string]reattach
+// Package is a provider as init installed it.
+type Package struct {
+	Source, Executable string
+	// Hashes are the lock file's.
+	Hashes []string
+	// Instances is the most that Terraform configures in one phase, or 0 if that is not known.
+	Instances int
+}
+
+// sockets is what one Terraform needs to reach the providers.
+type sockets struct {
+	// Providers is the value of TF_REATTACH_PROVIDERS, by source address.
+	Providers map[string]reattach
+	// Dir is a private directory for that Terraform, which goes with the sidecar.
+	Dir string
+}
 
 type reattach struct {
 	Protocol        string
@@ -32,9 +46,10 @@ type reattach struct {
 type messageKind int
 
 const (
-	// ready has the Sockets, and as Text a private directory that goes with the sidecar.
+	// ready and wantsToken have Sockets, for the user's Terraform and for a second one.
 	ready messageKind = iota
 	wantsToken
+	// renewed and notRenewed are for the user.
 	renewed
 	notRenewed
 	refusalPassed
@@ -48,17 +63,14 @@ type message struct {
 	Kind         messageKind
 	Source, Text string
 	Sockets      sockets
-	// Early is set if the token has not expired yet.
-	Early bool
-
-	// The rest is for wantsToken. Again is set if the refresh command has been run for it already.
-	ID    int
-	Again bool
+	// Early is set if the wanted token has not expired yet, and Again if the refresh command has been run for it already.
+	Early, Again bool
 }
 
 // answer comes twice: before the second Terraform starts, unless it cannot, and when it has ended.
 type answer struct {
-	ID int
+	// Dir is that of its sockets.
+	Dir string
 
 	Env config.Env
 	// Blocks is how many blocks of the provider that Terraform will configure.
@@ -68,7 +80,4 @@ type answer struct {
 
 	Ended bool
 	Error string
-
-	// Finished is set, alone, once the user's Terraform has ended.
-	Finished bool
 }

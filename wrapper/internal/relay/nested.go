@@ -2,6 +2,7 @@ package relay
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -24,18 +25,17 @@ const (
 )
 
 // attach returns env with the sockets added to the user's own.
-func (r *Relay) attach(env config.Env, add sockets) (config.Env, error) {
+func attach(env config.Env, add sockets) (config.Env, error) {
+	if len(add.Providers) == 0 {
+		return nil, errors.New("no provider could be started")
+	}
 	all, own := map[string]json.RawMessage{}, env.Get(reattachVariable)
 	_ = json.Unmarshal([]byte(own), &all) // Find has checked it, if it is set
-	for source, address := range add {
+	for source, address := range add.Providers {
 		all[source], _ = json.Marshal(address) // it has only plain fields
 	}
 	text, _ := json.Marshal(all) // each entry is JSON already
-	bin, err := os.MkdirTemp(r.dir, "bin")
-	if err != nil {
-		return nil, err
-	}
-	self, _ := os.Executable() // then every program is taken for another
+	self, _ := os.Executable()   // then every program is taken for another
 	tfmend, _ := os.Stat(self)
 	for _, name := range []string{"terraform", "tofu"} {
 		program, err := exec.LookPath(name)
@@ -44,10 +44,10 @@ func (r *Relay) attach(env config.Env, add sockets) (config.Env, error) {
 		}
 		script := fmt.Sprintf("#!/bin/sh\n[ \"$%[1]s\" != %[2]s ] || %[1]s=%[3]s\nexec %[4]s \"$@\"\n",
 			reattachVariable, shell.Quote(string(text)), shell.Quote(own), shell.Quote(program))
-		if err := os.WriteFile(filepath.Join(bin, name), []byte(script), 0o700); err != nil {
+		if err := os.WriteFile(filepath.Join(add.Dir, name), []byte(script), 0o700); err != nil {
 			return nil, err
 		}
-		env = env.With("PATH=" + bin + string(os.PathListSeparator) + strings.TrimPrefix(env.Get("PATH"), bin+":"))
+		env = env.With("PATH=" + add.Dir + ":" + strings.TrimPrefix(env.Get("PATH"), add.Dir+":"))
 	}
 	return env.With(reattachVariable + "=" + string(text)), nil
 }

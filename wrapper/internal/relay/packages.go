@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -27,17 +26,6 @@ import (
 // Terraform trusts a provider that it is told to reattach to, so this file makes the checks that it skips.
 // Where one fails there is no relay, and Terraform speaks for itself.
 
-// Package is a provider as init installed it.
-type Package struct {
-	Source, Executable string
-	// Hashes are the lock file's.
-	Hashes []string
-	// Instances is the most that Terraform configures in one phase, or 0 if that is not known.
-	Instances int
-}
-
-func typeOf(source string) string { return path.Base(source) }
-
 // Handles reports whether there is a relay for a type of provider.
 func Handles(providerType string) bool {
 	return providerType == "kubernetes" || providerType == "helm" || providerType == "kubectl"
@@ -46,14 +34,9 @@ func Handles(providerType string) bool {
 // Locked returns the providers in a directory's lock file for which there is a relay. Most have none.
 func Locked(dir config.Dir) (locked []config.Lock) {
 	text, _ := os.ReadFile(dir.Path(config.LockFile)) // there is none without providers
-	if !mentionsProvider().Match(text) {
-		return nil
-	}
-	locks, _ := config.Locks(text) // Terraform reports a bad one
+	locks, _ := config.Locks(text)                    // Terraform reports a bad one
 	return slices.DeleteFunc(locks, func(l config.Lock) bool { return !Handles(typeOf(l.Source)) })
 }
-
-var mentionsProvider = lazy.Regexp(`/(kubernetes|helm|kubectl)"`)
 
 // Find returns a locked provider's package, or why none of its blocks can be relayed.
 func Find(lock config.Lock, conf *trace.Config, dir config.Dir, env config.Env) (Package, error) {
@@ -160,8 +143,8 @@ func cliConfigFiles(env config.Env) []string {
 	return files
 }
 
-// verify compares the package with the lock file's checksums. As for Terraform, a lock without any allows all.
-func (p Package) verify() error {
+// verify compares a package with the lock file's checksums. As for Terraform, a lock without any allows all.
+func verify(p Package) error {
 	if len(p.Hashes) == 0 {
 		return nil
 	}

@@ -19,6 +19,7 @@ import (
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/inputs"
 	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/tfcli"
 	"tfmend/wrapper/internal/trace"
 )
@@ -39,8 +40,9 @@ type Planner struct {
 	State func() (*tfstate.State, error)
 }
 
-// planning is what one second Terraform leaves for the next.
+// planning runs the second Terraforms. Its lock guards what one leaves for the next.
 type planning struct {
+	sidecar *proc.Link
 	sync.Mutex
 	Planner
 	// refreshFailure is that of the last refresh command. A data source may give a token all the same.
@@ -49,39 +51,37 @@ type planning struct {
 	moved []string
 }
 
-// plan answers a message that wants a token.
-func (r *Relay) plan(ctx context.Context, m message) {
-	variables := pipeFile{dir: filepath.Join(r.dir, "variables-"+strconv.Itoa(m.ID))}
+// run answers a message that wants a token.
+func (p *planning) run(ctx context.Context, m message) {
+	variables := pipeFile{dir: filepath.Join(m.Sockets.Dir, "variables")}
 	defer variables.close()
-	p := &r.planning
 	p.Lock()
 	tf := p.Terraform
 	call, start, err := p.prepare(ctx, m, &variables)
 	refreshFailure := p.refreshFailure
 	p.Unlock()
 	if err == nil {
-		call.Env, err = r.attach(start.Env, m.Sockets)
+		call.Env, err = attach(start.Env, m.Sockets)
 	}
-	if err == nil && !r.isClosing() && r.sidecar.Send(start) == nil {
+	// Nothing can be sent once the relay is closing.
+	if err == nil && p.sidecar.Send(start) == nil {
 		_, err = tf.Until(ctx).Plan(call)
 		p.noteMoves(err)
 	}
-	end := answer{ID: m.ID, Ended: true}
+	end := answer{Dir: m.Sockets.Dir, Ended: true}
 	if err = cmp.Or(refreshFailure, err); err != nil {
 		end.Error = err.Error()
 	}
-	_ = r.sidecar.Send(end) // without the sidecar, the apply has failed anyway
+	_ = p.sidecar.Send(end) // or no token is needed any more
 }
 
 func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) (tfcli.Call, answer, error) {
-	start := answer{ID: m.ID}
-	in, err := p.Inputs.Renew(p.Plan, p.Terraform.Env, p.Printed)
+	start := answer{Dir: m.Sockets.Dir}
+	conf, err := p.Inputs.Config(p.Plan)
 	if err != nil {
 		return tfcli.Call{}, start, err
 	}
-	blocks := blocksOf(in.Config, typeOf(m.Source))
-	reads := in.Config.ProviderReads(credentials.Named, in.Config.Providers()...)
-	if p.Refresh != nil && m.Early && len(reads.Files) > 0 {
+	if p.Refresh != nil && m.Early && len(conf.ProviderReads(credentials.Named, conf.Providers()...).Files) > 0 {
 		// Terraform refuses to go on if file() gives another result, and this run may never need a new token.
 		return tfcli.Call{}, start, errors.New("TFMEND_REFRESH_COMMAND may rewrite a file that Terraform has read")
 	}
@@ -89,18 +89,20 @@ func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) 
 		var printed config.Env
 		printed, p.Terraform.Env, p.refreshFailure = p.Refresh(ctx, p.Terraform.Env)
 		p.Printed = p.Printed.With(printed...)
-		if in, err = p.Inputs.Renew(p.Plan, p.Terraform.Env, p.Printed); err != nil {
-			return tfcli.Call{}, start, err
-		}
 	}
-	targets, configured, err := p.targets(in.Config, blocks)
+	in, err := p.Inputs.Renew(p.Plan, p.Terraform.Env, p.Printed)
+	if err != nil {
+		return tfcli.Call{}, start, err
+	}
+	blocks := blocksOf(conf, typeOf(m.Source))
+	targets, configured, err := p.targets(conf, blocks)
 	if err != nil {
 		return tfcli.Call{}, start, err
 	}
 	flags := p.Flags.Only("state").With("refresh-only", "true").With("lock", "false").With("target", targets...)
 	call, err := in.PlanCall(variables, flags, "")
 	start.Env, start.Blocks = call.Env.Without("TF_LOG"), configured
-	start.Ephemeral = in.Config.NeedsEphemeral(blocks)
+	start.Ephemeral = conf.NeedsEphemeral(blocks)
 	return call, start, err
 }
 

@@ -3,6 +3,7 @@ package relay
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,26 +31,29 @@ type provider struct {
 
 	// shared is never configured. It serves the calls that need no configuration, such as for the schema.
 	shared *plugin
-
-	mu      sync.Mutex
-	started []*plugin
-	stopped bool
+	// running is locked for reading by each process, until its last words are passed on.
+	running sync.RWMutex
 }
 
 // plugin is one process of a provider.
 type plugin struct {
 	protocol int
 	conn     *http.ClientConn
-	process  *os.Process
-	ended    chan struct{}
+	kill     context.CancelFunc
 }
 
 // start verifies the package and starts the shared process, which tells the protocol version.
-func (p *provider) start(env config.Env) (err error) {
-	if err = p.verify(); err == nil {
-		p.shared, err = p.launch(env)
+func (p *provider) start(ctx context.Context, env config.Env) (err error) {
+	if err = verify(p.Package); err == nil {
+		p.shared, err = p.launch(ctx, env)
 	}
 	return err
+}
+
+// wait is for when the context of every process is done, so that none can start.
+func (p *provider) wait() {
+	p.running.Lock()
+	defer p.running.Unlock()
 }
 
 const (
@@ -59,51 +63,37 @@ const (
 	startTimeout = time.Minute
 )
 
-// launch starts a process, and connects to it.
-func (p *provider) launch(env config.Env) (*plugin, error) {
-	cmd := exec.Command(p.Executable)
+// launch starts a process, and connects to it. It is killed when ctx is done, as a provider has nothing to save.
+func (p *provider) launch(ctx context.Context, env config.Env) (*plugin, error) {
+	started := &plugin{}
+	ctx, started.kill = context.WithCancel(ctx)
+	cmd := exec.CommandContext(ctx, p.Executable)
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = p.root, os.Stdin, time.Second
 	cmd.Env = env.With("TF_PLUGIN_MAGIC_COOKIE="+magicCookie, "PLUGIN_PROTOCOL_VERSIONS=5,6",
 		"PLUGIN_UNIX_SOCKET_DIR="+p.dir)
 	stdout, stdoutEnd := io.Pipe()
 	stderr, stderrEnd := io.Pipe()
 	cmd.Stdout, cmd.Stderr = stdoutEnd, stderrEnd
-	started := &plugin{ended: make(chan struct{})}
-	if err := p.track(cmd, started); err != nil {
-		return nil, err
-	}
+	p.running.RLock()
 	go func() {
-		_ = cmd.Wait() // a call that it leaves unanswered tells Terraform
-		_, _ = stdoutEnd.Close(), stderrEnd.Close()
+		// A process that ends later leaves a call unanswered, which tells Terraform.
+		_, _ = stdoutEnd.CloseWithError(cmd.Run()), stderrEnd.Close()
 	}()
 	go func() {
-		defer close(started.ended)
+		defer p.running.RUnlock()
 		p.readStderr(stderr)
 	}()
 
 	limit := time.AfterFunc(startTimeout, started.kill)
-	handshake, _ := bufio.NewReader(stdout).ReadString('\n') // a short one fails below
+	handshake, failure := bufio.NewReader(stdout).ReadString('\n')
 	limit.Stop()
 	go func() { _, _ = io.Copy(io.Discard, stdout) }()
-	if err := started.connect(handshake); err != nil {
+	if err := cmp.Or(failure, started.connect(handshake)); err != nil {
 		started.kill()
-		return nil, err
+		return nil, fmt.Errorf("the provider did not start: %w", err)
 	}
 	go p.readStdio(started)
 	return started, nil
-}
-
-func (p *provider) track(cmd *exec.Cmd, started *plugin) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.stopped {
-		return errors.New("the run has ended")
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	started.process, p.started = cmd.Process, append(p.started, started)
-	return nil
 }
 
 // connect takes a handshake such as "1|5|unix|PATH|grpc|". A provider that
@@ -111,7 +101,7 @@ func (p *provider) track(cmd *exec.Cmd, started *plugin) error {
 func (pl *plugin) connect(handshake string) (err error) {
 	fields := strings.Split(strings.TrimSpace(handshake), "|")
 	if len(fields) < 5 || fields[2] != "unix" || fields[4] != "grpc" {
-		return errors.New("the provider did not start")
+		return errors.New("it printed no handshake")
 	}
 	if pl.protocol, err = strconv.Atoi(fields[1]); err != nil {
 		return err
@@ -147,8 +137,6 @@ func (pl *plugin) call(ctx context.Context, method string) (io.ReadCloser, error
 	}
 	return reply.Body, nil
 }
-
-func (pl *plugin) kill() { _ = pl.process.Kill() } // it may have ended
 
 // maxTrace is as many lines of a crash as Terraform prints.
 const maxTrace = 100
@@ -192,18 +180,5 @@ func (p *provider) readStdio(pl *plugin) {
 func (p *provider) log(line string) {
 	if p.logs {
 		p.send(message{Kind: logged, Source: filepath.Base(p.Executable), Text: strings.TrimRight(line, "\r\n")})
-	}
-}
-
-// stop ends every process. A provider has nothing to save.
-func (p *provider) stop() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stopped = true
-	for _, pl := range p.started {
-		pl.kill()
-	}
-	for _, pl := range p.started {
-		<-pl.ended
 	}
 }

@@ -25,7 +25,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -53,19 +52,13 @@ type Relay struct {
 	// Env is the environment for that run.
 	Env config.Env
 
-	options  Options
-	planning planning
+	report   *report.Reporter
 	sidecar  *proc.Sidecar
-	dir      string
+	planning planning
 	logs     *providerLog
 	result   Result
-	// received is closed once the sidecar's last message is dealt with.
-	received chan struct{}
-
-	// plans are the second Terraforms, which are interrupted by stopPlans. None starts once closing is set.
-	mu        sync.Mutex
-	closing   bool
-	plans     sync.WaitGroup
+	// work has the reader of the sidecar's messages, and the second Terraforms, which stopPlans interrupts.
+	work      sync.WaitGroup
 	stopPlans context.CancelFunc
 }
 
@@ -84,74 +77,51 @@ func Start(o Options) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{options: o, sidecar: sidecar, logs: newProviderLog(tf.Env, o.Report), received: make(chan struct{})}
-	r.planning.Planner = o.Planner
 	ctx, stop := context.WithCancel(context.Background())
-	r.stopPlans = stop
-	started := make(chan message, 1)
-	go r.receive(ctx, started)
+	r := &Relay{report: o.Report, sidecar: sidecar, logs: newProviderLog(tf.Env, o.Report), stopPlans: stop}
+	r.planning = planning{Planner: o.Planner, sidecar: sidecar.Link}
 	_ = sidecar.Send(setup{tf.Dir.Root, tf.Env, o.Packages, r.logs != nil, o.OnlyWorking}) // or it has ended
-	m := <-started
-	if r.dir, err = m.Text, errors.New("no provider could be started"); len(m.Sockets) > 0 {
-		r.Env, err = r.attach(tf.Env, m.Sockets)
-	}
-	if err != nil {
+	started := r.receive(ctx)
+	r.work.Go(func() { r.receive(ctx) })
+	if r.Env, err = attach(tf.Env, started.Sockets); err != nil {
 		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-func (r *Relay) receive(ctx context.Context, started chan<- message) {
-	defer close(r.received)
-	defer close(started)
+// receive deals with the sidecar's messages until it has ended, or sends the one that says it is ready.
+func (r *Relay) receive(ctx context.Context) message {
 	for {
 		var m message
-		if r.sidecar.Receive(&m) != nil {
-			return
+		if r.sidecar.Receive(&m) != nil || m.Kind == ready {
+			return m
 		}
 		switch m.Kind {
-		case ready:
-			started <- m
 		case wantsToken:
-			r.mu.Lock()
-			if !r.closing {
-				r.plans.Go(func() { r.plan(ctx, m) })
-			}
-			r.mu.Unlock()
+			r.work.Go(func() { r.planning.run(ctx, m) })
 		case renewed:
 			r.result.Renewed = true
-			text := "the cluster refused the token of provider %q; renewed it and sent the request again"
-			if m.Early {
-				text = "the token of provider %q was about to expire; renewed it"
-			}
-			r.announce(report.Notice, "renewed", text, typeOf(m.Source))
+			r.announce(report.Notice, "renewed", m.Text)
 		case notRenewed:
-			r.announce(report.Warning, "explained",
-				"cannot renew the token of provider %q, which the cluster refused: %s", typeOf(m.Source), m.Text)
+			r.announce(report.Warning, "explained", m.Text)
 		case refusalPassed:
 			if !slices.Contains(r.result.Refused, m.Source) {
 				r.result.Refused = append(r.result.Refused, m.Source)
 			}
 		case noted:
-			r.options.Report.Log.Info(m.Text, zap.String("provider", m.Source))
+			r.report.Log.Info(m.Text, zap.String("provider", m.Source))
 		case logged:
 			r.logs.write(m.Source, m.Text)
 		case crashed:
-			fmt.Fprintf(r.options.Report.Console.Stderr(), "\nStack trace from the %s plugin:\n\n%s\n", m.Source, m.Text)
+			fmt.Fprintf(r.report.Console.Stderr(), "\nStack trace from the %s plugin:\n\n%s\n", m.Source, m.Text)
 		}
 	}
 }
 
-func (r *Relay) announce(level report.Level, action, format string, args ...any) {
-	text := fmt.Sprintf(format, args...) + " (" + rules.TokenRelay + ")"
-	r.options.Report.Emit(report.Event{Level: level, Rule: rules.TokenRelay, Action: action, Text: text})
-}
-
-func (r *Relay) isClosing() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.closing
+func (r *Relay) announce(level report.Level, action, text string) {
+	text += " (" + rules.TokenRelay + ")"
+	r.report.Emit(report.Event{Level: level, Rule: rules.TokenRelay, Action: action, Text: text})
 }
 
 // planGrace is how long a second Terraform gets to end by itself, and so to close its ephemeral resources.
@@ -159,15 +129,10 @@ const planGrace = 5 * time.Second
 
 // Close ends the providers and any second Terraform.
 func (r *Relay) Close() Result {
-	r.mu.Lock()
-	r.closing = true
-	r.mu.Unlock()
-	_ = r.sidecar.Send(answer{Finished: true}) // or it has ended
 	defer r.stopPlans()
 	defer time.AfterFunc(planGrace, r.stopPlans).Stop()
-	r.plans.Wait()
 	r.sidecar.Stop()
-	<-r.received
+	r.work.Wait()
 	r.logs.close()
 	return r.result
 }

@@ -4,73 +4,39 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strconv"
 	"sync"
 	"time"
+
+	"tfmend/wrapper/internal/proc"
 )
 
 // renewer has tfmend run a second Terraform, and takes a token from the provider blocks that it configures.
 type renewer struct {
-	sidecar *sidecar
+	parent *proc.Link
+	// life is the sidecar's. A second Terraform is given all its providers, so that it starts none for a schema.
+	life      context.Context
+	dir       string
+	providers []*provider
+
 	// turn is held until a second Terraform has given its token, so that one refresh command runs at a time.
 	turn chan struct{}
-	// finished is closed when no token is needed any more: the user's Terraform has ended, or tfmend was killed.
-	finished chan struct{}
-
-	mu    sync.Mutex
-	plans []*secondPlan // by ID
+	// needed is done when no token is needed any more: the user's Terraform has ended, or tfmend was killed.
+	needed context.Context
+	// plans has each *secondPlan by the directory of its sockets.
+	plans sync.Map
 }
 
-func newRenewer(s *sidecar) *renewer {
-	return &renewer{sidecar: s, turn: make(chan struct{}, 1), finished: make(chan struct{})}
-}
-
-// secondPlan is one run of the second Terraform.
-type secondPlan struct {
-	wanted connection
-	// answer is set before started is closed, and failure before ended is.
-	answer         answer
-	failure        string
-	started, ended chan struct{}
-	// decided gets the result. Until released is closed, the token is in use.
-	decided  chan decision
-	released chan struct{}
-
-	mu    sync.Mutex
-	heard int
-	// tokens are those of the blocks that have the wanted host, with "" for one that the relay cannot use.
-	tokens  map[string]bool
-	unknown bool
-}
-
-type decision struct {
-	token string
-	err   error
-}
-
-// receive reads for as long as tfmend may write, since a full pipe would block it.
-func (r *renewer) receive() {
-	finish := sync.OnceFunc(func() { close(r.finished) })
-	defer finish()
-	for {
-		var a answer
-		if r.sidecar.parent.Receive(&a) != nil {
-			return
-		} else if a.Finished {
-			finish()
-			continue
+// start reads tfmend's answers for as long as it sends any.
+func (r *renewer) start() {
+	needed, finish := context.WithCancel(r.life)
+	r.needed, r.turn = needed, make(chan struct{}, 1)
+	go func() {
+		defer finish()
+		for a := (answer{}); r.parent.Receive(&a) == nil; a = (answer{}) {
+			plan, _ := r.plans.Load(a.Dir)
+			plan.(*secondPlan).hear(a)
 		}
-		r.mu.Lock()
-		plan := r.plans[a.ID]
-		r.mu.Unlock()
-		if a.Ended {
-			plan.failure = a.Error
-			close(plan.ended)
-		} else {
-			plan.answer = a
-			close(plan.started)
-		}
-	}
+	}()
 }
 
 const (
@@ -106,28 +72,23 @@ func (r *renewer) ask(ctx context.Context, c connection, m message) (_ string, r
 	case <-ctx.Done():
 		return "", nil, context.Cause(ctx)
 	}
-	plan := &secondPlan{
-		wanted: c, tokens: map[string]bool{}, decided: make(chan decision, 1),
-		started: make(chan struct{}), ended: make(chan struct{}), released: make(chan struct{}),
+	life, closeSockets := context.WithCancel(r.life)
+	inUse, release := context.WithCancel(r.needed)
+	plan := newSecondPlan(c, inUse.Done(), closeSockets)
+	if m.Sockets, err = listen(life, r.dir, r.providers, plan.configure); err == nil && inUse.Err() == nil {
+		r.plans.Store(m.Sockets.Dir, plan)
+		err = r.parent.Send(m)
 	}
-	release = sync.OnceFunc(func() { close(plan.released) })
-	r.mu.Lock()
-	m.ID, r.plans = len(r.plans), append(r.plans, plan)
-	r.mu.Unlock()
-	if m.Sockets, err = r.listen(m.ID, plan); err != nil {
-		return "", nil, err
-	}
-	r.sidecar.send(m)
 
-	var d decision
-	select {
-	case d = <-plan.decided:
-	case <-plan.ended:
-		d = plan.result()
-	case <-r.finished:
-		d.err = errors.New("the run has ended")
-	case <-ctx.Done():
-		d.err = context.Cause(ctx)
+	d := decision{err: err}
+	if err == nil {
+		select {
+		case d = <-plan.decided:
+		case <-inUse.Done():
+			d.err = errors.New("the run has ended")
+		case <-ctx.Done():
+			d.err = context.Cause(ctx)
+		}
 	}
 	if d.err != nil {
 		release()
@@ -135,38 +96,56 @@ func (r *renewer) ask(ctx context.Context, c connection, m message) (_ string, r
 	return d.token, release, d.err
 }
 
-// listen opens a socket for each provider, which spares the second Terraform from starting them for their schemas.
-func (r *renewer) listen(id int, plan *secondPlan) (sockets, error) {
-	addresses := sockets{}
-	for _, p := range r.sidecar.providers {
-		s, err := listen(p, strconv.Itoa(id+1), func(ctx context.Context, p *provider, call configureCall) (configured, error) {
-			select {
-			case <-plan.started:
-			case <-r.finished:
-				return configured{}, errOnlyAsking
-			}
-			if p.Source != plan.wanted.source {
-				return configured{call.request, plan.answer.Env}, nil
-			}
-			return plan.configure(ctx, call, r.finished)
-		})
-		if err != nil {
-			return nil, err
-		}
-		addresses[p.Source] = s.address()
-		go func() {
-			<-plan.ended
-			s.close()
-		}()
+// secondPlan is one run of the second Terraform.
+type secondPlan struct {
+	wanted connection
+	// answer is set before started is closed.
+	answer  answer
+	started chan struct{}
+	// decided gets the token or the reason against it, and then the plan's end. The first of them counts.
+	decided chan decision
+	// Until released is closed, the token is in use.
+	released     <-chan struct{}
+	closeSockets func()
+
+	mu    sync.Mutex
+	heard int
+	// tokens are those of the blocks that have the wanted host, with "" for one that the relay cannot use.
+	tokens  map[string]bool
+	unknown bool
+}
+
+type decision struct {
+	token string
+	err   error
+}
+
+func newSecondPlan(wanted connection, released <-chan struct{}, closeSockets func()) *secondPlan {
+	return &secondPlan{
+		wanted: wanted, released: released, closeSockets: closeSockets,
+		started: make(chan struct{}), decided: make(chan decision, 2), tokens: map[string]bool{},
 	}
-	return addresses, nil
+}
+
+func (p *secondPlan) hear(a answer) {
+	if a.Ended {
+		p.decided <- decision{err: planFailure(cmp.Or(a.Error, "Terraform did not configure the provider"))}
+		p.closeSockets()
+	} else {
+		p.answer = a
+		close(p.started)
+	}
 }
 
 var errOnlyAsking = errors.New("tfmend only wanted this provider's token")
 
 // configure notes a block. The call does not name it, so every block of the provider is heard before a token is taken.
 // All but the last get the real provider, as a later one may read its token through them.
-func (p *secondPlan) configure(ctx context.Context, call configureCall, finished <-chan struct{}) (configured, error) {
+func (p *secondPlan) configure(ctx context.Context, of *provider, call configureCall) (configured, error) {
+	<-p.started
+	if of.Source != p.wanted.source {
+		return configured{call.request, p.answer.Env}, nil
+	}
 	c, err := call.connection(p.wanted.source, p.answer.Env)
 	same := err == nil && c.host == p.wanted.host && c.ca == p.wanted.ca
 	p.mu.Lock()
@@ -186,7 +165,6 @@ func (p *secondPlan) configure(ctx context.Context, call configureCall, finished
 		// Terraform closes an ephemeral resource after its last user, and that may revoke the token.
 		select {
 		case <-p.released:
-		case <-finished:
 		case <-ctx.Done():
 		}
 	case !last:
@@ -209,14 +187,6 @@ func (p *secondPlan) decide() decision {
 		}
 	}
 	return decision{err: errors.New("its provider block now gives another host or CA, or no token")}
-}
-
-// result is for a plan that has ended. It has a decision only if that came at the last moment.
-func (p *secondPlan) result() decision {
-	if len(p.decided) > 0 {
-		return <-p.decided
-	}
-	return decision{err: planFailure(cmp.Or(p.failure, "Terraform did not configure the provider"))}
 }
 
 // planFailure is the error of a second Terraform that gave no token.

@@ -36,14 +36,13 @@ func TestATokenIsTakenOnlyIfItIsClearWhoseItIs(t *testing.T) {
 		"another CA beside admin":     {[]configureCall{block(host, "new", "a"), block(host, "ca", "admin")}, "different tokens"},
 		"another CA":                  {[]configureCall{block(host, "new", "a")}, "another host or CA"},
 	} {
-		plan := &secondPlan{
-			wanted: connection{source: source, host: host, ca: "ca"}, answer: answer{Blocks: len(c.blocks)},
-			tokens: map[string]bool{}, decided: make(chan decision, 1),
-		}
+		plan := newSecondPlan(connection{source: source, host: host, ca: "ca"}, nil, func() {})
+		plan.hear(answer{Blocks: len(c.blocks)})
 		for _, call := range c.blocks {
-			_, _ = plan.configure(t.Context(), call, nil) // the last call always fails
+			_, _ = plan.configure(t.Context(), &provider{Package: Package{Source: source}}, call) // the last call always fails
 		}
-		if d := plan.result(); !strings.Contains(fmt.Sprint(d.token, d.err), c.want) {
+		plan.hear(answer{Ended: true})
+		if d := <-plan.decided; !strings.Contains(fmt.Sprint(d.token, d.err), c.want) {
 			t.Errorf("%s: got %q and %v, want %q", name, d.token, d.err, c.want)
 		}
 	}

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 
 	"tfmend/wrapper/internal/proc"
@@ -15,16 +16,9 @@ func Serve() bool {
 		if parent.Receive(&s.setup) != nil {
 			return
 		}
-		var err error
-		if s.dir, err = os.MkdirTemp("", dirPrefix); err != nil {
+		if err := s.serve(done); err != nil {
 			s.send(message{Kind: noted, Text: "no token relay: " + err.Error()})
-			return
 		}
-		defer os.RemoveAll(s.dir)
-		s.renewer = newRenewer(s)
-		s.serve()
-		<-done
-		s.stop()
 	})
 }
 
@@ -32,40 +26,58 @@ func Serve() bool {
 type sidecar struct {
 	setup
 	parent  *proc.Link
-	dir     string
 	renewer *renewer
-	// providers are those that have started.
-	providers []*provider
 
 	mu      sync.Mutex
 	proxies map[connection]*proxy
 }
 
-// serve starts the providers, all at once, and tells tfmend where they are.
-func (s *sidecar) serve() {
-	r := message{Kind: ready, Text: s.dir, Sockets: sockets{}}
+// serve starts the providers, tells tfmend where they are, and ends them once done is closed.
+func (s *sidecar) serve(done <-chan struct{}) error {
+	dir, err := os.MkdirTemp("", dirPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	providers := s.startProviders(ctx, dir)
+	s.renewer = &renewer{parent: s.parent, life: ctx, dir: dir, providers: providers}
+	s.renewer.start()
+	addresses, err := listen(ctx, dir, providers, s.configure)
+	s.send(message{Kind: ready, Sockets: addresses})
+	<-done
+
+	stop()
+	for _, p := range providers {
+		p.wait()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c, p := range s.proxies {
+		if p.token.unanswered.Load() > 0 {
+			s.send(message{Kind: refusalPassed, Source: c.source})
+		}
+	}
+	return err
+}
+
+// startProviders starts them all at once, and returns those that have started.
+func (s *sidecar) startProviders(ctx context.Context, dir string) []*provider {
+	var providers []*provider
 	var starting sync.WaitGroup
 	for _, pkg := range s.Packages {
+		p := &provider{Package: pkg, root: s.Root, dir: dir, logs: s.Logs, send: s.send}
+		providers = append(providers, p)
 		starting.Go(func() {
-			p := &provider{Package: pkg, root: s.Root, dir: s.dir, logs: s.Logs, send: s.send}
-			err := p.start(s.Env)
-			var socket *socket
-			if err == nil {
-				socket, err = listen(p, "0", s.configure)
-			}
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if err != nil {
-				p.stop()
+			if err := p.start(ctx, s.Env); err != nil {
+				p.wait()
 				s.send(message{Kind: noted, Source: pkg.Source, Text: "no token relay: " + err.Error()})
-				return
 			}
-			s.providers, r.Sockets[pkg.Source] = append(s.providers, p), socket.address()
 		})
 	}
 	starting.Wait()
-	s.send(r)
-	go s.renewer.receive()
+	return slices.DeleteFunc(providers, func(p *provider) bool { return p.shared == nil })
 }
 
 // send never fails: if tfmend was killed, there is nobody to tell.
@@ -100,17 +112,4 @@ func (s *sidecar) proxyFor(c connection) (*proxy, error) {
 		s.proxies[c] = p
 	}
 	return s.proxies[c], nil
-}
-
-func (s *sidecar) stop() {
-	for _, p := range s.providers {
-		p.stop()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for c, p := range s.proxies {
-		if p.token.unanswered.Load() > 0 {
-			s.send(message{Kind: refusalPassed, Source: c.source})
-		}
-	}
 }

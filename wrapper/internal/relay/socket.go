@@ -2,10 +2,12 @@ package relay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"path"
@@ -23,8 +25,8 @@ import (
 type socket struct {
 	provider  *provider
 	configure configurer
-	listener  net.Listener
-	server    *http.Server
+	// life ends the socket and its processes.
+	life context.Context
 
 	mu sync.Mutex
 	// peer is the first process that connected. Terraform loads the schema before it runs any program.
@@ -51,22 +53,27 @@ type instance struct {
 
 type instanceKey struct{}
 
-func listen(p *provider, name string, configure configurer) (*socket, error) {
-	// A socket's path may have about 100 bytes, so its name is short.
-	listener, err := net.Listen("unix", filepath.Join(p.dir, name+"."+strconv.Itoa(p.shared.process.Pid)))
-	if err != nil {
-		return nil, err
+// listen opens a socket for each provider, in a new directory under dir. They serve until ctx is done.
+func listen(ctx context.Context, dir string, providers []*provider, configure configurer) (_ sockets, err error) {
+	all := sockets{Providers: map[string]reattach{}}
+	// A socket's path may have about 100 bytes, so the names are short.
+	if all.Dir, err = os.MkdirTemp(dir, ""); err != nil {
+		return sockets{}, err
 	}
-	s := &socket{provider: p, configure: configure, listener: listener}
-	s.server = &http.Server{Handler: s, Protocols: plainHTTP2(), ConnContext: s.accept}
-	go func() { _ = s.server.Serve(listener) }() // it returns when the server is closed
-	return s, nil
-}
-
-func (s *socket) address() reattach {
-	r := reattach{Protocol: "grpc", ProtocolVersion: s.provider.shared.protocol, Pid: os.Getpid(), Test: true}
-	r.Addr.Network, r.Addr.String = "unix", s.listener.Addr().String()
-	return r
+	for i, p := range providers {
+		address := reattach{Protocol: "grpc", ProtocolVersion: p.shared.protocol, Pid: os.Getpid(), Test: true}
+		address.Addr.Network, address.Addr.String = "unix", filepath.Join(all.Dir, strconv.Itoa(i))
+		listener, err := net.Listen("unix", address.Addr.String)
+		if err != nil {
+			return sockets{}, err
+		}
+		s := &socket{provider: p, configure: configure, life: ctx}
+		server := &http.Server{Handler: s, Protocols: plainHTTP2(), ConnContext: s.accept}
+		go func() { _ = server.Serve(listener) }() // it returns when the server is closed
+		context.AfterFunc(ctx, func() { _ = server.Close() })
+		all.Providers[p.Source] = address
+	}
+	return all, nil
 }
 
 func (s *socket) accept(ctx context.Context, conn net.Conn) context.Context {
@@ -104,11 +111,7 @@ func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	to := in.own.Load()
-	if to == nil {
-		to = s.provider.shared
-	}
-	forward(w, r, to)
+	forward(w, r, cmp.Or(in.own.Load(), s.provider.shared))
 }
 
 // giveProcess starts the process that a connection's call configures, and edits that call.
@@ -122,7 +125,7 @@ func (s *socket) giveProcess(in *instance, r *http.Request) error {
 		return err
 	}
 	r.Body = io.NopCloser(bytes.NewReader(frame(c.request)))
-	own, err := s.provider.launch(c.env)
+	own, err := s.provider.launch(s.life, c.env)
 	if err != nil {
 		return err
 	}
@@ -151,43 +154,24 @@ func (s *socket) keep(own *plugin) {
 	}
 }
 
-func (s *socket) close() {
-	_ = s.server.Close() // its Terraform has ended, or is no longer wanted
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, own := range s.configured {
-		own.kill()
-	}
-}
-
 // forward passes a call on, and its reply back.
 func forward(w http.ResponseWriter, r *http.Request, to *plugin) {
-	out := r.Clone(r.Context())
-	out.RequestURI, out.URL.Scheme, out.URL.Host = "", "http", "plugin"
-	reply, err := to.conn.RoundTrip(out)
-	if err == nil {
-		defer reply.Body.Close()
-		_, err = io.Copy(flushing{w}, reply.Body)
-	}
-	if err != nil {
-		fail(w, codeUnavailable, err.Error()) // Terraform then says that the plugin did not respond
-		return
-	}
-	// A reply with no message has its status among the headers.
-	for _, header := range []http.Header{reply.Header, reply.Trailer} {
-		for name, values := range header {
-			if strings.HasPrefix(name, "Grpc-") {
-				w.Header()[http.TrailerPrefix+name] = values
+	proxy := httputil.ReverseProxy{
+		Transport: to.conn,
+		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "plugin" },
+		ModifyResponse: func(reply *http.Response) error {
+			reply.Header.Del("Content-Type") // it is set already
+			// A reply with no message has its status among the headers, and is passed on with it in the trailers.
+			if reply.Header.Get("Grpc-Status") != "" {
+				reply.Header, reply.Trailer = nil, reply.Header
 			}
-		}
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			fail(w, codeUnavailable, err.Error()) // Terraform then says that the plugin did not respond
+		},
 	}
-}
-
-type flushing struct{ w http.ResponseWriter }
-
-func (f flushing) Write(data []byte) (int, error) {
-	defer f.w.(http.Flusher).Flush()
-	return f.w.Write(data)
+	proxy.ServeHTTP(w, r)
 }
 
 func fail(w http.ResponseWriter, code int, text string) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -37,33 +38,37 @@ type token struct {
 	mayRenew atomic.Bool
 	// unanswered counts the requests whose token was refused, and that were not sent again.
 	unanswered atomic.Int64
+	current    atomic.Pointer[issued]
+}
 
-	mu      sync.Mutex
-	current string
+// issued is one value of a token. It is renewed at most once ahead of its end, and once when it is refused.
+// An EKS token is new each time, even for a role that the cluster does not know, so trying again has no end.
+type issued struct {
+	value   string
 	release func()
 	// renewAt is the time after which a request has the token renewed early, or zero.
-	renewAt time.Time
-	// renewal is closed when the one that is under way ends. It is nil if there is none.
-	renewal chan struct{}
-	givenUp bool
+	renewAt        time.Time
+	early, refused sync.Once
+	// settled is closed once a refusal has led to another value, or cannot.
+	settled chan struct{}
 }
 
 func newToken(
 	c connection, onlyWorking bool, fetch func(context.Context, connection, bool) (string, func(), error),
 	send func(message),
 ) *token {
-	t := &token{given: c, fetch: fetch, send: send, release: func() {}}
+	t := &token{given: c, fetch: fetch, send: send}
 	t.mayRenew.Store(!onlyWorking)
 	t.use(c.token, func() {})
 	return t
 }
 
 func (t *token) use(value string, release func()) {
-	t.release()
-	t.current, t.release, t.renewAt = value, release, time.Time{}
+	next := &issued{value: value, release: release, settled: make(chan struct{})}
 	if end, stated := credentials.TokenExpiry(value); stated && time.Now().Before(end) {
-		t.renewAt = end.Add(-min(maxEarly, time.Until(end)/3))
+		next.renewAt = end.Add(-min(maxEarly, time.Until(end)/3))
 	}
+	t.current.Store(next)
 }
 
 func bearer(token string) string { return strings.TrimSpace("Bearer " + token) }
@@ -79,9 +84,12 @@ func (t *token) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	for sends := 1; ; sends++ {
-		used := t.forRequest()
+		used := t.current.Load()
+		if !used.renewAt.IsZero() && time.Now().After(used.renewAt) {
+			go used.early.Do(func() { t.renew(used, true) })
+		}
 		out := r.Clone(r.Context())
-		out.Header.Set("Authorization", bearer(used))
+		out.Header.Set("Authorization", bearer(used.value))
 		if r.GetBody != nil {
 			out.Body, _ = r.GetBody() // it is in memory
 		}
@@ -89,7 +97,7 @@ func (t *token) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !t.refusedIn(r.Context(), reply, used) {
+		if !t.refusedIn(r.Context(), reply, used.value) {
 			t.mayRenew.Store(true)
 			return reply, nil
 		}
@@ -155,61 +163,46 @@ func (t *token) try(ctx context.Context, value string) int {
 	return reply.StatusCode
 }
 
-// forRequest returns the current token, and has it renewed in the background if its end is near.
-func (t *token) forRequest() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.renewAt.IsZero() && time.Now().After(t.renewAt) && t.renewal == nil && !t.givenUp {
-		t.renewAt = time.Time{}
-		t.startRenewal(true)
-	}
-	return t.current
-}
-
 // replace waits until a refused token has been replaced, and reports whether it was and the client is still there.
-func (t *token) replace(ctx context.Context, refused string) bool {
-	for ctx.Err() == nil {
-		t.mu.Lock()
-		replaced, hopeless := t.current != refused, t.givenUp || !t.mayRenew.Load()
-		if !replaced && !hopeless && t.renewal == nil {
-			t.startRenewal(false)
-		}
-		renewal := t.renewal
-		t.mu.Unlock()
-		if replaced || hopeless {
-			return replaced
-		}
+// All the requests that wait share one renewal.
+func (t *token) replace(ctx context.Context, old *issued) bool {
+	if ctx.Err() == nil && t.mayRenew.Load() {
+		go old.refused.Do(func() {
+			defer close(old.settled)
+			old.early.Do(func() {}) // this waits for an early renewal, and rules out a later one
+			if t.current.Load() == old {
+				t.renew(old, false)
+			}
+		})
 		select {
-		case <-renewal:
+		case <-old.settled:
 		case <-ctx.Done():
 		}
 	}
-	return false
+	return ctx.Err() == nil && t.current.Load() != old
 }
 
-// startRenewal renews once for all the requests that wait. The lock is held.
-func (t *token) startRenewal(early bool) {
-	t.renewal = make(chan struct{})
-	go func(old string) {
-		value, release, err := t.fetchWorking(old, early)
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		switch m := (message{Source: t.given.source, Early: early}); {
-		case err == nil:
-			t.use(value, release)
-			m.Kind = renewed
-			t.send(m)
-		case early: // the old token still works, and its refusal gets a renewal of its own
-			m.Kind, m.Text = noted, "cannot renew a token early: "+err.Error()
-			t.send(m)
-		default:
-			// An EKS token is new each time, even for a role that the cluster does not know, so trying again has no end.
-			t.givenUp, m.Kind, m.Text = true, notRenewed, err.Error()
-			t.send(m)
-		}
-		close(t.renewal)
-		t.renewal = nil
-	}(t.current)
+// renew replaces the current value if it can, and says what came of it.
+func (t *token) renew(old *issued, early bool) {
+	say := func(kind messageKind, format string, args ...any) {
+		t.send(message{Kind: kind, Source: t.given.source, Text: fmt.Sprintf(format, args...)})
+	}
+	name := typeOf(t.given.source)
+	value, release, err := t.fetchWorking(old.value, early)
+	switch {
+	case err != nil && early: // the old token still works, and its refusal gets a renewal of its own
+		say(noted, "cannot renew a token early: %v", err)
+	case err != nil:
+		say(notRenewed, "cannot renew the token of provider %q, which the cluster refused: %v", name, err)
+	case early:
+		say(renewed, "the token of provider %q was about to expire; renewed it", name)
+	default:
+		say(renewed, "the cluster refused the token of provider %q; renewed it and sent the request again", name)
+	}
+	if err == nil {
+		t.use(value, release)
+		old.release()
+	}
 }
 
 func (t *token) fetchWorking(old string, early bool) (value string, release func(), err error) {
