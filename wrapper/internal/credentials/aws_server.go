@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"tfmend/wrapper/internal/config"
@@ -26,15 +26,121 @@ const (
 )
 
 // keyServer gives AWS keys to Terraform and its children, as a container's credential endpoint does.
-// It runs in a sidecar, since Terraform needs keys to save its state even if tfmend has been killed.
+//
+// Terraform needs keys to save its state even if tfmend has been killed. So a sidecar holds the same
+// port open and is sent each set of keys, and it serves the last of them from then on.
 type keyServer struct {
 	address
-	// send returns once clients get the update.
-	send  func(update)
-	close func()
 	// variables hide the profiles that would outrank the server.
 	variables []string
-	lastCheck checkResult
+	// check is called when a nested tfmend has found the keys expired, and reports whether they stay so.
+	check func() (expired bool)
+
+	keys atomic.Pointer[awsKeys]
+	// Clients wait until the first keys are set, and so until ready is closed.
+	ready chan struct{}
+	http  http.Server
+	// sidecar is nil on Windows, where Terraform ends with a killed tfmend.
+	sidecar *proc.Sidecar
+}
+
+// address is what a client needs.
+type address struct{ URL, Token string }
+
+// handover is what the sidecar needs to take over.
+type handover struct {
+	Token string
+	Keys  awsKeys
+	// End ends the sidecar, even if a daemon that the program left behind still holds its lifeline.
+	End bool
+}
+
+// startKeyServer starts a server whose clients wait for the first [keyServer.set]. The sidecar has keys at once.
+func startKeyServer(supervisor *proc.Supervisor, keys awsKeys, check func() bool) (*keyServer, error) {
+	port, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	s := &keyServer{
+		address: address{"http://" + port.Addr().String() + "/", rand.Text()}, check: check, ready: make(chan struct{}),
+	}
+	if runtime.GOOS != "windows" {
+		if s.sidecar, err = startStandby(supervisor, port.(*net.TCPListener)); err != nil {
+			return nil, errors.Join(err, port.Close())
+		}
+	}
+	s.tell(handover{Token: s.Token, Keys: keys})
+	go s.serve(port)
+	return s, nil
+}
+
+func startStandby(supervisor *proc.Supervisor, port *net.TCPListener) (*proc.Sidecar, error) {
+	file, err := port.File()
+	if err != nil {
+		return nil, err
+	}
+	sidecar, err := supervisor.StartSidecar(sidecarName, file)
+	// Passing a port on makes it blocking in both processes, until the sidecar has opened it and said so.
+	if err == nil && sidecar.Receive(new(bool)) != nil {
+		sidecar.Stop()
+		return nil, errors.New("cannot listen on 127.0.0.1")
+	}
+	return sidecar, err
+}
+
+// ServeKeys does the work of a keep-alive's sidecar, and returns true, if this process was started as one.
+func ServeKeys() bool {
+	return proc.ServeSidecar(sidecarName, func(parent *proc.Link, done <-chan struct{}) {
+		port, err := net.FileListener(proc.GivenFile())
+		if err != nil || parent.Send(true) != nil {
+			return
+		}
+		var last handover
+		for parent.Receive(&last) == nil {
+			if last.End {
+				return
+			}
+		}
+		// tfmend was killed. Terraform is stopping, and the last keys are the best there are.
+		s := &keyServer{address: address{Token: last.Token}, check: func() bool { return false }, ready: make(chan struct{})}
+		s.set(last.Keys)
+		go s.serve(port)
+		<-done
+	})
+}
+
+func (s *keyServer) serve(port net.Listener) {
+	s.http.Handler, s.http.ReadHeaderTimeout, s.http.ErrorLog = s, 10*time.Second, log.New(io.Discard, "", 0)
+	_ = s.http.Serve(port) // it returns when the server is closed
+}
+
+func (s *keyServer) tell(h handover) {
+	if s.sidecar != nil {
+		_ = s.sidecar.Send(h) // the run needs it only if tfmend is killed too
+	}
+}
+
+// set serves other keys, if there is a server.
+func (s *keyServer) set(keys awsKeys) {
+	if s == nil {
+		return
+	}
+	s.tell(handover{Token: s.Token, Keys: keys})
+	if s.keys.Swap(&keys) == nil {
+		close(s.ready)
+	}
+}
+
+// close ends the server, if there is one.
+func (s *keyServer) close() {
+	if s == nil {
+		return
+	}
+	_ = s.http.Close() // its clients have ended
+	if s.sidecar != nil {
+		s.tell(handover{End: true})
+		s.sidecar.Stop()
+	}
 }
 
 // cover points env at the server, if there is one, and takes out the variables that would outrank it.
@@ -46,162 +152,21 @@ func (s *keyServer) cover(env config.Env) config.Env {
 	return unset(env, otherSources...).With(serverURL+"="+s.URL, serverToken+"="+s.Token).With(s.variables...)
 }
 
-// address is what a client needs.
-type address struct{ URL, Token string }
-
-// update is what a session tells its server.
-type update struct {
-	Keys      awsKeys
-	LastCheck checkResult
-	// Hold makes clients wait for the next update.
-	Hold bool
-	// End ends the sidecar, even if a daemon that the program left behind still holds its lifeline.
-	End bool
-}
-
-// checkResult is the result of the latest check that a nested tfmend asked for.
-type checkResult struct {
-	Number int
-	// Expired is set if the keys had expired, and could not be renewed.
-	Expired bool
-}
-
-// reply is what a sidecar tells its session: that it has taken an update, or that the keys need a check.
-type reply struct{ Check bool }
-
-// startKeyServer starts a server. It calls check whenever a nested tfmend has found the keys expired,
-// and answers that tfmend once an update has the result.
-func startKeyServer(supervisor *proc.Supervisor, first update, check func()) (*keyServer, error) {
-	if runtime.GOOS == "windows" { // there, Terraform ends with a killed tfmend
-		l, err := listen(first, check)
-		if err != nil {
-			return nil, err
-		}
-		return &keyServer{address: l.address, send: l.set, close: l.close}, nil
-	}
-	sidecar, err := supervisor.StartSidecar(sidecarName)
-	if err != nil {
-		return nil, err
-	}
-	s, taken := &keyServer{}, make(chan struct{})
-	if sidecar.Send(first) != nil || sidecar.Receive(&s.address) != nil {
-		sidecar.Stop()
-		return nil, errors.New("cannot listen on 127.0.0.1")
-	}
-	s.send = func(u update) {
-		if sidecar.Send(u) == nil { // its clients report a server that has ended
-			<-taken
-		}
-	}
-	s.close = func() {
-		s.send(update{End: true})
-		sidecar.Stop()
-	}
-	go func() {
-		defer close(taken)
-		for m := (reply{}); sidecar.Receive(&m) == nil; {
-			if m.Check {
-				check()
-			} else {
-				taken <- struct{}{}
-			}
-		}
-	}()
-	return s, nil
-}
-
-// ServeKeys does the work of a keep-alive's sidecar, and returns true, if this process was started as one.
-func ServeKeys() bool {
-	return proc.ServeSidecar(sidecarName, func(parent *proc.Link, done <-chan struct{}) {
-		var u update
-		if parent.Receive(&u) != nil {
-			return
-		}
-		l, err := listen(u, func() { _ = parent.Send(reply{Check: true}) }) // a dead parent has left the last update
-		if err != nil {
-			return
-		}
-		defer l.close()
-		_ = parent.Send(l.address)
-		for parent.Receive(&u) == nil {
-			if u.End {
-				return
-			}
-			l.set(u)
-			_ = parent.Send(reply{})
-		}
-		// tfmend was killed. Terraform is stopping, and the last keys are the best there are.
-		l.set(update{Keys: u.Keys, End: true})
-		<-done
-	})
-}
-
-// listener is the HTTP side of a [keyServer].
-type listener struct {
-	address
-	server *http.Server
-	check  func()
-
-	mu   sync.Mutex
-	last update
-	// next is closed by the next update.
-	next chan struct{}
-}
-
-func listen(first update, check func()) (*listener, error) {
-	port, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	l := &listener{
-		address: address{"http://" + port.Addr().String() + "/", rand.Text()},
-		check:   check, last: first, next: make(chan struct{}),
-	}
-	l.server = &http.Server{Handler: l, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
-	go func() { _ = l.server.Serve(port) }() // it returns when the server is closed
-	return l, nil
-}
-
-func (l *listener) close() { _ = l.server.Close() } // the process is about to end
-
-func (l *listener) set(u update) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	close(l.next)
-	l.last, l.next = u, make(chan struct{})
-}
-
-func (l *listener) get() (update, <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.last, l.next
-}
-
-func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *keyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Other users of the machine can reach the port, but cannot read Terraform's environment.
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(l.Token)) != 1 {
+	if s.Token == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte(s.Token)) != 1 {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	u, next := l.get()
-	asks, before := r.Method == http.MethodPost, u.LastCheck.Number
-	if asks {
-		l.check()
-	}
-	for ; u.Hold || asks && u.LastCheck.Number == before && !u.End; u, next = l.get() {
-		select {
-		case <-next:
-		case <-r.Context().Done():
-			return
-		}
-	}
-	if asks && u.LastCheck.Expired {
+	<-s.ready
+	if r.Method == http.MethodPost && s.check() {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
-	end := statedEnd(u.Keys, r.UserAgent()).UTC().Format(time.RFC3339)
+	keys := *s.keys.Load()
+	end := statedEnd(keys, r.UserAgent()).UTC().Format(time.RFC3339)
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(servedKeys{u.Keys.ID, u.Keys.Secret, u.Keys.Token, end}) // the client may have gone
+	_ = json.NewEncoder(w).Encode(servedKeys{keys.ID, keys.Secret, keys.Token, end}) // the client may have gone
 }
 
 // servedKeys is the answer of a container's credential endpoint.

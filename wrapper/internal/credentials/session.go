@@ -116,23 +116,35 @@ func (s *Session) adopt(ctx context.Context, next signIn, running bool) error {
 		}
 		s.account.latest, s.unconfirmed = who, s.unconfirmed || !confirmed
 	}
-	s.keys = next.keys
-	s.publish()
-	signal(s.changed)
+	s.use(next.keys)
 	return nil
 }
 
-// publish gives the server the session's keys, and lets the clients that wait for them go on.
-func (s *Session) publish() {
-	if s.server != nil {
-		s.server.send(update{Keys: s.keys, LastCheck: s.server.lastCheck})
+// use makes keys the session's, and serves them.
+func (s *Session) use(keys awsKeys) {
+	s.keys = keys
+	s.server.set(keys)
+	select {
+	case s.changed <- struct{}{}:
+	default: // one signal that has not been taken yet stands for any number
 	}
 }
 
-// signal never waits: one signal that has not been taken yet stands for any number.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+// stillExpired reports whether the run began with expired keys, and has no others yet.
+func (s *Session) stillExpired(ctx context.Context) bool {
+	return s.keys.same(s.account.first.keys) && s.account.beganExpired(ctx)
+}
+
+// fallBack serves the keys that the run began with again, if they have outlived the refresh command's.
+// Without keep-alive, Terraform would still have them.
+func (s *Session) fallBack(ctx context.Context) bool {
+	first := s.account.first.keys
+	if s.server == nil || s.keys.same(first) || first.endsSoon() {
+		return false
 	}
+	if _, err := s.account.sts.identify(ctx, first); err != nil {
+		return false
+	}
+	s.use(first)
+	return true
 }

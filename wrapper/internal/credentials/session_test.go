@@ -5,6 +5,7 @@ package credentials
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,8 +16,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+	"go.uber.org/zap"
+
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/report"
 )
 
 func TestMain(m *testing.M) {
@@ -29,9 +35,10 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*KeepAlive
 	*Refresher
-	t        *testing.T
-	given    config.Env
-	warnings chan string
+	t     *testing.T
+	given config.Env
+	// said is the stream of JSON lines in which the user is addressed.
+	said *os.File
 	// ended holds the names of the sessions that have expired.
 	ended *sync.Map
 }
@@ -60,25 +67,33 @@ func newRig(t *testing.T, every time.Duration) rig {
 	t.Cleanup(service.Close)
 	alone(t, "AWS_ENDPOINT_URL="+service.URL)
 	dir := t.TempDir()
-	r := rig{t: t, ended: ended, warnings: make(chan string, 100), given: config.Env{
+	r := rig{t: t, ended: ended, given: config.Env{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir,
 		awsKeyID + "=1.deploy.first", awsSecret + "=hunter2", awsToken + "=hunter2",
 	}}
 	r.Refresher = &Refresher{Command: "env >env; echo >>runs; cat printed", Every: every, Dir: dir}
+	stream, err := os.Create(filepath.Join(dir, "said"))
+	if err == nil {
+		r.said, err = os.Open(stream.Name())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = stream.Close(), r.said.Close() })
 	r.KeepAlive = &KeepAlive{
-		Warn:       func(format string, args ...any) { r.warnings <- fmt.Sprintf(format, args...) },
-		Supervisor: &proc.Supervisor{}, Announce: func(string, ...any) {}, Log: func(string) {}, Renewed: func() {},
+		Supervisor: &proc.Supervisor{},
+		Report:     report.New(output.New(stream, stream, true), report.Options{Log: zap.NewNop()}),
 		File: func(name string, data []byte) (string, error) {
 			return filepath.Join(dir, name), os.WriteFile(filepath.Join(dir, name), data, 0o600)
 		},
 	}
+	r.Report.Console.Release(false) // no Terraform will open the stream
 	return r
 }
 
 // start returns Terraform's environment. The run ends with the test, or with stop.
 func (r rig) start(env config.Env) (_ config.Env, stop func()) {
-	r.Session = NewSession(*r.Refresher, Configuration{AWS: true}, env)
-	env, stop = r.Start(r.t.Context())
+	env, stop = r.Start(r.t.Context(), NewSession(*r.Refresher, Configuration{AWS: true}, env))
 	stop = sync.OnceFunc(stop)
 	r.t.Cleanup(stop)
 	return env, stop
@@ -119,8 +134,11 @@ func (r rig) runs() int {
 func (r rig) wantWarnings(parts ...string) {
 	r.t.Helper()
 	var got []string
-	for len(r.warnings) > 0 {
-		got = append(got, <-r.warnings)
+	lines, _ := io.ReadAll(r.said)
+	for line := range strings.Lines(string(lines)) {
+		if gjson.Get(line, `\@level`).Str == "warn" {
+			got = append(got, gjson.Get(line, `\@message`).Str)
+		}
 	}
 	for i, text := range got {
 		if len(got) == len(parts) && (!strings.Contains(text, parts[i]) || strings.Contains(text, "hunter2")) {
@@ -347,10 +365,10 @@ func TestEndOfTheAWSSessionIsAnnouncedOnce(t *testing.T) {
 	r := newRig(t, 0)
 	in := func(d time.Duration) string { return awsExpiration + "=" + time.Now().Add(d).Format(time.RFC3339Nano) }
 	env := r.started(r.given.With(in(100 * time.Millisecond)))
-	select {
-	case text := <-r.warnings:
-		r.warnings <- text
-	case <-time.After(time.Minute):
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if said, err := r.said.Stat(); err != nil || said.Size() > 0 {
+			break
+		}
 	}
 	r.offer("1.deploy.second", in(100*time.Millisecond))
 	if _, _, err := r.Renew(t.Context(), env); err != nil {

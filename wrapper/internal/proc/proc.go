@@ -220,8 +220,9 @@ func Replace(path string, args, env []string) (Exit, error) {
 
 // StartSidecar starts the named service, which [ServeSidecar] must provide. It has this process's
 // environment and stdin, and no output. It fails on Windows, where nothing outlives a killed tfmend.
-func (s *Supervisor) StartSidecar(name string) (*Sidecar, error) {
-	c, err := startSidecar(name)
+// The given files become the sidecar's, and are closed here.
+func (s *Supervisor) StartSidecar(name string, given ...*os.File) (*Sidecar, error) {
+	c, err := startSidecar(name, given)
 	if err != nil {
 		return nil, err
 	}

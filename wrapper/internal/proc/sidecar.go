@@ -44,10 +44,10 @@ const (
 	// sidecarVariable holds the name of the service.
 	sidecarVariable = "TFMEND_SIDECAR"
 	// A sidecar's descriptors.
-	fromParentFD, toParentFD, lifelineFD = 3, 4, 5
+	fromParentFD, toParentFD, lifelineFD, givenFD = 3, 4, 5, 6
 )
 
-func startSidecar(name string) (*Sidecar, error) {
+func startSidecar(name string, given []*os.File) (*Sidecar, error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func startSidecar(name string) (*Sidecar, error) {
 	}
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{"tfmend-" + name}, Env: append(os.Environ(), sidecarVariable+"="+name),
-		Stdin: os.Stdin, ExtraFiles: []*os.File{read[0], write[1], read[2]},
+		Stdin: os.Stdin, ExtraFiles: append([]*os.File{read[0], write[1], read[2]}, given...),
 	}
 	err = cmd.Start()
 	for _, f := range cmd.ExtraFiles {
@@ -80,6 +80,9 @@ func (c *Sidecar) Stop() {
 	_, _ = c.toSidecar.Close(), c.lifeline.Close()
 	_ = c.cmd.Wait() // it has no result
 }
+
+// GivenFile returns, in a sidecar, the first file that [Supervisor.StartSidecar] was given.
+func GivenFile() *os.File { return inherited(givenFD) }
 
 // ServeSidecar calls serve and returns true if this process was started as the named
 // service. serve must clean up and return once done is closed.

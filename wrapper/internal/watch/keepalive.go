@@ -3,11 +3,7 @@ package watch
 import (
 	"tfmend/rules"
 	"tfmend/wrapper/internal/credentials"
-	"tfmend/wrapper/internal/report"
 )
-
-// keepAlive stands in the record where a rule's name would.
-const keepAlive = "keep-alive"
 
 // keepCommandAlive starts as much of keep-alive as the command may have, and sets Terraform's environment.
 func keepCommandAlive(job *Job) (stop func()) {
@@ -37,15 +33,12 @@ func keepCommandAlive(job *Job) (stop func()) {
 }
 
 func startKeepAlive(job *Job, mode credentials.Mode, c credentials.Configuration) (stop func()) {
-	tf, say := job.Terraform, job.Report
+	tf := job.Terraform
 	job.session = credentials.NewSession(job.Refresher, c, tf.Env)
 	alive := &credentials.KeepAlive{
-		Session: job.session, Mode: mode, Observe: job.Observe, Supervisor: tf.Supervisor, File: job.Scratch.File,
-		Announce: say.Announce, Warn: say.Warn, Log: func(text string) { say.Log.Info(text) },
-		Renewed:  func() { say.Emit(report.Event{Rule: keepAlive, Action: "renewed"}) },
-		Observed: func(text string) { say.Emit(report.Event{Rule: keepAlive, Action: observed, Text: text}) },
+		Mode: mode, Observe: job.Observe, Supervisor: tf.Supervisor, Report: job.Report, File: job.Scratch.File,
 	}
-	tf.Env, stop = alive.Start(tf.Supervisor.Context())
+	tf.Env, stop = alive.Start(tf.Supervisor.Context(), job.session)
 	return stop
 }
 
