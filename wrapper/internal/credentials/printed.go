@@ -11,10 +11,12 @@ import (
 	"github.com/mattn/go-shellwords"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"tfmend/wrapper/internal/config"
 )
 
 // parsePrinted reads the refresh command's output as variables. Its errors never quote the text.
-func parsePrinted(text string) (map[string]string, error) {
+func parsePrinted(text string) (config.Env, error) {
 	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // it has no error for bad bytes
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return parseProcessJSON(text)
@@ -23,7 +25,7 @@ func parsePrinted(text string) (map[string]string, error) {
 }
 
 // parseProcessJSON reads what AWS expects of a credential_process.
-func parseProcessJSON(text string) (map[string]string, error) {
+func parseProcessJSON(text string) (config.Env, error) {
 	var printed struct {
 		Version                                                int
 		AccessKeyID, SecretAccessKey, SessionToken, Expiration string
@@ -34,15 +36,15 @@ func parseProcessJSON(text string) (map[string]string, error) {
 		return nil, errors.New(`printed JSON that is not in AWS's credential_process format: ` +
 			`one object with "Version": 1, "AccessKeyId" and "SecretAccessKey", and no other output`)
 	}
-	values := map[string]string{awsKeyID: printed.AccessKeyID, awsSecret: printed.SecretAccessKey}
+	values := config.Env{awsKeyID + "=" + printed.AccessKeyID, awsSecret + "=" + printed.SecretAccessKey}
 	if printed.SessionToken != "" {
-		values[awsToken] = printed.SessionToken
+		values = append(values, awsToken+"="+printed.SessionToken)
 	}
 	if printed.Expiration != "" {
 		if _, err := time.Parse(time.RFC3339, printed.Expiration); err != nil {
 			return nil, errors.New(`printed an "Expiration" that is not a time such as 2030-01-02T15:04:05Z`)
 		}
-		values[awsExpiration] = printed.Expiration
+		values = append(values, awsExpiration+"="+printed.Expiration)
 	}
 	return values, nil
 }
@@ -50,9 +52,9 @@ func parseProcessJSON(text string) (map[string]string, error) {
 // parseAssignments reads KEY=value lines. A value in quotes is read as a shell
 // reads it, and any other as it stands: dotenv libraries expand a "$" in it,
 // which would spoil a password.
-func parseAssignments(text string) (map[string]string, error) {
+func parseAssignments(text string) (config.Env, error) {
 	assignment := regexp.MustCompile(`^(?:export\s+)?([A-Za-z_][\w-]*)=([^\x00]*)$`)
-	values := map[string]string{}
+	var values config.Env
 	for i, line := range strings.Split(text, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
@@ -70,12 +72,10 @@ func parseAssignments(text string) (map[string]string, error) {
 			}
 			value = strings.Join(words[:min(len(words), 1)], "")
 		}
-		values[key] = value
+		values = append(values, key+"="+value)
 	}
 	// With half a set of keys, AWS's SDKs would sign in as a profile or as the machine instead.
-	id, hasID := values[awsKeyID]
-	secret, hasSecret := values[awsSecret]
-	if (hasID || hasSecret) && (id == "" || secret == "") {
+	if len(values.Only(awsKeyID+"="))+len(values.Only(awsSecret+"=")) > 0 && !HasAWSKeys(values) {
 		return nil, fmt.Errorf("printed no value for one of %s and %s", awsKeyID, awsSecret)
 	}
 	return values, nil

@@ -11,7 +11,7 @@ func TestParseAssignments(t *testing.T) {
 	got, err := parsePrinted("\ufeff# comment\r\n\r\nexport A=x=y$z\r\n  B=\"two words\" # note\n" +
 		"C='$a\\b'\nTF_VAR_my-name=\nD=\"\"")
 	want := map[string]string{"A": "x=y$z", "B": "two words", "C": `$a\b`, "TF_VAR_my-name": "", "D": ""}
-	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+	if diff := cmp.Diff(want, got.Map()); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
 	for _, text := range []string{"secret", `{"key": "secret"}`, `A="secret`, `A="x" secret`, "=secret",
@@ -32,7 +32,7 @@ func TestParseProcessJSON(t *testing.T) {
 		},
 	} {
 		got, err := parsePrinted(text)
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got.Map()); err != nil || diff != "" {
 			t.Errorf("%q gives %v\n%s", text, err, diff)
 		}
 	}
@@ -48,8 +48,8 @@ func TestParseProcessJSON(t *testing.T) {
 
 func TestBackslashesAreReadAsAShellReadsThem(t *testing.T) {
 	got, err := parsePrinted(`A="C:\new\token \" \\ \$x"`)
-	if want := `C:\new\token " \ $x`; err != nil || got["A"] != want {
-		t.Errorf("got %q, %v; want %q", got["A"], err, want)
+	if want := `C:\new\token " \ $x`; err != nil || got.Get("A") != want {
+		t.Errorf("got %q, %v; want %q", got.Get("A"), err, want)
 	}
 }
 

@@ -51,18 +51,14 @@ type Refresher struct {
 // Refresh runs the command, and returns the variables that it printed, as KEY=value.
 func (r Refresher) Refresh(ctx context.Context, env config.Env) (config.Env, error) {
 	text, err := r.run(ctx, env)
-	var values map[string]string
+	var printed config.Env
 	if err == nil {
-		values, err = parsePrinted(text)
+		printed, err = parsePrinted(text)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("TFMEND_REFRESH_COMMAND %w", err)
 	}
-	var renewed config.Env
-	for key, value := range values {
-		renewed = append(renewed, key+"="+value)
-	}
-	return renewed, nil
+	return printed, nil
 }
 
 func (r Refresher) run(interrupt context.Context, env config.Env) (string, error) {
