@@ -24,12 +24,16 @@ package plugincache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/report"
 )
 
 const (
@@ -44,51 +48,50 @@ const (
 	retryHead = time.Minute
 )
 
-// Cache is a plugin cache. Each of its methods returns once the command may start, or when ctx is done.
+// Cache is a plugin cache.
 type Cache struct {
 	Dir string
-	// Patience is the longest wait for one other command.
+	// Patience is the longest wait for one other command, and Emit is told of each wait.
 	Patience time.Duration
-	// Waiting is told what the command waits for, and GaveUp when it stops waiting for that.
-	Waiting, GaveUp func(what string)
+	Emit     func(report.Event)
 }
 
-// Install is for an init.
-func (c Cache) Install(ctx context.Context) (release func()) {
-	release = c.lock(ctx, installLock, (*flock.Flock).TryLock, "another init")
-	// This shows those who wait that the queue has moved. Without it they only give up sooner.
-	_ = os.Chtimes(filepath.Join(c.Dir, installLock), time.Time{}, time.Now())
-	return release
-}
-
-// Run is for a command that runs providers.
-func (c Cache) Run(ctx context.Context) (release func()) {
-	return c.lock(ctx, runLock, (*flock.Flock).TryRLock, "an init")
-}
-
-// InstallAgain is for an init that lost a race. busy are the providers that it found running.
-func (c Cache) InstallAgain(ctx context.Context, busy []string) (release func()) {
-	endRun := c.lock(ctx, runLock, (*flock.Flock).TryLock, "a plan or an apply")
-	// Commands that tfmend does not watch, such as validate, hold no lock.
-	for _, path := range busy {
-		idle := 0
-		c.await(ctx, path, "the command that runs "+filepath.Base(path), func() bool {
-			if idle++; isRunning(path) {
-				idle = 0
+// Enter returns once a command may start, or when ctx is done. lost are the errors
+// with which its last attempt lost a race for the cache, if it did.
+func (c Cache) Enter(ctx context.Context, isInit bool, lost []rules.Diagnostic) (leave func()) {
+	endRun, endInstall := func() {}, func() {}
+	switch {
+	case !isInit:
+		endRun = c.lock(ctx, runLock, (*flock.Flock).TryRLock, "an init")
+	case len(lost) > 0:
+		endRun = c.lock(ctx, runLock, (*flock.Flock).TryLock, "a plan or an apply")
+		for _, d := range lost {
+			if path := rules.BusyProvider(d); path != "" {
+				c.awaitIdle(ctx, path)
 			}
-			return idle >= idlePolls
-		})
+		}
 	}
-	endInstall := c.Install(ctx)
+	switch {
+	case isInit:
+		endInstall = c.lock(ctx, installLock, (*flock.Flock).TryLock, "another init")
+		// This shows those who wait that the queue has moved. Without it they only give up sooner.
+		_ = os.Chtimes(filepath.Join(c.Dir, installLock), time.Time{}, time.Now())
+	case len(lost) > 0:
+		endInstall = c.lock(ctx, installLock, (*flock.Flock).TryRLock, "an init")
+		time.AfterFunc(retryHead, endInstall) // a second unlock does nothing
+	}
 	return func() { endInstall(); endRun() }
 }
 
-// RunAgain is for any other command that lost a race.
-func (c Cache) RunAgain(ctx context.Context) (release func()) {
-	endRun := c.Run(ctx)
-	endInstall := c.lock(ctx, installLock, (*flock.Flock).TryRLock, "an init")
-	head := time.AfterFunc(retryHead, endInstall)
-	return func() { head.Stop(); endInstall(); endRun() }
+// awaitIdle waits until nothing runs a provider. Commands that tfmend does not watch, such as validate, hold no lock.
+func (c Cache) awaitIdle(ctx context.Context, provider string) {
+	idle := 0
+	c.await(ctx, provider, "the command that runs "+filepath.Base(provider), func() bool {
+		if idle++; isRunning(provider) {
+			idle = 0
+		}
+		return idle >= idlePolls
+	})
 }
 
 func (c Cache) lock(ctx context.Context, name string, try func(*flock.Flock) (bool, error), holder string) func() {
@@ -105,13 +108,18 @@ func (c Cache) await(ctx context.Context, path, what string, ready func() bool) 
 	if ready() {
 		return
 	}
-	c.Waiting(what)
+	c.Emit(report.Event{
+		Rule: rules.PluginCache, Action: "waited",
+		Text: fmt.Sprintf("waiting for %s to finish with the plugin cache %s (%s)", what, c.Dir, rules.PluginCache),
+	})
 	for since, seen := time.Now(), modified(path); !ready(); {
 		if now := modified(path); !now.Equal(seen) {
 			since, seen = time.Now(), now
 		}
 		if time.Since(since) > c.Patience {
-			c.GaveUp(what)
+			text := fmt.Sprintf("%s has kept the plugin cache for %.0f minutes; going on without waiting for it (%s)",
+				what, c.Patience.Minutes(), rules.PluginCache)
+			c.Emit(report.Event{Level: report.Warning, Text: text})
 			return
 		}
 		select {

@@ -7,14 +7,19 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"tfmend/rules"
+	"tfmend/wrapper/internal/report"
 )
+
+var lostRace = []rules.Diagnostic{{}}
 
 func TestWhoWaitsForWhom(t *testing.T) {
 	commands := map[string]func(Cache) func(){
-		"init":       func(c Cache) func() { return c.Install(t.Context()) },
-		"plan":       func(c Cache) func() { return c.Run(t.Context()) },
-		"init again": func(c Cache) func() { return c.InstallAgain(t.Context(), nil) },
-		"plan again": func(c Cache) func() { return c.RunAgain(t.Context()) },
+		"init":       func(c Cache) func() { return c.Enter(t.Context(), true, nil) },
+		"plan":       func(c Cache) func() { return c.Enter(t.Context(), false, nil) },
+		"init again": func(c Cache) func() { return c.Enter(t.Context(), true, lostRace) },
+		"plan again": func(c Cache) func() { return c.Enter(t.Context(), false, lostRace) },
 	}
 	for holder, blocked := range map[string][]string{
 		"init":       {"init", "init again", "plan again"},
@@ -25,7 +30,9 @@ func TestWhoWaitsForWhom(t *testing.T) {
 		for name, enter := range commands {
 			var waited, gaveUp bool
 			// With no patience, each wait reaches its bound at once.
-			c := Cache{Dir: t.TempDir(), Waiting: func(string) { waited = true }, GaveUp: func(string) { gaveUp = true }}
+			c := Cache{Dir: t.TempDir(), Emit: func(e report.Event) {
+				waited, gaveUp = waited || e.Action == "waited", e.Level == report.Warning
+			}}
 			release := commands[holder](c)
 			enter(c)()
 			if want := slices.Contains(blocked, name); waited != want || gaveUp != want {
@@ -41,8 +48,8 @@ func TestWhoWaitsForWhom(t *testing.T) {
 }
 
 func TestMissingCacheIsNeitherMadeNorWaitedFor(t *testing.T) {
-	c := Cache{Dir: filepath.Join(t.TempDir(), "none"), Waiting: func(what string) { t.Errorf("waited for %s", what) }}
-	c.InstallAgain(t.Context(), nil)()
+	c := Cache{Dir: filepath.Join(t.TempDir(), "none"), Emit: func(e report.Event) { t.Error(e.Text) }}
+	c.Enter(t.Context(), true, lostRace)()
 	if _, err := os.Stat(c.Dir); err == nil {
 		t.Error("the directory was made")
 	}

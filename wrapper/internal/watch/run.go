@@ -9,6 +9,7 @@ import (
 	"tfmend/internal/addr"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/output"
+	"tfmend/wrapper/internal/plugincache"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/rescue"
 )
@@ -31,7 +32,7 @@ func (r *runner) asGiven(retry int) launch {
 // attempt runs Terraform, and gathers what the run has shown.
 func (r *runner) attempt(l launch) (Attempt, error) {
 	a := Attempt{launch: l, Saved: r.Command.PlanFile() != "", journal: r.openJournal(l.Before)}
-	cache := pluginCache(r.Job)
+	cache := plugincache.Find(r.Terraform.Env.Get)
 	release := takeTurn(r.Job, cache, r.lastErrors)
 	earlier, started := r.Terraform.Dir.ErroredState(), time.Now()
 	exit, said, err := r.show(&a.launch)
@@ -47,7 +48,7 @@ func (r *runner) attempt(l launch) (Attempt, error) {
 	a.left = a.Unfinished
 	evidence := rules.Run{
 		Renewable: r.canRenew(), Earlier: a.Saved || a.Retry > 0, Progress: a.Progress, StateRead: a.Before != nil,
-		PluginCache: cache.Dir != "", Providers: r.Terraform.Dir.Providers,
+		PluginCache: cache != "", Providers: r.Terraform.Dir.Providers,
 	}
 	a.Verdicts, a.Others = r.Rules.ClassifyRun(a.Errors, evidence), r.Rules.ClassifyRun(a.otherErrors(), evidence)
 
