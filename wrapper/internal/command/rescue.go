@@ -10,7 +10,6 @@ import (
 
 	"tfmend/wrapper/internal/config"
 	"tfmend/wrapper/internal/repair"
-	"tfmend/wrapper/internal/report"
 	"tfmend/wrapper/internal/rescue"
 )
 
@@ -23,7 +22,7 @@ func runRescue(s Setup, args arguments) error {
 	} else if store.Unlocated != nil {
 		return store.Unlocated
 	}
-	rescuer := rescue.New(tf, store, s.Report.Announce)
+	rescuer := rescue.New(tf, store, s.Report.Rescued)
 	record, err := rescuer.FindRecord()
 	if err != nil {
 		return err
@@ -80,9 +79,7 @@ func (s Setup) rescue(ctx context.Context, rescuer *rescue.Rescuer, record *resc
 	}
 
 	// The rescue checks everything again, as the question may have been open for a long time.
-	done, err := rescuer.Rescue(record)
-	s.Report.Rescued(report.Rescue(done))
-	if err != nil {
+	if err := rescuer.Rescue(record); err != nil {
 		return s.notRescued(err)
 	}
 	return nil

@@ -53,6 +53,8 @@ type Record struct {
 
 	// Accepted is the [Preview.Caveat] that the user has read and approved. Any other forbids the push.
 	Accepted string `json:"-"`
+	// Released is set once a rescue has released the run's lock, rather than found it free.
+	Released bool `json:"-"`
 
 	// path is where the record is kept, or "" if it could not be.
 	path string

@@ -1,5 +1,5 @@
 // Package rescue finishes what a run could not because it lost its backend: it saves the run's state, and releases
-// its lock. It prints nothing but that it is waiting.
+// its lock.
 //
 // A Terraform that cannot save writes its state to errored.tfstate, and usually fails to unlock as well. It then
 // advises `terraform state push` and `terraform force-unlock`. Both can destroy a colleague's work. Each failed save
@@ -46,7 +46,7 @@ type Rescuer struct {
 	tf         *tfcli.Client
 	store      *state.Store
 	interrupts interrupts
-	announce   func(format string, args ...any)
+	announce   func(action, text string)
 }
 
 // interrupts is the part of a [proc.Supervisor] that ends a rescue.
@@ -55,8 +55,8 @@ type interrupts interface {
 	Abandoned() bool
 }
 
-// New returns the rescuer of a state.
-func New(tf *tfcli.Client, store *state.Store, announce func(format string, args ...any)) *Rescuer {
+// New returns the rescuer of a state. announce is told of each wait and each change, which it also gets in one word.
+func New(tf *tfcli.Client, store *state.Store, announce func(action, text string)) *Rescuer {
 	return &Rescuer{tf, store, tf.Supervisor, announce}
 }
 
@@ -147,17 +147,6 @@ type Preview struct {
 	file   *tfstate.State
 }
 
-// Result is what a rescue did.
-type Result struct {
-	Pushed bool
-	// Backup is the path of the state that the push replaced, or "" if there was none.
-	Backup string
-	// Removed is set if errored.tfstate was removed without a push, since the backend had all of it.
-	Removed bool
-	// Released is the id of the lock that was released, or "".
-	Released string
-}
-
 // Preview examines what a run left, and writes nothing. r is nil if there is no record of the run.
 // An error means that a rescue would change nothing. The differences may be known even then.
 func (x *Rescuer) Preview(r *Record) (p Preview, err error) {
@@ -170,12 +159,11 @@ func (x *Rescuer) Preview(r *Record) (p Preview, err error) {
 
 // Rescue saves the state that a run left and releases its lock, as far as its record proves that to be safe.
 // It updates the record with what is still left.
-func (x *Rescuer) Rescue(r *Record) (done Result, err error) {
+func (x *Rescuer) Rescue(r *Record) error {
 	if x.store.Unwritable != nil {
-		return done, x.store.Unwritable
+		return x.store.Unwritable
 	}
-	err = x.retryWhileDown(r, func() error { return x.rescue(r, &done) })
-	return done, err
+	return x.retryWhileDown(r, func() error { return x.rescue(r) })
 }
 
 // A rescue starts again at each interval, for at most maxWait.
@@ -197,7 +185,7 @@ func (x *Rescuer) retryWhileDown(r *Record, step func() error) error {
 		return err
 	}
 	deadline := time.Now().Add(maxWait)
-	x.announce("waiting up to a minute for %s (%s)", what, rules.StateNotSaved)
+	x.announce("", "waiting up to a minute for "+what)
 	for ; what != ""; what = awaited(err, r) {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("waited a minute for %s: %w", what, err)
@@ -282,7 +270,7 @@ func (x *Rescuer) preview(r *Record) (s Preview, err error) {
 
 // rescue pushes before it unlocks, if it can. In the other order a waiting apply may
 // take the lock, and start from a state that lacks the run's work.
-func (x *Rescuer) rescue(r *Record, done *Result) error {
+func (x *Rescuer) rescue(r *Record) error {
 	s, err := x.preview(r)
 	if err != nil {
 		return err
@@ -301,35 +289,47 @@ func (x *Rescuer) rescue(r *Record, done *Result) error {
 		r.store()
 	}
 	if s.Push {
-		if err = x.save(r, s, done); errors.As(err, new(state.Overwrote)) {
+		if err = x.save(r, s); errors.As(err, new(state.Overwrote)) {
 			return refuse("cannot save %s: %w", config.ErroredFile, err)
 		} else if err != nil {
 			return fmt.Errorf("cannot save %s: %w", config.ErroredFile, err)
 		}
-		done.Pushed = true
 	}
 	if s.file != nil {
 		// Left in place, the file would invite a second push. If it stays, the next run warns of it.
-		done.Removed = os.Remove(x.tf.Dir.Path(config.ErroredFile)) == nil && s.Redundant
+		if os.Remove(x.tf.Dir.Path(config.ErroredFile)) == nil && s.Redundant {
+			x.announce("removed", "removed "+config.ErroredFile+", as the backend has all of it")
+		}
 		r.Unsaved, r.Unwritten = false, false
 	}
 	if r.Locked {
-		return x.release(r, *s.Lock, done)
+		return x.release(r, *s.Lock)
 	}
 	return nil
 }
 
 // save backs up the backend's state, and replaces it with the file.
-func (x *Rescuer) save(r *Record, s Preview, done *Result) error {
+func (x *Rescuer) save(r *Record, s Preview) error {
 	data, err := successor(s.stored.State, s.file)
 	if err != nil {
 		return err
 	}
+	text := "pushed " + config.ErroredFile + " to the backend"
 	if !absent(s.stored.State) {
-		if done.Backup, err = x.store.BackUp(s.stored, data); err != nil {
+		backup, err := x.store.BackUp(s.stored, data)
+		if err != nil {
 			return fmt.Errorf("cannot back up the state: %w", err)
 		}
+		text += "; the state as it was is in " + backup
 	}
+	if err = x.push(r, s, data); err == nil {
+		x.announce("pushed", text)
+	}
+	return err
+}
+
+// push writes under the run's lock where the backend allows that, and otherwise under a new one.
+func (x *Rescuer) push(r *Record, s Preview, data []byte) error {
 	if x.interrupts.Abandoned() {
 		return proc.ErrInterrupted
 	}
@@ -344,7 +344,7 @@ func (x *Rescuer) save(r *Record, s Preview, done *Result) error {
 			r.Written = s.stored.Serial
 			r.store()
 		}
-		if err := x.release(r, *s.Lock, done); err != nil {
+		if err := x.release(r, *s.Lock); err != nil {
 			return err
 		}
 	}
@@ -367,7 +367,7 @@ func (x *Rescuer) pushUnder(lock rules.Lock, old *state.Snapshot, data []byte) e
 
 var needsLockID = lazy.Regexp(`HTTP error: (409|412|423)\b`)
 
-func (x *Rescuer) release(r *Record, lock rules.Lock, done *Result) (err error) {
+func (x *Rescuer) release(r *Record, lock rules.Lock) (err error) {
 	switch {
 	case x.interrupts.Abandoned():
 		return proc.ErrInterrupted
@@ -379,7 +379,8 @@ func (x *Rescuer) release(r *Record, lock rules.Lock, done *Result) (err error) 
 	if err != nil {
 		return fmt.Errorf("cannot release this run's lock: %w", err)
 	}
-	r.Locked, done.Released = false, lock.ID
+	r.Locked, r.Released = false, true
+	x.announce("unlocked", "released this run's state lock "+lock.ID)
 	return nil
 }
 
@@ -406,7 +407,7 @@ const silence = 10 * time.Second
 // because Terraform describes one only to a command that fails to get it.
 func (x *Rescuer) holder() (*rules.Lock, error) {
 	notice := time.AfterFunc(silence, func() {
-		x.announce("waiting up to a minute for the backend to say who holds the state lock (%s)", rules.StateNotSaved)
+		x.announce("", "waiting up to a minute for the backend to say who holds the state lock")
 	})
 	err := x.store.Terraform.AwaitLock(0)
 	notice.Stop()

@@ -37,7 +37,7 @@ type failedRun struct {
 	inGap func()
 	// fails names the step that fails, and quitsAfter the one after which a second interrupt comes.
 	fails, quitsAfter string
-	steps             []string
+	steps, announced  []string
 	backups           state.BackupDirs
 	// away is what the backend answers to a request for the lock, until it is back.
 	away      error
@@ -68,6 +68,13 @@ func (s *failedRun) step(name string) error {
 	}
 	s.steps = append(s.steps, name)
 	return nil
+}
+
+func (s *failedRun) announce(action, text string) {
+	s.announced = append(s.announced, action)
+	if strings.HasPrefix(text, "waiting") {
+		s.steps = append(s.steps, "wait")
+	}
 }
 
 // noteBackup adds a step if there is a new backup.
@@ -145,7 +152,7 @@ func (s *failedRun) leave(t *testing.T) (*Rescuer, *Record) {
 		store: &state.Store{
 			Location: state.Location{Backend: s.kind}, Terraform: s, Encrypted: func() bool { return false },
 		},
-		interrupts: s, announce: func(string, ...any) { s.steps = append(s.steps, "wait") },
+		interrupts: s, announce: s.announce,
 	}
 	if s.fails != "backup" {
 		x.store.Backups = s.backups
@@ -264,7 +271,7 @@ func TestRescueOnlyWithProof(t *testing.T) {
 			found, _ := x.Preview(record)
 			record.Accepted = found.Caveat
 		}
-		_, err := x.Rescue(record)
+		err := x.Rescue(record)
 		steps := strings.Join(s.steps, " ")
 		if steps != c.steps || (err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
 			t.Errorf("%s: got %q, %v; want %q, %q", name, steps, err, c.steps, c.why)
@@ -294,7 +301,7 @@ func TestOnlyTheRunsOwnFileIsPushed(t *testing.T) {
 	x, record := s.leave(t)
 	writeErrored(t, x.tf.Dir, plantest.StateText(9, "t.a", "t.b", "t.other"))
 	for _, r := range []*Record{record, nil} {
-		if _, err := x.Rescue(r); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+		if err := x.Rescue(r); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 			t.Errorf("got %v after %q", err, s.steps)
 		}
 	}
@@ -306,11 +313,11 @@ func TestAnOlderFileIsNotTheStateThatWasPrinted(t *testing.T) {
 	x, record := s.leave(t)
 	record.manual = true
 	writeErrored(t, x.tf.Dir, plantest.StateText(3, "t.old"))
-	if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+	if err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 		t.Errorf("got %v after %q", err, s.steps)
 	}
 	writeErrored(t, x.tf.Dir, plantest.StateText(6, "t.a", "t.b"))
-	if done, err := x.Rescue(record); !done.Pushed {
+	if err := x.Rescue(record); err != nil || !slices.Contains(s.announced, "pushed") {
 		t.Error(err)
 	}
 }
@@ -320,15 +327,15 @@ func TestALockIsNotTakenForTheOneThatWasProved(t *testing.T) {
 	s := newFailedRun()
 	s.fails = "unlock-ours"
 	x, record := s.leave(t)
-	if _, err := x.Rescue(record); err == nil {
+	if err := x.Rescue(record); err == nil {
 		t.Fatal("the unlock did not fail")
 	}
 	s.lock.ID = "theirs"
-	if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || s.lock == nil {
+	if err := x.Rescue(record); !errors.Is(err, ErrUnproven) || s.lock == nil {
 		t.Fatalf("got %v after %q", err, s.steps)
 	}
 	s.lock.ID, s.fails = "ours", ""
-	if done, err := x.Rescue(record); done.Released != "ours" {
+	if err := x.Rescue(record); !record.Released || !slices.Contains(s.steps, "unlock-ours") {
 		t.Error(err)
 	}
 }
@@ -356,7 +363,7 @@ func TestARescueWaitsAMinuteForItsBackend(t *testing.T) {
 			defer cancel()
 			s.away, s.back, s.interrupt, s.run.Unreported = c.away, began.Add(c.lasts), ctx, c.unreported
 			x, record := s.leave(t)
-			_, err := x.Rescue(record)
+			err := x.Rescue(record)
 			if steps := strings.Join(s.steps, " "); steps != c.steps || time.Since(began) != c.takes ||
 				(err == nil) != (c.why == "") || err != nil && !strings.Contains(err.Error(), c.why) {
 				t.Errorf("%s: got %q and %v after %s", name, steps, err, time.Since(began))
@@ -371,11 +378,11 @@ func TestWhatWasReadUnderTheLockIsProofLater(t *testing.T) {
 	x, record := s.leave(t)
 	record.manual = true
 	record.Accepted = plantest.Must(x.Preview(record)).Caveat
-	if _, err := x.Rescue(record); err == nil || record.Locked {
+	if err := x.Rescue(record); err == nil || record.Locked {
 		t.Fatalf("got %v, and left %+v", err, record.Unfinished)
 	}
 	s.fails = ""
-	if done, err := x.Rescue(record); !done.Pushed {
+	if err := x.Rescue(record); err != nil || !slices.Contains(s.announced, "pushed") {
 		t.Error(err)
 	}
 }
@@ -419,8 +426,8 @@ func TestTheWaitForASilentBackendIsAnnounced(t *testing.T) {
 		s.fails = "answer"
 		x, record := s.leave(t)
 		after := make(chan time.Duration, 1)
-		x.announce = func(string, ...any) { after <- time.Since(began) }
-		if _, err := x.Rescue(record); err == nil || len(after) == 0 || <-after != silence {
+		x.announce = func(_, _ string) { after <- time.Since(began) }
+		if err := x.Rescue(record); err == nil || len(after) == 0 || <-after != silence {
 			t.Errorf("got %v, and no timely word of the wait", err)
 		}
 	})
@@ -441,7 +448,7 @@ func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
 	s := newFailedRun()
 	x, record := s.leave(t)
 	x.store.Unwritable = errors.New("-lock=false is set")
-	if _, err := x.Rescue(record); !errors.Is(err, x.store.Unwritable) || len(s.steps) > 0 {
+	if err := x.Rescue(record); !errors.Is(err, x.store.Unwritable) || len(s.steps) > 0 {
 		t.Errorf("got %v after %q", err, s.steps)
 	}
 }
@@ -452,7 +459,7 @@ func TestOnlyTheCaveatThatWasShownIsAccepted(t *testing.T) {
 	x, record := s.leave(t)
 	for _, record.Accepted = range []string{"", "an earlier one"} {
 		record.manual = true
-		if _, err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
+		if err := x.Rescue(record); !errors.Is(err, ErrUnproven) || len(s.steps) > 0 {
 			t.Errorf("got %v after %q", err, s.steps)
 		}
 	}

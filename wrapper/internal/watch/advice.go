@@ -135,7 +135,7 @@ func explainHeldLock(job *Job, refusal rules.Diagnostic) {
 	if !job.hasRemoteState() {
 		return
 	}
-	rescuer := rescue.New(job.Terraform, job.Store, job.Report.Announce)
+	rescuer := rescue.New(job.Terraform, job.Store, job.Report.Rescued)
 	lock, found := rules.ParseLock(refusal.Summary + " " + refusal.Detail)
 	if !found && job.Rules.On(rules.StateLocked) {
 		if asked := rescuer.AskHolder(); asked != nil {

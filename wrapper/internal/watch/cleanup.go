@@ -94,7 +94,7 @@ func recordForRescue(job *Job, a Attempt) *rescue.Record {
 	if !a.Unfinished.Any() || job.Store.Hosted() || job.Store.Unlocated != nil || job.checkBackend(a.Plan) != nil {
 		return nil
 	}
-	record, err := rescue.New(job.Terraform, job.Store, job.Report.Announce).NewRecord(rescue.Run{
+	record, err := rescue.New(job.Terraform, job.Store, job.Report.Rescued).NewRecord(rescue.Run{
 		Unfinished: a.Unfinished, Holder: a.Holder, Before: a.Before, Begun: a.begun(),
 		Ahead:   a.serialAhead(job.Store.Location),
 		Inexact: slices.ContainsFunc(a.otherErrors(), func(d rules.Diagnostic) bool { return d.Address == "" }),
@@ -110,18 +110,13 @@ func rescueState(job *Job, a *Attempt, record *rescue.Record) error {
 	if record == nil {
 		return errors.New("cannot tell which backend the run worked on")
 	}
-	released := false
-	err := despiteInterrupt(job, func() error {
-		done, err := rescue.New(job.Terraform, job.Store, job.Report.Announce).Rescue(record)
-		job.Report.Rescued(report.Rescue(done))
-		released = released || done.Released != ""
-		return err
-	})
-	if err == nil && a.Unfinished.Locked && !a.Unfinished.Unreported && !released {
+	rescuer := rescue.New(job.Terraform, job.Store, job.Report.Rescued)
+	err := despiteInterrupt(job, func() error { return rescuer.Rescue(record) })
+	if err == nil && a.Unfinished.Locked && !a.Unfinished.Unreported && !record.Released {
 		job.Report.Announce("this run's state lock is free already (%s)", rules.StateNotSaved)
 	}
 	// A push proves that nobody has written since, and so does a lock that was held throughout.
-	if err == nil && a.Progress.Began() && !a.Unfinished.Unsaved && !released {
+	if err == nil && a.Progress.Began() && !a.Unfinished.Unsaved && !record.Released {
 		err = errors.New("another run may have written the state since the lock ended; run the command again")
 	}
 	a.left = record.Unfinished
