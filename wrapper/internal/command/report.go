@@ -14,23 +14,23 @@ import (
 const maxDirs = 20
 
 func runReport(s Setup, args arguments) error {
-	tally := record.NewTally()
+	sum := record.NewSummary()
 	for _, name := range args.operands {
-		if err := readRecord(s, name, tally); err != nil {
+		if err := readRecord(s, name, sum); err != nil {
 			return fmt.Errorf("cannot read the record %s: %w", name, err)
 		}
 	}
-	sum := tally.Summary()
+	sum.Finish()
 	return s.print(args, sum, describeSummary(sum)...)
 }
 
-func readRecord(s Setup, name string, tally *record.Tally) error {
+func readRecord(s Setup, name string, sum *record.Summary) error {
 	file, err := s.open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	torn, newer, err := record.Read(file, tally.Add)
+	torn, newer, err := record.Read(file, sum.Add)
 	warn := func(lines record.Skipped, why string) {
 		if lines.Count == 1 {
 			s.Report.Warn("%s: passed over line %d: %s", name, lines.First, why)
@@ -43,7 +43,7 @@ func readRecord(s Setup, name string, tally *record.Tally) error {
 	return err
 }
 
-func describeSummary(sum record.Summary) []string {
+func describeSummary(sum *record.Summary) []string {
 	if sum.Runs == 0 {
 		return []string{"No runs are recorded."}
 	}

@@ -15,7 +15,7 @@ import (
 
 func runRescue(s Setup, args arguments) error {
 	const file = config.ErroredFile
-	tf := s.client()
+	tf := connect(s)
 	store := repair.Open(tf, nil, s.Scratch)
 	if store.Hosted() {
 		return fmt.Errorf("tfmend does not write to the %s backend", store.Backend)
@@ -34,23 +34,23 @@ func runRescue(s Setup, args arguments) error {
 
 	// The lock is one run's and the file another's. The file is still compared, so that exit 0 never hides it.
 	if record.OnlyLocked() && s.Dir.ErroredState() != nil {
-		if err := s.rescue(tf.Supervisor.Context(), rescuer, record, args); err != nil {
+		if err := rescueRun(tf.Supervisor.Context(), s, rescuer, record, args); err != nil {
 			return err
 		}
 		record = nil
 	}
-	return s.rescue(tf.Supervisor.Context(), rescuer, record, args)
+	return rescueRun(tf.Supervisor.Context(), s, rescuer, record, args)
 }
 
-// rescue deals with what one run left. record is nil if there is none of that run.
-func (s Setup) rescue(ctx context.Context, rescuer *rescue.Rescuer, record *rescue.Record, args arguments) error {
+// rescueRun deals with what one run left. record is nil if there is none of that run.
+func rescueRun(ctx context.Context, s Setup, rescuer *rescue.Rescuer, record *rescue.Record, args arguments) error {
 	const file = config.ErroredFile
 	found, why := rescuer.Preview(record)
 	if err := s.Report.Print(describePreview(record, found)...); err != nil {
 		return err
 	}
 	if why != nil {
-		return s.notRescued(why)
+		return notRescued(s, why)
 	}
 	if found.Caveat != "" && args.autoApprove {
 		return fmt.Errorf("cannot rescue with -auto-approve: %s\n%s is kept; run the command without that flag to decide",
@@ -80,7 +80,7 @@ func (s Setup) rescue(ctx context.Context, rescuer *rescue.Rescuer, record *resc
 
 	// The rescue checks everything again, as the question may have been open for a long time.
 	if err := rescuer.Rescue(record); err != nil {
-		return s.notRescued(err)
+		return notRescued(s, err)
 	}
 	return nil
 }
@@ -122,7 +122,7 @@ func rescueSteps(found rescue.Preview) string {
 	return strings.Join(steps, " and ")
 }
 
-func (s Setup) notRescued(why error) error {
+func notRescued(s Setup, why error) error {
 	switch {
 	case s.Dir.ErroredState() == nil:
 		return fmt.Errorf("cannot rescue: %w", why)

@@ -18,7 +18,7 @@ func runState(s Setup, args arguments) error {
 	if err != nil {
 		return err
 	}
-	store, err := s.store(args)
+	store, err := openStore(s, args)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func runState(s Setup, args arguments) error {
 }
 
 func runUndo(s Setup, args arguments) error {
-	store, err := s.store(args)
+	store, err := openStore(s, args)
 	if err != nil {
 		return err
 	}
@@ -81,8 +81,8 @@ func runUndo(s Setup, args arguments) error {
 	return nil
 }
 
-// client returns a client for this directory's Terraform, which is found when it is first needed.
-func (s Setup) client() *tfcli.Client {
+// connect returns a client for this directory's Terraform, which is found when it is first needed.
+func connect(s Setup) *tfcli.Client {
 	client := s.Connect(func(ctx context.Context) (installer.Terraform, error) {
 		in, err := installer.New(s.Installer)
 		if err != nil {
@@ -94,9 +94,9 @@ func (s Setup) client() *tfcli.Client {
 	return client
 }
 
-// store returns the file that args name, or else the current state.
-func (s Setup) store(args arguments) (*state.Store, error) {
-	tf := s.client()
+// openStore returns the file that args name, or else the current state.
+func openStore(s Setup, args arguments) (*state.Store, error) {
+	tf := connect(s)
 	if args.operand != "" {
 		path := s.Dir.Path(args.operand)
 		if info, err := os.Stat(path); err != nil {

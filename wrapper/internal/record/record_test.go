@@ -28,12 +28,12 @@ func TestRunAfterATearAtAnyByteIsRead(t *testing.T) {
 }
 
 func TestRowsAreLimitedAndNoRunIsLost(t *testing.T) {
-	tally := NewTally()
+	sum := NewSummary()
 	for i := range maxRows + 5 {
-		tally.Add(Run{Dir: fmt.Sprint(i), Outcome: "stopped", Events: []Event{{Rule: fmt.Sprint(i)}}})
+		sum.Add(Run{Dir: fmt.Sprint(i), Outcome: "stopped", Events: []Event{{Rule: fmt.Sprint(i)}}})
 	}
-	tally.Add(Run{Dir: "0", Outcome: "stopped"})
-	sum := tally.Summary()
+	sum.Add(Run{Dir: "0", Outcome: "stopped"})
+	sum.Finish()
 	if len(sum.Dirs) != maxRows+1 || *sum.Dirs[0] != (DirRow{Others, 5, Outcomes{Stopped: 5}}) || sum.Dirs[1].Runs != 2 {
 		t.Errorf("%d directories, starting with %+v and %+v", len(sum.Dirs), sum.Dirs[0], sum.Dirs[1])
 	}

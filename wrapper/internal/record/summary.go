@@ -68,38 +68,49 @@ type Summary struct {
 	// Rules has the commonest first, and Dirs those with the most runs that were not healthy.
 	Rules []*RuleRow `json:"rules"`
 	Dirs  []*DirRow  `json:"directories"`
-}
 
-// Tally adds up runs.
-type Tally struct {
-	sum   Summary
 	rules map[[2]string]*RuleRow
 	dirs  map[string]*DirRow
 }
 
-// NewTally returns a tally of no runs.
-func NewTally() *Tally { return &Tally{rules: map[[2]string]*RuleRow{}, dirs: map[string]*DirRow{}} }
+// NewSummary returns the sum of no runs.
+func NewSummary() *Summary {
+	return &Summary{rules: map[[2]string]*RuleRow{}, dirs: map[string]*DirRow{}}
+}
 
 // Add counts a run.
-func (t *Tally) Add(run Run) {
-	t.sum.Runs++
-	t.sum.Outcomes.add(run.Outcome)
-	if !run.Time.IsZero() && (t.sum.From.IsZero() || run.Time.Before(t.sum.From)) {
-		t.sum.From = run.Time.UTC()
+func (s *Summary) Add(run Run) {
+	s.Runs++
+	s.Outcomes.add(run.Outcome)
+	if !run.Time.IsZero() && (s.From.IsZero() || run.Time.Before(s.From)) {
+		s.From = run.Time.UTC()
 	}
-	if run.Time.After(t.sum.To) {
-		t.sum.To = run.Time.UTC()
+	if run.Time.After(s.To) {
+		s.To = run.Time.UTC()
 	}
-	dir := row(t.dirs, shortened(run.Dir), Others, func(name string) *DirRow { return &DirRow{Dir: name} })
+	dir := row(s.dirs, shortened(run.Dir), Others, func(name string) *DirRow { return &DirRow{Dir: name} })
 	dir.Runs++
 	dir.Outcomes.add(run.Outcome)
 	for _, e := range run.Events {
-		rule := row(t.rules, [2]string{shortened(e.Rule), shortened(e.Action)}, [2]string{Others},
+		rule := row(s.rules, [2]string{shortened(e.Rule), shortened(e.Action)}, [2]string{Others},
 			func(key [2]string) *RuleRow { return &RuleRow{Rule: key[0], Action: key[1]} })
-		if rule.Events++; rule.lastRun != t.sum.Runs {
-			rule.Runs, rule.lastRun = rule.Runs+1, t.sum.Runs
+		if rule.Events++; rule.lastRun != s.Runs {
+			rule.Runs, rule.lastRun = rule.Runs+1, s.Runs
 		}
 	}
+}
+
+// Finish fills in Rules and Dirs, once all runs are added.
+func (s *Summary) Finish() {
+	s.Rules = slices.AppendSeq([]*RuleRow{}, maps.Values(s.rules))
+	slices.SortFunc(s.Rules, func(a, b *RuleRow) int {
+		return cmp.Or(b.Runs-a.Runs, cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Action, b.Action))
+	})
+	s.Dirs = slices.AppendSeq([]*DirRow{}, maps.Values(s.dirs))
+	troubled := func(d *DirRow) int { return d.Runs - d.Outcomes.Healthy }
+	slices.SortFunc(s.Dirs, func(a, b *DirRow) int {
+		return cmp.Or(troubled(b)-troubled(a), b.Runs-a.Runs, cmp.Compare(a.Dir, b.Dir))
+	})
 }
 
 // row returns the row for a key, or the one for others if the key is new and the table is full.
@@ -118,19 +129,4 @@ func shortened(name string) string {
 		return name
 	}
 	return strings.ToValidUTF8(name[:maxName], "") + "…"
-}
-
-// Summary returns the sum so far.
-func (t *Tally) Summary() Summary {
-	sum := t.sum
-	sum.Rules = slices.AppendSeq([]*RuleRow{}, maps.Values(t.rules))
-	slices.SortFunc(sum.Rules, func(a, b *RuleRow) int {
-		return cmp.Or(b.Runs-a.Runs, cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Action, b.Action))
-	})
-	sum.Dirs = slices.AppendSeq([]*DirRow{}, maps.Values(t.dirs))
-	troubled := func(d *DirRow) int { return d.Runs - d.Outcomes.Healthy }
-	slices.SortFunc(sum.Dirs, func(a, b *DirRow) int {
-		return cmp.Or(troubled(b)-troubled(a), b.Runs-a.Runs, cmp.Compare(a.Dir, b.Dir))
-	})
-	return sum
 }

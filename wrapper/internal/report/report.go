@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"tfmend/internal/words"
+	"tfmend/rules"
 	"tfmend/wrapper/internal/output"
 	"tfmend/wrapper/internal/record"
 )
@@ -109,6 +110,21 @@ func (r *Reporter) Emit(e Event) {
 	if r.GitHub {
 		r.tellGitHub(e.Level, lines)
 	}
+}
+
+// Edits announces what rules did to the state, in each rule's own words, and where the backup is.
+func (r *Reporter) Edits(edits []rules.Edit, backup string) {
+	for _, e := range edits {
+		rule := rules.Named(e.Rule)
+		text := rule.Edit + " (" + rule.Name + ")"
+		r.Emit(Event{Addresses: []string{e.Address}, Rule: rule.Name, Action: rule.Action, Text: text})
+	}
+	r.Announce("the state as it was is in %s", backup)
+}
+
+// Rescued announces a step of a rescue. action is "" for one that changes nothing.
+func (r *Reporter) Rescued(action, text string) {
+	r.Emit(Event{Rule: rules.StateNotSaved, Action: action, Text: text + " (" + rules.StateNotSaved + ")"})
 }
 
 // Actions returns the events so far that have an Action, as the record has them.
