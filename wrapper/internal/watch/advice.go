@@ -143,7 +143,7 @@ func explainHeldLock(job *Job, refusal rules.Diagnostic) {
 			job.Report.Fail("the backend says that %s (%s)", lock.Describe(time.Now()), rules.StateLocked)
 		}
 	}
-	// With an errorejob.Terraformstate, the run began by pointing to the rescue.
+	// With an errored.tfstate, the run began by pointing to the rescue.
 	if !job.Rules.On(rules.StateNotSaved) || job.Terraform.Dir.ErroredState() != nil || job.Store.LockEndsWithSession() {
 		return
 	}
