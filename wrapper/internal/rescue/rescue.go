@@ -310,6 +310,9 @@ func (x *Rescuer) rescue(r *Record) error {
 
 // save backs up the backend's state, and replaces it with the file.
 func (x *Rescuer) save(r *Record, s Preview) error {
+	if x.store.Undecryptable != nil {
+		return errors.New("`terraform state push` would write another file than the one that -state names")
+	}
 	data, err := successor(s.stored.State, s.file)
 	if err != nil {
 		return err

@@ -453,6 +453,15 @@ func TestNoRescueOfARunWithoutTheLock(t *testing.T) {
 	}
 }
 
+func TestNoPushInPlaceOfTheFileThatStateNames(t *testing.T) {
+	s := newFailedRun()
+	x, record := s.leave(t)
+	x.store.Undecryptable = errors.New("-state is set")
+	if err := x.Rescue(record); err == nil || len(s.steps) > 0 || x.tf.Dir.ErroredState() == nil {
+		t.Errorf("got %v after %q", err, s.steps)
+	}
+}
+
 func TestOnlyTheCaveatThatWasShownIsAccepted(t *testing.T) {
 	s := newFailedRun()
 	s.run.Ahead = 0

@@ -47,7 +47,8 @@ type Store struct {
 	Unlocated error
 	// Unreadable and Unwritable are set if the user's flags rule that out.
 	Unreadable, Unwritable error
-	// Undecryptable is set for a file that Terraform's state commands would not use. Only an encrypted one needs them.
+	// Undecryptable is set for a file that Terraform's state commands would not use.
+	// Only an encrypted one and a rescue need them.
 	Undecryptable error
 }
 
