@@ -69,9 +69,9 @@ func Locate(dir, dataDir, workspace, path string) (Location, error) {
 	if l.Backend != "local" {
 		return l, nil
 	}
-	configured := gjson.Get(l.Config, "path").Str
+	configured := gjson.Get(l.Config, "path").String()
 	if workspace != "default" {
-		parent := cmp.Or(gjson.Get(l.Config, "workspace_dir").Str, "terraform.tfstate.d")
+		parent := cmp.Or(gjson.Get(l.Config, "workspace_dir").String(), "terraform.tfstate.d")
 		configured = filepath.Join(parent, workspace, "terraform.tfstate")
 	}
 	if l.Path = cmp.Or(path, configured, "terraform.tfstate"); !filepath.IsAbs(l.Path) {

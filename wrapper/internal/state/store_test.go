@@ -89,6 +89,8 @@ func TestLocate(t *testing.T) {
 		{"", "blue\r\n", "", "", "terraform.tfstate.d/blue/terraform.tfstate"},
 		{"", "blue", "default", "", "terraform.tfstate"},
 		{custom, "", "", "", "my.tfstate"},
+		{`{"backend": {"type": "local", "config": {"path": 7}}}`, "", "", "", "7"},
+		{`{"backend": {"type": "local", "config": {"path": null}}}`, "", "", "", "terraform.tfstate"},
 		{custom, "", "green", "", "spaces/green/terraform.tfstate"},
 		{custom, "", "green", "given.tfstate", "given.tfstate"},
 	} {
