@@ -30,7 +30,10 @@ func (b *backend) Pull() ([]byte, error)         { return []byte(b.stored), nil 
 func (b *backend) AwaitLock(time.Duration) error { return b.whileWaiting() }
 
 // Push refuses what Terraform's does, and raises the serial as that does.
-func (b *backend) Push(data []byte, _ bool) (Pushed, error) {
+func (b *backend) Push(data []byte, lock bool) (Pushed, error) {
+	if !lock {
+		return Pushed{}, errors.New("it was pushed without the lock")
+	}
 	if b.beforePush != "" {
 		b.stored, b.beforePush = b.beforePush, ""
 	}

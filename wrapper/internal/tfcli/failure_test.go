@@ -1,6 +1,7 @@
 package tfcli
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -20,6 +21,17 @@ Failed to persist state: HTTP error: 409
 		log.endLine()
 		if log.pushed != (state.Pushed{Over: 12, Known: true}) || log.rest.String() != "Failed to persist state: HTTP error: 409\n" {
 			t.Errorf("in pieces of %d: got %+v and %.80q", size, log.pushed, &log.rest)
+		}
+	}
+}
+
+func TestOnlyARefusedLockCountsAsHeld(t *testing.T) {
+	for stderr, held := range map[string]bool{
+		"Error: Error acquiring the state lock": true,
+		"Error: Error releasing the state lock": false,
+	} {
+		if errors.Is(newFailure("state push", 1, stderr), state.ErrLockHeld) != held {
+			t.Errorf("%q: want %t", stderr, held)
 		}
 	}
 }
