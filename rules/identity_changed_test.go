@@ -1,6 +1,9 @@
 package rules
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestIdentityThatIsNotProvablyNull(t *testing.T) {
 	const eu, us = `cty.StringVal("eu")`, `cty.StringVal("us")`
@@ -11,6 +14,8 @@ func TestIdentityThatIsNotProvablyNull(t *testing.T) {
 		identityError(full, null),
 		identityError(full, full),
 		identityError(null, full[:len(full)-4]),
+		identityError(null[:strings.Index(null, ",")], full),
+		identityError(null, full[:len(full)-2]+`, "more":`+eu+"})"),
 		identityError(ctyIdentity(eu, `cty.StringVal("cty.NullVal(cty.String)")`), full),
 		identityError(tftypesIdentity(`"<null>"`, "null"), tftypesIdentity(`"eu"`, `"a"`)),
 		errorAt("a.b", "Unexpected Identity Change"),

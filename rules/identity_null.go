@@ -18,68 +18,39 @@ var nullIdentity = Rule{
 		"`terraform mend state` removes it, and the next refresh stores the real one"),
 }
 
-// The error labels its two identities Current and New in a read, Planned and New in an
-// apply, and Prior and Planned in a plan.
-var identityLabel = lazy.Regexp(`(Current|Prior|Planned|New)Identity:`)
+var (
+	// The error labels its two identities Current and New in a read, Planned and New in an
+	// apply, and Prior and Planned in a plan.
+	identityLabel = lazy.Regexp(`(Current|Prior|Planned|New)Identity:`)
+	// SDKv2 prints a value as cty.StringVal("a"), and the plugin framework as tftypes.String<"a">.
+	printedValue = lazy.Regexp(`(cty\.\w+\(|<)("([^"\\]|\\.)*"|[\w.-]+)[)>]`, `cty\.(True|False)`)
+)
 
+// onlyNullsDiffer reports whether the two identities in an error are the same but for nulls in the stored one.
 func onlyNullsDiffer(text string) bool {
 	// A log viewer may have broken the values at any column.
 	parts := identityLabel().Split(strings.ReplaceAll(text, " ", ""), -1)
 	if len(parts) != 3 {
 		return false
 	}
-	stored, found := printedFields(parts[1]), printedFields(parts[2])
-	if len(stored) != len(found) {
+	storedShape, stored := splitValues(parts[1])
+	foundShape, found := splitValues(parts[2])
+	whole := strings.HasSuffix(storedShape, "})") || strings.HasSuffix(storedShape, ">")
+	// The error may go on after the second identity.
+	if !whole || !strings.HasPrefix(foundShape, storedShape) || len(found) < len(stored) {
 		return false
 	}
-	differ := false
-	for name, was := range stored {
-		now, ok := found[name]
-		null := strings.HasPrefix(was, "cty.NullVal(") || strings.HasSuffix(was, "<null>")
-		if !ok || was != now && !null {
+	for i, was := range stored {
+		if was != found[i] && was != "<null>" && !strings.HasPrefix(was, "cty.NullVal(") {
 			return false
 		}
-		differ = differ || was != now
 	}
-	return differ
+	return !slices.Equal(stored, found[:len(stored)])
 }
 
-// SDKv2 prints an object in cty's notation and the plugin framework in that of tftypes.
-var printedObjectStart = lazy.Regexp(`^cty\.ObjectVal\(map\[string\]cty\.Value\{`, `^tftypes\.Object\[[^<]*\]<`)
-
-// printedFields splits a printed object into its fields. It returns nil if the object is cut short.
-func printedFields(s string) map[string]string {
-	start := printedObjectStart().FindString(s)
-	if start == "" {
-		return nil
-	}
-	s = s[len(start):]
-	fields := map[string]string{}
-	depth, from, quoted := 0, 0, false
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		closes := strings.IndexByte(")]}>", c) >= 0
-		switch {
-		case quoted && c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case depth == 0 && (c == ',' || closes):
-			if name, value, ok := strings.Cut(s[from:i], `":`); ok {
-				fields[name] = value
-			}
-			if closes {
-				return fields
-			}
-			from = i + 1
-		case closes:
-			depth--
-		case strings.IndexByte("([{<", c) >= 0:
-			depth++
-		}
-	}
-	return nil
+// splitValues takes the values out of a printed object. Its names and brackets remain as its shape.
+func splitValues(printed string) (shape string, values []string) {
+	return printedValue().ReplaceAllString(printed, "?"), printedValue().FindAllString(printed, -1)
 }
 
 // DropNullIdentities removes each identity whose values are all null, and the
