@@ -47,8 +47,13 @@ func (o *Object) Address() string { return o.address }
 // Type returns the resource type. The object must exist.
 func (o *Object) Type() string { return o.typ }
 
-// Provider returns the address of the provider configuration. The object must exist.
-func (o *Object) Provider() string { return o.resource.provider }
+// Provider returns the address of the provider configuration that it was last applied with, or "".
+func (o *Object) Provider() string {
+	if o == nil {
+		return ""
+	}
+	return o.resource.provider
+}
 
 // Deposed returns the key under which a replacement has set the object aside, or "". The object must exist.
 func (o *Object) Deposed() string { return o.deposed }

@@ -163,6 +163,17 @@ func (s *State) Objects() []*Object {
 	return s.objects
 }
 
+// Instances returns the managed objects, deposed ones included, and what the data sources read.
+func (s *State) Instances() (all []*Object) {
+	if s == nil {
+		return nil
+	}
+	for _, r := range s.resources {
+		all = append(all, r.objects...)
+	}
+	return all
+}
+
 // DataSources returns what the data sources read.
 func (s *State) DataSources() (read []*Object) {
 	if s == nil {
@@ -174,31 +185,6 @@ func (s *State) DataSources() (read []*Object) {
 		}
 	}
 	return read
-}
-
-// Instance is one object in a state, managed or read by a data source.
-type Instance struct {
-	Address string
-	// Provider is the configuration that it was last applied with.
-	Provider string
-	// Attributes is a JSON object.
-	Attributes string
-	// Dependencies are resources, without instance keys, indirect ones included.
-	Dependencies []string
-}
-
-// Instances lists a state's objects, deposed ones included.
-func (s *State) Instances() []Instance {
-	if s == nil {
-		return nil
-	}
-	var instances []Instance
-	for _, r := range s.resources {
-		for _, o := range r.objects {
-			instances = append(instances, Instance{o.address, r.provider, o.Attribute("").Raw, o.Dependencies()})
-		}
-	}
-	return instances
 }
 
 // SameObject finds o in an earlier state: at its address, or, if it has been

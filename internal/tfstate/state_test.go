@@ -1,6 +1,7 @@
 package tfstate_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -49,11 +50,12 @@ func TestInstancesIncludeDataSources(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []tfstate.Instance{
-		{Address: "module.m[0].data.a.b", Provider: "p", Attributes: "{}"},
-		{Address: `c.d["$${k}"]`, Provider: "q", Dependencies: []string{"e.f"}},
+	var got []string
+	for _, o := range s.Instances() {
+		got = append(got, fmt.Sprint(o.Address(), " ", o.Provider(), " ", o.Attribute("").Raw, o.Dependencies()))
 	}
-	if diff := cmp.Diff(want, s.Instances()); diff != "" {
+	want := []string{"module.m[0].data.a.b p {}[]", `c.d["$${k}"] q [e.f]`}
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 }

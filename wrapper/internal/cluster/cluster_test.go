@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
+	"tfmend/internal/statetest"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
 	"tfmend/wrapper/internal/config"
@@ -40,7 +43,7 @@ data "x_cluster" "named" { depends_on = [x_cluster.a, x_cluster.b, x_nodes.n, te
 data "x_cluster" "gated" { name = terraform_data.wait.output }
 data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.wait] }
 `
-	instances := []tfstate.Instance{
+	instances := objects(t, []instance{
 		{Address: "x_cluster.a", Attributes: `{"id": "a"}`}, {Address: "x_cluster.b", Attributes: `{"id": "b"}`},
 		{Address: "x_nodes.n"}, {Address: "x_address.ip"}, {Address: "local_file.config"}, {Address: "terraform_data.wait"},
 		{Address: "terraform_data.made", Attributes: `{"input": "https://made:6443"}`},
@@ -50,7 +53,7 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 		{Address: "terraform_data.relay", Attributes: `{"input": "https://made:6443"}`, Dependencies: []string{"terraform_data.made"}},
 		{Address: "kubernetes_secret.s"},
 		{Address: "kubernetes_secret.removed", Provider: `provider["example.com/hashicorp/kubernetes"]`},
-	}
+	})
 	const drained, kept, doubt = "[kubernetes_secret.removed kubernetes_secret.s] []", "[] []", "doubt"
 	for _, c := range []struct {
 		settings, replaced, want string
@@ -100,13 +103,13 @@ data "local_file" "written" { depends_on = [terraform_data.made, terraform_data.
 }
 
 func TestDrainListsWhatHoldsData(t *testing.T) {
-	got := strings.Join(drain{workloads: []tfstate.Instance{
+	got := strings.Join(drain{workloads: objects(t, []instance{
 		{Address: "kubernetes_namespace_v1.a", Attributes: `{"metadata": [{"name": "shop"}]}`},
 		{Address: "kubernetes_secret.b", Attributes: `{"metadata": [{"name": "login"}]}`},
 		{Address: "kubernetes_persistent_volume_claim.c", Attributes: `{"metadata": [{"name": "orders"}]}`},
 		{Address: "kubernetes_manifest.d", Attributes: `{"manifest": {"value": {"kind": "PersistentVolume", "metadata": {"name": "disk"}}}}`},
 		{Address: "kubectl_manifest.e", Attributes: `{"kind": "Namespace", "name": "tools"}`},
-	}}.storage(), "\n")
+	})}.storage(), "\n")
 	const want = `kubernetes_namespace_v1.a: the namespace "shop", with everything in it
 kubernetes_persistent_volume_claim.c: the volume claim "orders"
 kubernetes_manifest.d: the volume "disk"
@@ -160,4 +163,23 @@ func TestLongDrainsArePrintedWhole(t *testing.T) {
 	if n := strings.Count(printed, "-target="); n != len(targets) {
 		t.Errorf("%d targets are printed, want %d", n, len(targets))
 	}
+}
+
+type instance struct {
+	Address, Provider, Attributes string
+	Dependencies                  []string
+}
+
+// objects returns the objects of a state that holds these instances.
+func objects(t *testing.T, instances []instance) []*tfstate.Object {
+	var resources []string
+	for _, i := range instances {
+		name, isData := strings.CutPrefix(i.Address, "data.")
+		typ, name, _ := strings.Cut(name, ".")
+		dependencies, _ := json.Marshal(append([]string{}, i.Dependencies...))
+		resources = append(resources, fmt.Sprintf(
+			`{"mode": %q, "type": %q, "name": %q, "provider": %q, "instances": [{"attributes": %s, "dependencies": %s}]}`,
+			map[bool]string{true: "data", false: "managed"}[isData], typ, name, i.Provider, cmp.Or(i.Attributes, "{}"), dependencies))
+	}
+	return statetest.Parse(t, `{"version": 4, "serial": 1, "resources": [`+strings.Join(resources, ",")+`]}`).Instances()
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
@@ -18,7 +16,7 @@ import (
 // drain is what is on the clusters that a run replaces or deletes.
 type drain struct {
 	clusters  []string
-	workloads []tfstate.Instance
+	workloads []*tfstate.Object
 	// tokens are the data sources that may hold the providers' credentials.
 	tokens []string
 }
@@ -28,8 +26,8 @@ type drain struct {
 func findDrain(s *survey) (drain, error) {
 	var d drain
 	for _, p := range s.providers() {
-		workloads := slices.DeleteFunc(slices.Clone(s.instances), func(i tfstate.Instance) bool {
-			return !addr.Managed(i.Address) || !s.runsOn(i.Address, p)
+		workloads := slices.DeleteFunc(slices.Clone(s.instances), func(i *tfstate.Object) bool {
+			return !addr.Managed(i.Address()) || !s.runsOn(i.Address(), p)
 		})
 		if len(workloads) == 0 {
 			continue
@@ -74,15 +72,15 @@ func mayMove(s *survey, p addr.Provider, clusters []string) []string {
 // unreachable confirms by the failed run what the references suggest, since a
 // condition may lead the provider elsewhere. Either the provider failed, or it
 // was never asked because all its resources wait for one that did.
-func unreachable(s *survey, p addr.Provider, workloads []tfstate.Instance) bool {
+func unreachable(s *survey, p addr.Provider, workloads []*tfstate.Object) bool {
 	fails := func(resource string) bool { return s.runsOn(resource, s.failing...) }
-	independent := func(i tfstate.Instance) bool { return !slices.ContainsFunc(i.Dependencies, fails) }
+	independent := func(i *tfstate.Object) bool { return !slices.ContainsFunc(i.Dependencies(), fails) }
 	return slices.Contains(s.failing, p) || !slices.ContainsFunc(workloads, independent)
 }
 
 func (d drain) addresses() (addresses []string) {
 	for _, i := range d.workloads {
-		addresses = append(addresses, i.Address)
+		addresses = append(addresses, i.Address())
 	}
 	return words.Distinct(addresses)
 }
@@ -90,7 +88,7 @@ func (d drain) addresses() (addresses []string) {
 // storage names the workloads whose deletion can take data with it.
 func (d drain) storage() (lines []string) {
 	for _, i := range d.workloads {
-		attributes, typ := gjson.Parse(i.Attributes), strings.TrimSuffix(addr.Type(i.Address), "_v1")
+		attributes, typ := i.Attribute(""), strings.TrimSuffix(i.Type(), "_v1")
 		kind, name := strings.TrimPrefix(typ, "kubernetes_"), attributes.Get("metadata.0.name").Str
 		switch typ {
 		case "kubernetes_manifest":
@@ -107,7 +105,7 @@ func (d drain) storage() (lines []string) {
 			"statefulset":           "the stateful set %q, whose volumes may go with it",
 			"helmrelease":           "the release %q, with any volumes of its chart",
 		}[strings.ToLower(strings.ReplaceAll(kind, "_", ""))]; words != "" {
-			lines = append(lines, i.Address+": "+fmt.Sprintf(words, name))
+			lines = append(lines, i.Address()+": "+fmt.Sprintf(words, name))
 		}
 	}
 	return lines
@@ -151,9 +149,9 @@ func (d drain) checkCurrent(r Request) error {
 	}
 	stored := map[[2]string]bool{}
 	for _, i := range now {
-		stored[[2]string{i.Address, i.Attributes}] = true
+		stored[[2]string{i.Address(), i.Attribute("").Raw}] = true
 	}
-	changed := func(i tfstate.Instance) bool { return !stored[[2]string{i.Address, i.Attributes}] }
+	changed := func(i *tfstate.Object) bool { return !stored[[2]string{i.Address(), i.Attribute("").Raw}] }
 	if slices.ContainsFunc(d.workloads, changed) {
 		return ErrOvertaken
 	}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"tfmend/internal/addr"
 	"tfmend/internal/tfplan"
 	"tfmend/internal/tfstate"
@@ -30,9 +28,11 @@ func clustersOf(s *survey, p addr.Provider) (clusters []string, lookups trace.Se
 	}
 	// A data source may find the cluster by name, and only wait for its resource.
 	for _, i := range s.instances {
-		findsIt := func(lookup tfstate.Instance) bool { return data.Has(lookup.Address) && describeOneCluster(i, lookup) }
-		if (kind(i.Address) || isCluster(i.Address)) && slices.ContainsFunc(s.instances, findsIt) {
-			clusters = append(clusters, i.Address)
+		findsIt := func(lookup *tfstate.Object) bool {
+			return data.Has(lookup.Address()) && describeOneCluster(i, lookup)
+		}
+		if (kind(i.Address()) || isCluster(i.Address())) && slices.ContainsFunc(s.instances, findsIt) {
+			clusters = append(clusters, i.Address())
 		}
 	}
 	return only(s.behind(p).Has, words.Distinct(clusters)), data
@@ -40,15 +40,16 @@ func clustersOf(s *survey, p addr.Provider) (clusters []string, lookups trace.Se
 
 // firstHolders picks, from stand-ins that feed one another, those in which a
 // server's address first appears. If none holds one, any may be the cluster.
-func firstHolders(instances []tfstate.Instance, clusters []string) []string {
-	holders := slices.DeleteFunc(slices.Clone(instances), func(i tfstate.Instance) bool {
-		return !slices.Contains(clusters, i.Address) || !isStandIn(i.Address) || len(servers(i.Attributes)) == 0
+func firstHolders(instances []*tfstate.Object, clusters []string) []string {
+	holders := slices.DeleteFunc(slices.Clone(instances), func(i *tfstate.Object) bool {
+		return !slices.Contains(clusters, i.Address()) || !isStandIn(i.Address()) ||
+			len(servers(i.Attribute("").Raw)) == 0
 	})
 	var first []string
 	for _, i := range holders {
-		feedsIt := func(j tfstate.Instance) bool { return slices.Contains(i.Dependencies, addr.Resource(j.Address)) }
+		feedsIt := func(j *tfstate.Object) bool { return i.DependsOn(j.Address()) }
 		if !slices.ContainsFunc(holders, feedsIt) {
-			first = append(first, i.Address)
+			first = append(first, i.Address())
 		}
 	}
 	if len(first) == 0 {
@@ -62,7 +63,7 @@ func firstHolders(instances []tfstate.Instance, clusters []string) []string {
 func isGate(s *survey, address string) bool {
 	return isStandIn(address) && slices.ContainsFunc(s.changes, func(c tfplan.Change) bool {
 		return c.Address == address &&
-			sameServers(gjson.Get(instanceAt(s.instances, address).Attributes, "input").Raw, c.Planned("input"))
+			sameServers(instanceAt(s.instances, address).Attribute("input").Raw, c.Planned("input"))
 	})
 }
 
@@ -98,13 +99,12 @@ func isStandIn(address string) bool { return addr.Type(address) == "terraform_da
 
 // describeOneCluster reports whether a resource and a data source have the same
 // type and id, or hold the same server's address.
-func describeOneCluster(resource, lookup tfstate.Instance) bool {
-	if addr.Type(resource.Address) == addr.Type(lookup.Address) {
-		id := gjson.Get(resource.Attributes, "id").Str
-		return id != "" && id == gjson.Get(lookup.Attributes, "id").Str
+func describeOneCluster(resource, lookup *tfstate.Object) bool {
+	if resource.Type() == lookup.Type() {
+		return resource.ID() != "" && resource.ID() == lookup.ID()
 	}
-	known := servers(lookup.Attributes)
-	return slices.ContainsFunc(servers(resource.Attributes), func(url string) bool {
+	known := servers(lookup.Attribute("").Raw)
+	return slices.ContainsFunc(servers(resource.Attribute("").Raw), func(url string) bool {
 		return slices.Contains(known, url)
 	})
 }

@@ -26,7 +26,7 @@ type Request struct {
 	Scratch   *state.Scratch
 }
 
-func (r Request) readInstances() ([]tfstate.Instance, error) {
+func (r Request) readInstances() ([]*tfstate.Object, error) {
 	snap, err := r.Store.Read()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)

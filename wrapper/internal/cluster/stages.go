@@ -77,7 +77,7 @@ func renewal(r Request, s *survey, data []string) []Stage {
 // keepingTheirServers leaves out each data source that holds a server's address
 // and, read with the new variables, might hold the next cluster's.
 func keepingTheirServers(r Request, s *survey, data []string) []string {
-	reread := sync.OnceValue(func() []tfstate.Instance {
+	reread := sync.OnceValue(func() []*tfstate.Object {
 		_, path, err := r.plan("renewal.tfplan", r.commonFlags().With("refresh-only", "true").With("target", data...))
 		if err != nil {
 			return nil
@@ -90,8 +90,8 @@ func keepingTheirServers(r Request, s *survey, data []string) []string {
 		return planned.Instances()
 	})
 	return slices.DeleteFunc(slices.Clone(data), func(address string) bool {
-		stored := instanceAt(s.instances, address).Attributes
-		return len(servers(stored)) > 0 && !sameServers(stored, instanceAt(reread(), address).Attributes)
+		stored := instanceAt(s.instances, address).Attribute("").Raw
+		return len(servers(stored)) > 0 && !sameServers(stored, instanceAt(reread(), address).Attribute("").Raw)
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 // survey is what is known of a run's clusters. Its methods do no I/O.
 type survey struct {
 	config    *trace.Config
-	instances []tfstate.Instance
+	instances []*tfstate.Object
 	// failing are the providers that reported an error. suspects adds those whose
 	// cluster changes too, but whose resources were not reached.
 	failing, suspects []addr.Provider
@@ -38,7 +38,7 @@ func (s *survey) providerOf(address string) (addr.Provider, bool) {
 	if p, ok := s.config.ProviderOf(address); ok {
 		return p, true
 	}
-	p, _, ok := addr.ParseProvider(cmp.Or(instanceAt(s.instances, address).Provider, address))
+	p, _, ok := addr.ParseProvider(cmp.Or(instanceAt(s.instances, address).Provider(), address))
 	return p, ok
 }
 
@@ -97,10 +97,9 @@ func (s *survey) findCompanions(printed []tfplan.Change, targets []string) {
 	providers, clusters := s.providers(), going(printed, targets)
 	inside := func(address string) bool { return s.runsOn(address, providers...) }
 	for _, i := range s.instances {
-		neededByIt := func(cluster string) bool { return slices.Contains(i.Dependencies, addr.Resource(cluster)) }
-		if does(printed, i.Address, tfplan.Replace, tfplan.Delete) && slices.ContainsFunc(clusters, neededByIt) &&
-			!inside(i.Address) && !slices.ContainsFunc(i.Dependencies, inside) {
-			s.companions = append(s.companions, i.Address)
+		if does(printed, i.Address(), tfplan.Replace, tfplan.Delete) && slices.ContainsFunc(clusters, i.DependsOn) &&
+			!inside(i.Address()) && !slices.ContainsFunc(i.Dependencies(), inside) {
+			s.companions = append(s.companions, i.Address())
 		}
 	}
 }
@@ -113,8 +112,8 @@ func (s *survey) pending(providers ...addr.Provider) []tfplan.Change {
 // stored returns the instances of a set that are in the state.
 func (s *survey) stored(set trace.Set) (addresses []string) {
 	for _, i := range s.instances {
-		if set.Has(i.Address) {
-			addresses = append(addresses, i.Address)
+		if set.Has(i.Address()) {
+			addresses = append(addresses, i.Address())
 		}
 	}
 	return words.Distinct(addresses)
@@ -124,12 +123,12 @@ func (s *survey) stored(set trace.Set) (addresses []string) {
 // those changes are applied by themselves, Terraform no longer plans these replacements.
 func (s *survey) triggered() (addresses []string) {
 	for _, i := range s.instances {
-		if slices.ContainsFunc(s.config.Triggers(i.Address), func(t trace.Trigger) bool {
+		if slices.ContainsFunc(s.config.Triggers(i.Address()), func(t trace.Trigger) bool {
 			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c tfplan.Change) bool {
 				return c.Triggers(t.Path)
 			})
 		}) {
-			addresses = append(addresses, i.Address)
+			addresses = append(addresses, i.Address())
 		}
 	}
 	return addresses
@@ -163,9 +162,9 @@ func addressesOf(changes []tfplan.Change) (addresses []string) {
 }
 
 // instanceAt returns an empty instance if there is none at the address.
-func instanceAt(instances []tfstate.Instance, address string) tfstate.Instance {
-	if i := slices.IndexFunc(instances, func(i tfstate.Instance) bool { return i.Address == address }); i >= 0 {
+func instanceAt(instances []*tfstate.Object, address string) *tfstate.Object {
+	if i := slices.IndexFunc(instances, func(i *tfstate.Object) bool { return i.Address() == address }); i >= 0 {
 		return instances[i]
 	}
-	return tfstate.Instance{}
+	return nil
 }
