@@ -81,7 +81,10 @@ func hasNullIdentity(window []byte) bool {
 		}
 		// An identity's field names hold no brace.
 		value, _, whole := bytes.Cut(bytes.TrimLeft(window, ": \t\r\n"), []byte("}"))
-		if _, all := NullFields(gjson.Parse(string(value) + "}")); all && whole {
+		if !whole || !bytes.Contains(value, []byte("null")) {
+			continue // most identities need not be copied and parsed
+		}
+		if _, all := NullFields(gjson.Parse(string(value) + "}")); all {
 			return true
 		}
 	}
