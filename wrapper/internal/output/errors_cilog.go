@@ -21,10 +21,7 @@ func ReadErrors(r io.Reader) ([]rules.Diagnostic, error) {
 	// PowerShell redirects to UTF-16, with a byte order mark.
 	_, err := io.Copy(&splitter, transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	splitter.flush()
-	for _, unit := range slices.Sorted(maps.Keys(log.units)) {
-		log.scanner.errorStream = log.units[unit]
-		log.scanner.end()
-	}
+	log.endUnits()
 	if found := log.scanner.Errors(); len(found) > 0 {
 		return found, err
 	}
@@ -53,14 +50,24 @@ func (l *logReader) line(line []byte) {
 	if isLogEntry {
 		return
 	}
-	l.scanner.errorStream = l.units[unit]
+	stream := l.units[unit]
 	delete(l.units, unit)
-	l.scan(text)
 	if len(l.units) == maxUnits {
-		l.scanner.end()
-	} else if !l.scanner.idle() {
+		l.endUnits() // most have long ended, as nothing closes an error that has no box
+	}
+	l.scanner.errorStream = stream
+	l.scan(text)
+	if !l.scanner.idle() {
 		l.units[unit] = l.scanner.errorStream
 	}
+}
+
+func (l *logReader) endUnits() {
+	for _, unit := range slices.Sorted(maps.Keys(l.units)) {
+		l.scanner.errorStream = l.units[unit]
+		l.scanner.end()
+	}
+	clear(l.units)
 }
 
 func (l *logReader) scan(line []byte) {

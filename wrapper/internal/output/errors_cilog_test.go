@@ -2,7 +2,9 @@ package output
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -111,5 +113,20 @@ func TestReadReportsItsReadersError(t *testing.T) {
 	_, err := ReadErrors(io.MultiReader(strings.NewReader(plain(sample)), iotest.ErrReader(io.ErrClosedPipe)))
 	if !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// Without colour nothing closes a unit's last error, so units that have long ended fill the table.
+func TestErrorsOfMoreUnitsThanAreFollowedAreWhole(t *testing.T) {
+	var log strings.Builder
+	for unit := range maxUnits + 10 {
+		for line := range strings.Lines("Error: refused\n\n  with a.b,\n  on main.tf line 1:\n\nThe token has expired.\n") {
+			fmt.Fprintf(&log, "12:00:00.000 STDERR [unit%d] terraform: %s", unit, line)
+		}
+	}
+	got, err := ReadErrors(strings.NewReader(log.String()))
+	want := rules.Diagnostic{Summary: "refused", Detail: "The token has expired.", Address: "a.b"}
+	if err != nil || !slices.Equal(got, slices.Repeat([]rules.Diagnostic{want}, maxUnits+10)) {
+		t.Errorf("got %d errors, of which the distinct are %+v (%v)", len(got), slices.Compact(got), err)
 	}
 }

@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"io"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -28,6 +29,9 @@ func (p *PlanEvents) Writer() io.Writer {
 		}
 	}}
 }
+
+// copyOf returns a string of an event to keep. gjson's own would keep the whole line in memory.
+func copyOf(e gjson.Result, path string) string { return strings.Clone(e.Get(path).Str) }
 
 func asWarning(e gjson.Result) []byte {
 	return edited(e, map[string]any{

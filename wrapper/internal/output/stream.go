@@ -58,7 +58,7 @@ func (s *stream) passError(line []byte, hold func() bool) {
 func (s *stream) passEvent(line []byte, e gjson.Result, carried Counts) {
 	switch kind := e.Get("type").Str; {
 	case kind == "version", kind == "planned_change", kind == "change_summary" && e.Get("changes.operation").Str == "plan":
-		message := e.Get(`\@message`).Str
+		message := copyOf(e, `\@message`)
 		if s.said[message] {
 			return
 		}

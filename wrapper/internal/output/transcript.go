@@ -177,9 +177,9 @@ func (t *Transcript) noteStep(address string, action tfplan.Action, finished boo
 func (t *Transcript) readEvent(e gjson.Result) {
 	switch kind := e.Get("type").Str; kind {
 	case "refresh_start", "apply_start", "apply_complete":
-		t.noteStep(e.Get("hook.resource.addr").Str, tfplan.Action(e.Get("hook.action").Str), kind == "apply_complete")
+		t.noteStep(copyOf(e, "hook.resource.addr"), tfplan.Action(copyOf(e, "hook.action")), kind == "apply_complete")
 	case "provision_start":
-		t.Progress.Provision(e.Get("hook.resource.addr").Str)
+		t.Progress.Provision(copyOf(e, "hook.resource.addr"))
 	case "planned_change":
 		t.readPlannedChange(e.Get("change"))
 	case "planned_action_invocation", "action_start":
@@ -214,10 +214,10 @@ func (t *Transcript) skim(line []byte) bool {
 func (t *Transcript) readPlannedChange(change gjson.Result) {
 	t.sawWork()
 	c := tfplan.Change{
-		Address: change.Get("resource.addr").Str, MovedFrom: change.Get("previous_resource.addr").Str,
+		Address: copyOf(change, "resource.addr"), MovedFrom: copyOf(change, "previous_resource.addr"),
 		Import: change.Get("importing").IsObject(),
 	}
-	switch action := change.Get("action").Str; action {
+	switch action := copyOf(change, "action"); action {
 	case "create", "update", "replace", "delete":
 		c.Action = tfplan.Action(action)
 	case "remove", "forget":
