@@ -7,6 +7,7 @@ package command
 
 import (
 	"context"
+	"io"
 	"os"
 	"time"
 
@@ -61,9 +62,9 @@ func (s Setup) print(args arguments, data any, lines ...string) error {
 }
 
 // open returns the file that an operand names, or standard input for "-".
-func (s Setup) open(name string) (*os.File, error) {
+func (s Setup) open(name string) (io.ReadCloser, error) {
 	if name == "-" {
-		return os.Stdin, nil
+		return io.NopCloser(os.Stdin), nil
 	}
 	return os.Open(s.Dir.Path(name))
 }

@@ -129,8 +129,10 @@ func (c *checkup) tryRefresh(ctx context.Context, s Setup) {
 		c.problem("%v", err)
 	case credentials.HasAWSKeys(printed):
 		c.note("TFMEND_REFRESH_COMMAND ran, and printed AWS keys")
+	case len(printed) == 0:
+		c.note("TFMEND_REFRESH_COMMAND ran, and printed nothing")
 	default:
-		c.note("TFMEND_REFRESH_COMMAND ran, and printed %d variables", len(printed))
+		c.note("TFMEND_REFRESH_COMMAND ran, and printed variables")
 	}
 	for _, e := range expiriesIn(printed) {
 		say := c.note

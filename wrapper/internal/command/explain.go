@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 
 	"tfmend/rules"
@@ -15,16 +16,20 @@ func runExplain(s Setup, args arguments) error {
 	if err != nil {
 		return err
 	}
-	log, err := s.open(cmp.Or(args.operand, "-"))
+	name := cmp.Or(args.operand, "-")
+	log, err := s.open(name)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	if output.IsTerminal(log) {
-		s.Report.Announce("paste Terraform's output, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
+	if name == "-" {
+		name = "the input"
+		if output.IsTerminal(os.Stdin) {
+			s.Report.Announce("paste Terraform's output, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
+		}
 	}
 	errs, err := output.ReadErrors(log)
-	switch name := cmp.Or(args.operand, "the input"); {
+	switch {
 	case err != nil:
 		return fmt.Errorf("cannot explain %s: %w", name, err)
 	case len(errs) == 0:

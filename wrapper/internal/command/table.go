@@ -214,6 +214,9 @@ func (c command) parse(words []string) (args arguments, err error) {
 func (c command) usage() string {
 	usage := "terraform mend " + c.name
 	for _, name := range c.flags {
+		if name == "lock-timeout" {
+			name += "=DURATION"
+		}
 		usage += " [-" + name + "]"
 	}
 	return strings.TrimSpace(usage + " " + c.operand)
