@@ -58,3 +58,14 @@ func FuzzArguments(f *testing.F) {
 		}
 	})
 }
+
+func TestApplyOfAPlanKeepsItsOwnFlags(t *testing.T) {
+	const terraform = "-lock=false -lock-timeout=5s -parallelism=2 -state=s " +
+		"-json -no-color -compact-warnings -input=false -backup=b -auto-approve"
+	const openTofu = "-json-into=f -suppress-forget-errors -show-sensitive -consolidate-warnings=false -deprecation=module:none"
+	const planning = "-var=a=1 -var-file=v -target=a.b -exclude=a.c -replace=a.b -refresh=false -destroy"
+	cmd := ParseCommand(strings.Fields("apply "+planning+" "+terraform+" "+openTofu), func(string) string { return "" })
+	if got := strings.Join(cmd.Flags.OfApplyingAPlan().Args(), " "); got != terraform+" "+openTofu {
+		t.Errorf("kept %s", got)
+	}
+}
