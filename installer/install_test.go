@@ -57,21 +57,11 @@ func zipOf(m *sandbox, content files) []byte {
 
 func TestInstallKeepsTheBinaryAndItsLicence(t *testing.T) {
 	m := newSandbox(t)
-	m.site.AddArchive("1.5.7", zipOf(m, files{"terraform": fake("1.5.7"), "LICENSE.txt": "terms", "other": ""}))
+	m.site.AddArchive("1.5.7", zipOf(m, files{"terraform": fake("1.5.7"), "LICENSE.txt": "terms"}))
 	m.find(".")
 	if got := m.files("tfmend/versions/1.5.7"); !slices.Equal(got, []string{"LICENSE.txt", "terraform"}) {
 		t.Errorf("installed %q", got)
 	}
-}
-
-func TestSecondSignatureCountsIfTheFirstDoesNot(t *testing.T) {
-	m := newSandbox(t, "1.5.7")
-	m.front(func(w http.ResponseWriter, r *http.Request) bool {
-		answered := answering("SUMS.sig", http.StatusOK, "by an earlier key")(w, r)
-		r.URL.Path = strings.Replace(r.URL.Path, ".72D7468F", "", 1)
-		return answered
-	})
-	m.find(".")
 }
 
 func TestEachRequestIsRetried(t *testing.T) {
@@ -108,7 +98,7 @@ func TestInstallFailures(t *testing.T) {
 		{"missing key", func(m *sandbox) { m.cfg.MirrorKey = "none.asc" }, "none.asc: no such file"},
 		{"not a key", func(m *sandbox) { m.write("key", "x"); m.cfg.MirrorKey = "key" }, "not an armored"},
 		{"not a zip", func(m *sandbox) { m.site.AddArchive("1.5.7", []byte("text")) }, "archive is damaged"},
-		{"no binary", func(m *sandbox) { m.site.AddArchive("1.5.7", zipOf(m, files{"README": ""})) }, "archive is damaged"},
+		{"no binary", func(m *sandbox) { m.site.AddArchive("1.5.7", zipOf(m, files{"README": ""})) }, "holds no terraform"},
 		{"no signature", func(m *sandbox) { m.front(answering(".sig", http.StatusNotFound, "")) }, "has no signature"},
 		{"empty signature", func(m *sandbox) { m.front(answering(".sig", http.StatusOK, "")) }, "unable to verify"},
 		{"another release's files", func(m *sandbox) {
@@ -117,7 +107,7 @@ func TestInstallFailures(t *testing.T) {
 				r.URL.Path = strings.ReplaceAll(r.URL.Path, "1.5.8", "1.5.7")
 				return false
 			})
-		}, "no ZIP archive"},
+		}, "holds version 1.5.7"},
 		{"not a program", func(m *sandbox) { m.site.Add("1.5.7", []byte("text")) }, "does not work"},
 		{"another version", func(m *sandbox) { m.site.Add("1.5.7", mirrortest.Fake("1.0.0")) }, "holds version 1.0.0"},
 		{"unwritable home", func(m *sandbox) { m.write("file", ""); m.cfg.Home = "file/home" }, "set TFMEND_HOME"},
@@ -161,8 +151,8 @@ func TestInstallListUninstall(t *testing.T) {
 	if got := installed(); !slices.Equal(got, []string{"1.10.0", "1.9.0", "1.5.7"}) || m.site.Downloads() != 3 {
 		t.Errorf("installed %q in %d downloads", got, m.site.Downloads())
 	}
-	if left := m.files("tfmend/staging"); len(left) > 0 {
-		t.Errorf("left behind: %q", left)
+	if left := m.files("tfmend/staging"); len(left) > 0 || os.Getenv("TMPDIR") != m.path("absent") {
+		t.Errorf("left behind: %q, and TMPDIR=%s", left, os.Getenv("TMPDIR"))
 	}
 
 	m.must(in.Uninstall("v1.9.0"))

@@ -9,8 +9,8 @@
 // have installed. tfmend is itself called terraform, so it must pass over its own copies and the
 // scripts that call them; probe.go says how.
 //
-// Only then does it download. The checksums must be signed, the archive must match them, and the new
-// binary must report the wanted version before one rename puts it in TFMEND_HOME.
+// Only then does it download. hc-install checks the signature and the checksum, and the new binary
+// must report the wanted version before one rename puts it in TFMEND_HOME.
 //
 // Find runs before every command, even fmt. So what it learns of a binary is cached, and after the first
 // run it reads only a few small files: it starts no process and makes no network call.
@@ -278,11 +278,14 @@ func (in *Installer) install(ctx context.Context, p *pin, v *version.Version) (T
 				return in.mirror.unusable
 			}
 			in.notifyf("installing Terraform %s from %s", v, in.mirror.url)
-			archive, err := in.mirror.archive(ctx, v, in.progress)
+			unpacked, err := download(ctx, in.mirror, v, staging, in.progress, in.log)
 			if err != nil {
 				return err
 			}
-			return unpack(ctx, archive, v, staging, filepath.Dir(s.binary(v)))
+			if err := checkRelease(ctx, unpacked, v); err != nil {
+				return err
+			}
+			return publish(unpacked, s.binary(v))
 		})
 		if err != nil {
 			return Terraform{}, fmt.Errorf("cannot install Terraform %s (%s): %w", v, p.origin, err)
@@ -337,7 +340,7 @@ func (in *Installer) release(ctx context.Context, p *pin) (*version.Version, err
 		return nil, errNoList
 	}
 
-	published, err := in.mirror.versions(ctx)
+	published, err := listReleases(ctx, in.mirror)
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()

@@ -1,7 +1,6 @@
 package installer
 
 import (
-	_ "embed"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,34 +8,30 @@ import (
 	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
 )
-
-// hashicorpKey is the public key that signs HashiCorp's releases. Its fingerprint is
-// C874 011F 0AB4 0511 0D02 1055 3436 5D94 72D7 468F.
-//
-//go:embed hashicorp.asc
-var hashicorpKey string
 
 const keyHeader = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
 
-// trustedKeys returns the keys in the file that TFMEND_MIRROR_KEY names, or else HashiCorp's.
+// trustedKeys returns the armored keys in the file that TFMEND_MIRROR_KEY names,
+// or "" for the one built into hc-install.
 //
-// People add a new key, or a key whose life was extended, by appending it to the file. openpgp would
-// read only the first block, and judge a signature by the first copy of its key. So each block is
-// read by itself, and one copy of each key is kept.
-func trustedKeys(keyFile string) (openpgp.EntityList, error) {
+// People add a new key, or a key whose life was extended, by appending it to the file. hc-install would
+// read only the first block, and judge a signature by the first copy of its key. So it is handed one
+// block, with one copy of each key.
+func trustedKeys(keyFile string) (string, error) {
 	if keyFile == "" {
-		return openpgp.ReadArmoredKeyRing(strings.NewReader(hashicorpKey))
+		return "", nil
 	}
 	text, err := readText(keyFile)
 	if err != nil {
-		return nil, fmt.Errorf("TFMEND_MIRROR_KEY: %w", err)
+		return "", fmt.Errorf("TFMEND_MIRROR_KEY: %w", err)
 	}
 	keys := map[string]*openpgp.Entity{}
 	for _, block := range strings.Split(text, keyHeader)[1:] {
 		ring, err := openpgp.ReadArmoredKeyRing(strings.NewReader(keyHeader + block))
 		if err != nil {
-			return nil, fmt.Errorf("TFMEND_MIRROR_KEY: %q has a damaged key: %w", keyFile, err)
+			return "", fmt.Errorf("TFMEND_MIRROR_KEY: %q has a damaged key: %w", keyFile, err)
 		}
 		for _, key := range ring {
 			id := string(key.PrimaryKey.Fingerprint)
@@ -46,10 +41,10 @@ func trustedKeys(keyFile string) (openpgp.EntityList, error) {
 		}
 	}
 	if len(keys) == 0 {
-		return nil, fmt.Errorf(
+		return "", fmt.Errorf(
 			"TFMEND_MIRROR_KEY: %q is not an armored PGP public key, such as `gpg --export --armor` writes", keyFile)
 	}
-	return slices.Collect(maps.Values(keys)), nil
+	return armored(slices.Collect(maps.Values(keys)))
 }
 
 // supersedes compares two copies of a key. One that revokes more wins, and otherwise the one signed last.
@@ -73,4 +68,19 @@ func history(key *openpgp.Entity) (revocations int, lastSigned time.Time) {
 		signed = append(signed, subkey.Sig.CreationTime)
 	}
 	return revocations, slices.MaxFunc(signed, time.Time.Compare)
+}
+
+func armored(keys []*openpgp.Entity) (string, error) {
+	var text strings.Builder
+	block, err := armor.Encode(&text, openpgp.PublicKeyType, nil)
+	if err != nil {
+		return "", err
+	}
+	for _, key := range keys {
+		if err := key.Serialize(block); err != nil {
+			return "", err
+		}
+	}
+	err = block.Close()
+	return text.String(), err
 }

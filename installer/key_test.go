@@ -3,13 +3,11 @@
 package installer
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
-	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 )
 
@@ -22,12 +20,9 @@ func TestKeyFileWithSeveralKeys(t *testing.T) {
 		}
 	}
 	export := func(key *openpgp.Entity) string {
-		var text strings.Builder
-		block, err := armor.Encode(&text, openpgp.PublicKeyType, nil)
+		text, err := armored([]*openpgp.Entity{key})
 		m.must(err)
-		m.must(key.Serialize(block))
-		m.must(block.Close())
-		return text.String() + "\n"
+		return text + "\n"
 	}
 	stranger, err := openpgp.NewEntity("stranger", "", "", daysAgo(0))
 	m.must(err)
@@ -61,19 +56,5 @@ func TestKeyFileWithSeveralKeys(t *testing.T) {
 		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s: got %v, want the refusal %q", name, err, c.refusal)
 		}
-	}
-}
-
-// This fails half a year before the key expires, which is the time to fetch its extended copy.
-func TestBuiltInKeyIsHashiCorps(t *testing.T) {
-	keys, err := trustedKeys("")
-	if err != nil || len(keys) != 1 {
-		t.Fatalf("got %d keys, %v", len(keys), err)
-	}
-	if got := fmt.Sprintf("%X", keys[0].PrimaryKey.Fingerprint); got != "C874011F0AB405110D02105534365D9472D7468F" {
-		t.Errorf("the fingerprint is %s", got)
-	}
-	if _, ok := keys[0].SigningKey(time.Now().AddDate(0, 6, 0)); !ok {
-		t.Error("the key expires soon: update hashicorp.asc")
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"github.com/hashicorp/hc-install/product"
 )
 
 // Link makes dir hold a terraform that is this executable, and returns its
@@ -15,7 +17,7 @@ func Link(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, binaryName())
+	path := filepath.Join(dir, product.Terraform.BinaryName())
 	if _, err := os.Lstat(path); err == nil {
 		if sameFile(own, path) {
 			return path, nil

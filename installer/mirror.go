@@ -1,38 +1,34 @@
 package installer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
-	"runtime"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/bgentry/go-netrc/netrc"
-	"github.com/hashicorp/go-version"
+	"github.com/hashicorp/go-retryablehttp"
 )
 
 const (
 	officialSite = "https://releases.hashicorp.com"
 
-	maxAttempts = 3
-	retryPause  = 200 * time.Millisecond
+	connectTimeout = 10 * time.Second
+	// stallTimeout limits silence and not the whole transfer, so a slow link
+	// finishes and a dead one does not hang.
+	stallTimeout = 30 * time.Second
+	// noTimeout stands in for "none", which hc-install has no way to say.
+	noTimeout = 365 * 24 * time.Hour
 )
 
-// A mirror is a release site. Its files are asked for by the names that HashiCorp gives them. The
-// types that they are served as, and where a redirect leads, are up to whoever stored them.
+// A mirror is a release site.
 type mirror struct {
 	// url has no credentials, so neither tfmend nor a library can print them.
 	url     string
@@ -96,139 +92,90 @@ func parseMirror(raw, variable string) (mirror, error) {
 	return m, nil
 }
 
-// versions lists the mirror's releases.
-func (m mirror) versions(ctx context.Context) ([]*version.Version, error) {
-	names, err := m.namesInIndex(ctx)
-	if isMissing(err) {
-		names, err = m.namesOnPage(ctx)
-	}
-	var all []*version.Version
-	for _, name := range names {
-		// A name with metadata, such as 1.13.5+ent, is another edition.
-		if v := parseVersion(name); v != nil && v.Metadata() == "" {
-			all = append(all, v)
-		}
-	}
-	return all, err
+// A transport carries hc-install's requests to a mirror.
+type transport struct {
+	mirror   mirror
+	progress io.Writer // may be nil
+	next     http.RoundTripper
+
+	// These describe the latest response.
+	lastStatus int
+	lastIsPage bool
 }
 
-func (m mirror) namesInIndex(ctx context.Context) ([]string, error) {
-	data, err := m.get(ctx, "index.json", nil)
-	if err != nil {
-		return nil, err
-	}
-	var index struct{ Versions map[string]struct{} }
-	if err := json.Unmarshal(data, &index); err != nil {
-		return nil, unlessPage(data, fmt.Errorf("the mirror's index.json is not valid: %w", err))
-	}
-	return slices.Collect(maps.Keys(index.Versions)), nil
+func newTransport(m mirror, progress io.Writer) *transport {
+	return &transport{mirror: m, progress: progress, next: &http.Transport{
+		Proxy:             http.ProxyFromEnvironment,
+		DialContext:       dial,
+		DisableKeepAlives: true,
+	}}
 }
 
-// namesOnPage reads the links in the directory's listing, which is all that a mirror made for tfenv has.
-func (m mirror) namesOnPage(ctx context.Context) ([]string, error) {
-	page, err := m.get(ctx, "", nil)
-	link := regexp.MustCompile(`(?i)href=["']?(?:[^"'\s>]*/)?(\d+\.\d+\.\d+(?:-[a-z0-9-]+)?)/?["'\s>]`)
-	var names []string
-	for _, match := range link.FindAllSubmatch(page, -1) {
-		names = append(names, string(match[1]))
-	}
-	return names, err
+// client retries briefly. hc-install's own takes 15 s to report a refused
+// connection, and then hides the status of a failing server.
+func (t *transport) client() *http.Client {
+	retrying := (&retryablehttp.Client{
+		HTTPClient:   &http.Client{Transport: t},
+		RetryMax:     2,
+		RetryWaitMin: 100 * time.Millisecond,
+		RetryWaitMax: 300 * time.Millisecond,
+		Backoff:      retryablehttp.LinearJitterBackoff,
+		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+		CheckRetry: func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+			if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+				return false, nil // the user has waited long enough
+			}
+			return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
+		},
+	}).StandardClient()
+	return &http.Client{Transport: &adapter{t.mirror.url, os.Getenv("TFENV_ARCH"), retrying.Transport, t.progress}}
 }
 
-// archive downloads the archive of v, and returns it only if it has the signed checksum.
-// progress may be nil.
-func (m mirror) archive(ctx context.Context, v *version.Version, progress io.Writer) ([]byte, error) {
-	sums, err := m.checksums(ctx, v)
-	if err != nil {
-		return nil, err
-	}
-	name := fmt.Sprintf("terraform_%s_%s_%s.zip", v, runtime.GOOS, cmp.Or(os.Getenv("TFENV_ARCH"), runtime.GOARCH))
-	// The checksums and the names alternate.
-	fields := strings.Fields(sums)
-	i := slices.Index(fields, name)
-	if i < 1 {
-		return nil, fmt.Errorf("the release has no ZIP archive named %s", name)
-	}
-	archive, err := m.get(ctx, v.String()+"/"+name, progress)
-	if err != nil {
-		return nil, err
-	}
-	if got, want := fmt.Sprintf("%x", sha256.Sum256(archive)), fields[i-1]; !strings.EqualFold(got, want) {
-		return nil, fmt.Errorf("the archive's checksum does not match: it is %s, and %s was signed", got, want)
-	}
-	return archive, nil
-}
-
-// checksums returns the SHA256SUMS file of v, if a trusted key has signed it.
-func (m mirror) checksums(ctx context.Context, v *version.Version) (string, error) {
-	keys, err := trustedKeys(m.keyFile)
-	if err != nil {
-		return "", err
-	}
-	name := fmt.Sprintf("%s/terraform_%[1]s_SHA256SUMS", v)
-	sums, err := m.get(ctx, name, nil)
-	if isMissing(err) {
-		return "", fmt.Errorf("there is no such version: %w", err)
-	}
-	if err != nil {
-		return "", err
-	}
-	// The signature's second name has the id of HashiCorp's key in it. A mirror made for tfenv may
-	// have no other, and for an old release the first may be by an earlier key.
-	failure := fmt.Errorf("%s has no signature at %s", name, m.url)
-	for _, suffix := range [...]string{".sig", ".72D7468F.sig"} {
-		signature, err := m.get(ctx, name+suffix, nil)
-		if isMissing(err) {
-			continue
-		}
-		if err != nil {
-			return "", err
-		}
-		_, err = openpgp.CheckDetachedSignature(keys, bytes.NewReader(sums), bytes.NewReader(signature), nil)
-		if err == nil {
-			return string(sums), nil
-		}
-		failure = fmt.Errorf("unable to verify checksums signature: %w; "+
-			"if the mirror signs with its own key, name that key's file in TFMEND_MIRROR_KEY", err)
-	}
-	return "", unlessPage(sums, failure)
-}
-
-// unlessPage returns err, or the likelier cause if the file that led to it is a web page.
-func unlessPage(file []byte, err error) error {
-	if strings.HasPrefix(http.DetectContentType(file), "text/html") {
-		return errors.New("the mirror answered with a web page, which may be asking for a login")
-	}
-	return err
-}
-
-// get returns a file from the mirror's terraform directory, and retries briefly.
-func (m mirror) get(ctx context.Context, name string, progress io.Writer) ([]byte, error) {
-	if m.unusable != nil {
-		return nil, m.unusable
-	}
-	for attempt := 1; ; attempt++ {
-		data, err := download(ctx, m, m.url+"/terraform/"+name, progress)
-		switch {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case errors.Is(err, status(http.StatusUnauthorized)):
-			return nil, fmt.Errorf("%w; check the credentials in %s", err, m.variable)
-		case err == nil, attempt == maxAttempts, !mayPass(err):
-			return data, err
-		}
-		time.Sleep(retryPause)
-	}
-}
-
-// RoundTrip adds the credentials to each request for the mirror's own server. As a header of
-// the first request, they would follow a redirect to another port or to a subdomain.
-func (m mirror) RoundTrip(req *http.Request) (*http.Response, error) {
-	if m.user != nil && req.URL.Scheme+"://"+req.URL.Host == m.host {
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if user := t.mirror.user; user != nil && req.URL.Scheme+"://"+req.URL.Host == t.mirror.host {
 		req = req.Clone(req.Context())
-		password, _ := m.user.Password()
-		req.SetBasicAuth(m.user.Username(), password)
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dial, DisableKeepAlives: true}
-	return transport.RoundTrip(req)
+	resp, err := t.next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	t.lastStatus = resp.StatusCode
+	t.lastIsPage = strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
+	return resp, nil
+}
+
+// explain puts an error from hc-install in the user's terms.
+func (t *transport) explain(err error) error {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return fmt.Errorf("cannot reach %s: %w", t.mirror.url, urlErr.Err)
+	}
+	// The text is shortened, because hc-install quotes the whole body of an index that does not parse.
+	text := shorten(strings.TrimSpace(err.Error()), 300)
+	if t.lastStatus == http.StatusUnauthorized {
+		text += "; check the credentials in " + t.mirror.variable
+	}
+	if t.lastStatus == http.StatusOK && t.lastIsPage {
+		text += "; the mirror answered with a web page, which may be asking for a login"
+	}
+	return errors.New(text)
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return watchedConn{conn}, nil
+}
+
+// A watchedConn fails a read that gets nothing for stallTimeout.
+type watchedConn struct{ net.Conn }
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(stallTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(p)
 }

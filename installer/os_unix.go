@@ -4,9 +4,13 @@ package installer
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"syscall"
 )
+
+// tempDirVariable is the variable that os.TempDir reads.
+const tempDirVariable = "TMPDIR"
 
 // readConfig returns up to maxConfigSize bytes of a regular file, and nothing for any
 // other. It may reuse buffer. It uses no os.File, whose set-up costs as much as
@@ -43,4 +47,10 @@ func uninterrupted(call func() (int, error)) (int, error) {
 			return n, err
 		}
 	}
+}
+
+// openToSync opens read-only, because a binary that is open for writing cannot
+// be run ("text file busy").
+func openToSync(path string) (*os.File, error) {
+	return os.Open(path)
 }

@@ -7,11 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-version"
+	"github.com/hashicorp/hc-install/product"
 )
 
 // A store is a directory with one entry per version.
@@ -24,7 +24,7 @@ type store struct {
 }
 
 func (s store) binary(v *version.Version) string {
-	name := binaryName()
+	name := product.Terraform.BinaryName()
 	if s.prefix != "" {
 		return filepath.Join(s.dir, s.prefix+v.String()+filepath.Ext(name))
 	}
@@ -52,13 +52,6 @@ func (s store) versions() ([]*version.Version, error) {
 	}
 	slices.SortFunc(all, func(a, b *version.Version) int { return b.Compare(a) })
 	return all, nil
-}
-
-func binaryName() string {
-	if runtime.GOOS == "windows" {
-		return "terraform.exe"
-	}
-	return "terraform"
 }
 
 // maxPinLength is several times the longest constraint anyone writes, and

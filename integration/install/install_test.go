@@ -127,7 +127,7 @@ func TestInstallThatCannotWrite(t *testing.T) {
 func TestKilledInstallIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	m := fixture.NewBareMachine(t, "1.5.7")
-	m.Write(".terraform-version", "~> 1.5.0")
+	m.Write(".terraform-version", "1.5.7")
 	m.Site.SetFault(mirrortest.StalledDownload)
 
 	for _, point := range []string{"index.json", ".sig", "SUMS", ".zip"} {

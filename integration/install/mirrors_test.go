@@ -86,6 +86,12 @@ func TestMirrorsAsTheyAreServed(t *testing.T) {
 			_ = packer.Close()
 			return packed.Bytes()
 		}),
+		"its own URLs in the index": restyled(func(_ http.Header, r *http.Request, body []byte) []byte {
+			if path.Ext(r.URL.Path) != ".json" {
+				return body
+			}
+			return bytes.ReplaceAll(body, []byte("/terraform/1."), []byte("/artifactory/hashicorp/terraform/1."))
+		}),
 		"redirects to blobs": func(w http.ResponseWriter, r *http.Request, site http.Handler) {
 			if r.URL.Path != "/blob" {
 				http.Redirect(w, r, "/artifactory/hashicorp/blob?key="+r.URL.Path, http.StatusFound)

@@ -7,10 +7,15 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -33,7 +38,7 @@ type Site struct {
 
 	mu        sync.Mutex
 	files     map[string][]byte // by URL path
-	versions  map[string]any    // the entries of index.json
+	indexes   map[string]any    // by version
 	fault     Fault
 	requests  int
 	downloads int
@@ -42,7 +47,7 @@ type Site struct {
 // New starts an empty site, which stops when the test ends.
 func New(t testing.TB) *Site {
 	t.Helper()
-	s := &Site{OS: runtime.GOOS, Arch: runtime.GOARCH, t: t, files: map[string][]byte{}, versions: map[string]any{}}
+	s := &Site{OS: runtime.GOOS, Arch: runtime.GOARCH, t: t, files: map[string][]byte{}, indexes: map[string]any{}}
 
 	var err error
 	// An RSA key would take a noticeable time to make.
@@ -125,13 +130,27 @@ func (s *Site) AddArchive(version string, archive []byte) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.versions[version] = map[string]string{"name": "terraform", "version": version}
-	index, err := json.Marshal(map[string]any{"name": "terraform", "versions": s.versions})
-	s.must(err)
-	s.files["/terraform/index.json"] = index
+	s.indexes[version] = map[string]any{
+		"name":              "terraform",
+		"version":           version,
+		"shasums":           sumsName,
+		"shasums_signature": sumsName + ".sig",
+		"builds": []map[string]string{
+			{"os": s.OS, "arch": s.Arch, "filename": zipName, "url": s.URL + dir + zipName},
+		},
+	}
 	s.files[dir+zipName] = archive
 	s.files[dir+sumsName] = sums
 	s.files[dir+sumsName+".sig"] = signature.Bytes()
+	s.files[dir+"index.json"] = s.marshal(s.indexes[version])
+	s.files["/terraform/index.json"] = s.marshal(map[string]any{"name": "terraform", "versions": s.indexes})
+}
+
+func (s *Site) marshal(value any) []byte {
+	s.t.Helper()
+	data, err := json.Marshal(value)
+	s.must(err)
+	return data
 }
 
 func (s *Site) must(err error) {
@@ -139,4 +158,93 @@ func (s *Site) must(err error) {
 	if err != nil {
 		s.t.Fatalf("mirrortest: %v", err)
 	}
+}
+
+// A Fault is a way for the site to misbehave.
+type Fault int
+
+// The faults.
+const (
+	Healthy         Fault = iota
+	TamperedArchive       // the archive differs from its signed checksum
+	BadSignature          // the checksums differ from what was signed
+	CutDownload           // the connection drops halfway through the archive
+	StalledDownload       // half the archive arrives, then nothing until the client leaves
+	UnknownLength         // the archive is whole, but has no Content-Length
+	Unavailable           // every request gets 503
+)
+
+// SetFault changes how later requests are answered.
+func (s *Site) SetFault(fault Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fault = fault
+}
+
+// Requests counts every request so far.
+func (s *Site) Requests() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.requests
+}
+
+// Downloads counts the requests for an archive so far.
+func (s *Site) Downloads() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.downloads
+}
+
+// ServeHTTP lets a test put a handler of its own in front of the site.
+func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	isArchive := path.Ext(r.URL.Path) == ".zip"
+	s.mu.Lock()
+	body, found := s.files[r.URL.Path]
+	fault := s.fault
+	s.requests++
+	if isArchive {
+		s.downloads++
+	}
+	s.mu.Unlock()
+
+	switch {
+	case fault == Unavailable:
+		http.Error(w, "unavailable", http.StatusServiceUnavailable)
+	case !found:
+		http.NotFound(w, r)
+	case isArchive:
+		serveArchive(w, r, body, fault)
+	case fault == BadSignature && strings.HasSuffix(r.URL.Path, "SUMS"):
+		send(w, slices.Concat(body, []byte("\n")))
+	default:
+		if path.Ext(r.URL.Path) == ".json" {
+			w.Header().Set("Content-Type", "application/json")
+		}
+		send(w, body)
+	}
+}
+
+func serveArchive(w http.ResponseWriter, r *http.Request, body []byte, fault Fault) {
+	w.Header().Set("Content-Type", "application/zip")
+	if fault != UnknownLength {
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	}
+	half := len(body) / 2
+	send(w, body[:half])
+	switch fault {
+	case CutDownload:
+	case StalledDownload:
+		<-r.Context().Done()
+	case TamperedArchive:
+		send(w, []byte{^body[half]})
+		send(w, body[half+1:])
+	default:
+		send(w, body[half:])
+	}
+}
+
+// send ignores errors, because tests kill clients on purpose.
+func send(w http.ResponseWriter, data []byte) {
+	_, _ = w.Write(data)
+	_ = http.NewResponseController(w).Flush()
 }
