@@ -121,6 +121,23 @@ func TestTfenvVariableIsJudgedOnlyWhenUsed(t *testing.T) {
 	m.find(".")
 }
 
+func TestGlobalFileIsNotReadOnTheWayUp(t *testing.T) {
+	m := newSandbox(t, "1.5.7", "1.6.0")
+	m.write("home/.tfswitch.toml/not-a-file", "")
+	m.write("home/mise.toml", "[tools]\nterraform = \"1.5.7\"\n")
+	m.write("home/project/main.tf", "")
+	if tf := m.find("home/project"); tf.Version != "1.5.7" {
+		t.Errorf("got %+v", tf)
+	}
+}
+
+func TestBadToolVersionIsQuotedAsWritten(t *testing.T) {
+	m := newSandbox(t)
+	m.write(".tool-versions", "terraform sub-2:1.5")
+	_, err := m.installer().Find(t.Context(), ".", "")
+	wantError(t, err, `"sub-2:1.5" is not a Terraform version`)
+}
+
 func TestPipesAreNotRead(t *testing.T) {
 	m := newSandbox(t, "1.5.7")
 	m.must(syscall.Mkfifo("main.tf", 0o644))
@@ -196,8 +213,6 @@ func TestManagerShim(t *testing.T) {
 echo >>runs; read -r v <current; echo "Terraform v$v"`)
 	m.must(os.Mkdir("bin1", 0o755))
 	m.must(os.Symlink("../tfenv/bin/terraform", "bin1/terraform"))
-	m.write("tfenv/bin/tfenv", "#!/bin/sh\n")
-	m.must(os.Symlink("../tfenv/bin/tfenv", "bin1/tfenv"))
 	m.write("current", "1.5.7")
 
 	m.cfg.Version = "1.5.7"

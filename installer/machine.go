@@ -66,14 +66,17 @@ func (m *machine) settle(ctx context.Context, p *pin, dir string) (Terraform, bo
 // look returns a Terraform that p allows: on PATH, in the stores, and
 // last behind version managers' shims, which cost a process to ask.
 func (m *machine) look(ctx context.Context, p *pin, dir string) (Terraform, bool) {
-	var shims []*binary
+	var (
+		shims   []*binary
+		targets []string // of the shims
+	)
 	for path := range pathBinaries("terraform") {
 		b := m.inspect(path)
 		if b.recordsOutput() {
 			continue
 		}
 		if b.Kind == shim && p.strategy != unpinned {
-			shims = append(shims, b)
+			shims, targets = append(shims, b), append(targets, b.target)
 			continue
 		}
 		if !b.Probed {
@@ -88,7 +91,7 @@ func (m *machine) look(ctx context.Context, p *pin, dir string) (Terraform, bool
 	if tf, ok := m.inStores(p, m.home.store()); ok {
 		return tf, true
 	}
-	if tf, ok := m.inStores(p, managersStores()...); ok {
+	if tf, ok := m.inStores(p, managersStores(targets)...); ok {
 		return tf, true
 	}
 

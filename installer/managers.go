@@ -27,7 +27,7 @@ func readTfenvPin(text, source string) (*pin, error) {
 			p.own = []store{tenvStore()}
 		}
 	case p.strategy == latest && cmp.Or(os.Getenv("TFENV_AUTO_INSTALL"), "true") != "true":
-		p.own = tfenvStores()
+		p.own = tfenvStores(tfenvRoots())
 	}
 	return p, nil
 }
@@ -146,6 +146,7 @@ func parseToolVersion(text, source string) (*pin, error) {
 	amount, isSub := strings.CutPrefix(scope, "sub-")
 	plain, behind := text, []int(nil)
 	switch {
+	case len(text) > maxPinLength: // refused below
 	case scope == "latest" && isNumeric(rest):
 		// Here latest:1.5 is a prefix, and must not match 1.1.5.
 		plain = "latest:^" + regexp.QuoteMeta(rest) + `\b`
@@ -156,11 +157,11 @@ func parseToolVersion(text, source string) (*pin, error) {
 	case isSub && numbers(amount) != nil && numbers(rest) != nil:
 		plain = subtract(numbers(rest), numbers(amount))
 	}
-	p, err := parsePin(plain, source)
+	p, err := parseAs(plain, text, source)
 	if err != nil {
 		return nil, err
 	}
-	p.origin, p.behind = asksFor(source, text), behind
+	p.behind = behind
 	return p, nil
 }
 

@@ -52,14 +52,19 @@ const pinForms = "use a version (1.13.5), a constraint (~> 1.13.0), " +
 // path, so a file in a checkout cannot choose what is executed.
 func parsePin(text, source string) (*pin, error) {
 	text = strings.TrimSpace(text)
+	return parseAs(text, text, source)
+}
+
+// parseAs reads text in place of what the source has written, which messages show.
+func parseAs(text, written, source string) (*pin, error) {
 	invalid := func(advice string) error {
-		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(text, 60), advice)
+		return fmt.Errorf("%s: %q is not a Terraform version: %s", source, shorten(written, 60), advice)
 	}
 	if len(text) > maxPinLength {
 		return nil, invalid(pinForms)
 	}
 
-	p := &pin{origin: asksFor(source, text)}
+	p := &pin{origin: asksFor(source, written)}
 	switch text {
 	case "system":
 		return p, nil

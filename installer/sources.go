@@ -126,15 +126,26 @@ func (s *search) pinFileIn(dir string) (*pin, error) {
 // fromProject is fromFiles for paths in dir, less the managers' global files. The way up from
 // a checkout often passes the home directory, where such a file looks like any project's.
 func (s *search) fromProject(dir string, read reader, paths ...string) source {
-	return fromFiles(func(text, path string) (*pin, error) {
-		if sameFile(dir, inHome()) {
-			globals := under(dir, toolVersionsName(), tfswitchConfig)
-			if slices.Contains(append(globals, miseGlobalFiles(dir, s.miseEnvironments)...), path) {
-				return nil, nil
+	return func() (*pin, error) {
+		for _, path := range paths {
+			if !exists(path) || s.isGlobal(dir, path) {
+				continue
+			}
+			if p, err := fromFiles(read, path)(); p != nil || err != nil {
+				return p, err
 			}
 		}
-		return read(text, path)
-	}, paths...)
+		return nil, nil
+	}
+}
+
+// isGlobal reports whether a file found in dir holds a manager's global choice.
+func (s *search) isGlobal(dir, path string) bool {
+	if !sameFile(dir, inHome()) {
+		return false
+	}
+	globals := append(under(dir, toolVersionsName(), tfswitchConfig), miseGlobalFiles(dir, s.miseEnvironments)...)
+	return slices.Contains(globals, path)
 }
 
 // globalChoice returns a manager's choice for the whole machine. That is meant

@@ -78,8 +78,13 @@ func isNumeric(text string) bool {
 }
 
 // managersStores lists the directories to search after PATH and TFMEND_HOME, in order.
-func managersStores() []store {
-	return slices.Concat(tfenvStores(), []store{tenvStore(), asdfStore()}, miseStores(), []store{tfswitchStore()})
+// The shims on PATH, given with links resolved, reveal a tfenv that is installed somewhere unusual.
+func managersStores(shims []string) []store {
+	roots := tfenvRoots()
+	for _, path := range shims {
+		roots = append(roots, filepath.Join(path, "..", ".."))
+	}
+	return slices.Concat(tfenvStores(roots), []store{tenvStore(), asdfStore()}, miseStores(), []store{tfswitchStore()})
 }
 
 // tfenvRoots lists where tfenv may keep its versions and its global choice.
@@ -99,9 +104,9 @@ func tfenvRoots() []string {
 	return roots
 }
 
-func tfenvStores() []store {
+func tfenvStores(roots []string) []store {
 	var all []store
-	for _, root := range tfenvRoots() {
+	for _, root := range roots {
 		all = append(all, store{name: "tfenv's store", dir: filepath.Join(root, "versions")})
 	}
 	return all
