@@ -162,6 +162,9 @@ func (r *renewer) check(ctx, background context.Context, stated bool) bool {
 	}
 	expired := stated && !time.Now().Before(r.keys.Expires) ||
 		errors.Is(err, errExpired) || errors.Is(err, errUnknownKeys) && r.account.known(ctx).principal != ""
+	if ctx.Err() != nil {
+		return expired // the run has ended, and would kill a refresh that began now
+	}
 	if !expired || r.replaceExpired(background, true) {
 		return false
 	}

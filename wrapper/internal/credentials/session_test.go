@@ -3,6 +3,7 @@
 package credentials
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -334,6 +335,20 @@ func TestKeysThatExpireUnderAWholeJob(t *testing.T) {
 func (r rig) expire(session string) {
 	r.ended.Store(session, true)
 	_, _ = askOuter(r.t.Context(), r.server.address, http.MethodPost) // the caller checks what is served
+}
+
+// A nested tfmend's check may get its turn only after the run, when the command would be killed halfway.
+func TestNoRefreshBeginsAfterTheRun(t *testing.T) {
+	r := newRig(t, 0)
+	r.Mode = WhereSafe
+	r.offer("1.deploy.second")
+	r.wantServed(r.started(r.given), "1.deploy.first")
+	r.locked(func() { r.keys.Expires = time.Now() })
+	over, end := context.WithCancel(t.Context())
+	end()
+	if expired := r.check(over, t.Context(), true); !expired || r.runs() != 0 {
+		t.Errorf("expired is %t, and the command ran %d times", expired, r.runs())
+	}
 }
 
 func TestOneEmptyOutputDoesNotEndKeepAlive(t *testing.T) {
