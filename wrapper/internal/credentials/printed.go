@@ -72,7 +72,7 @@ func parseAssignments(text string) (config.Env, error) {
 			}
 			value = strings.Join(words[:min(len(words), 1)], "")
 		}
-		values = append(values, key+"="+value)
+		values = values.With(key + "=" + value)
 	}
 	// With half a set of keys, AWS's SDKs would sign in as a profile or as the machine instead.
 	if len(values.Only(awsKeyID+"="))+len(values.Only(awsSecret+"=")) > 0 && !HasAWSKeys(values) {

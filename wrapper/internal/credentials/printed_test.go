@@ -23,6 +23,12 @@ func TestParseAssignments(t *testing.T) {
 	}
 }
 
+func TestAVariableThatIsPrintedTwiceCountsOnce(t *testing.T) {
+	if got, err := parsePrinted("A=old\nA=new"); len(got) != 1 || got.Get("A") != "new" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestParseProcessJSON(t *testing.T) {
 	const keys = `"Version": 1, "AccessKeyId": "id", "SecretAccessKey": "hunter2"`
 	for text, want := range map[string]map[string]string{
