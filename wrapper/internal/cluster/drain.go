@@ -11,6 +11,7 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/internal/words"
 	"tfmend/wrapper/internal/config"
+	"tfmend/wrapper/internal/trace"
 )
 
 // drain is what is on the clusters that a run replaces or deletes.
@@ -54,7 +55,7 @@ func findDrain(s *survey) (drain, error) {
 // mayMove returns the changes that could point a provider at another cluster,
 // though none of those found for it is going.
 func mayMove(s *survey, p addr.Provider, clusters []string) []string {
-	origins, _ := s.config.Origin(p)
+	origins, _ := trace.ClusterSources(s.config, p)
 	switch {
 	case len(clusters) == 0:
 		created := slices.DeleteFunc(addressesOf(changesTo(origins, s.changes)), func(a string) bool {

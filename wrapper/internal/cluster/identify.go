@@ -15,7 +15,7 @@ import (
 // clustersOf returns the instances of which one is a provider's cluster. lookups
 // are data sources that, if read again, might find the next cluster instead.
 func clustersOf(s *survey, p addr.Provider) (clusters []string, lookups trace.Set) {
-	origins, data := s.config.Origin(p)
+	origins, data := trace.ClusterSources(s.config, p)
 	only := func(kind func(string) bool, addresses []string) []string {
 		return slices.DeleteFunc(addresses, func(a string) bool { return !kind(a) })
 	}
@@ -69,7 +69,7 @@ func isGate(s *survey, address string) bool {
 
 // tokenSources returns the data sources that may hold a provider's credentials, and cannot find another cluster.
 func tokenSources(s *survey, p addr.Provider) []string {
-	_, data := s.config.Behind(p)
+	_, data := trace.ProviderDependencies(s.config, p)
 	_, lookups := clustersOf(s, p)
 	return slices.DeleteFunc(s.stored(data), lookups.Has)
 }

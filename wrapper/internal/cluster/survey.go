@@ -70,7 +70,7 @@ func (s *survey) findFailing(verdicts []rules.Verdict) {
 
 func (s *survey) behind(providers ...addr.Provider) (resources trace.Set) {
 	for _, p := range providers {
-		more, _ := s.config.Behind(p)
+		more, _ := trace.ProviderDependencies(s.config, p)
 		resources = append(resources, more...)
 	}
 	return resources
@@ -123,7 +123,7 @@ func (s *survey) stored(set trace.Set) (addresses []string) {
 // those changes are applied by themselves, Terraform no longer plans these replacements.
 func (s *survey) triggered() (addresses []string) {
 	for _, i := range s.instances {
-		if slices.ContainsFunc(s.config.Triggers(i.Address()), func(t trace.Trigger) bool {
+		if slices.ContainsFunc(trace.Triggers(s.config, i.Address()), func(t trace.Trigger) bool {
 			return slices.ContainsFunc(changesTo(t.On, s.changes), func(c tfplan.Change) bool {
 				return c.Triggers(t.Path)
 			})

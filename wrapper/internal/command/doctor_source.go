@@ -122,7 +122,7 @@ func sourceOfProvider(p addr.Provider, conf *trace.Config, env config.Env) crede
 		return path[len(path)-1]
 	}
 	var names []string
-	conf.ProviderReads(func(path ...string) bool {
+	trace.ProviderReads(conf, func(path ...string) bool {
 		if name := nameOf(path); name != "" {
 			names = append(names, name)
 		}
@@ -135,7 +135,7 @@ func sourceOfProvider(p addr.Provider, conf *trace.Config, env config.Env) crede
 		return credentialSource{text: "`" + name + "` in its block", renewal: kind}
 	}
 
-	reads := conf.ProviderReads(func(path ...string) bool { return nameOf(path) == name }, p)
+	reads := trace.ProviderReads(conf, func(path ...string) bool { return nameOf(path) == name }, p)
 	from := func(text string, kind renewal) credentialSource {
 		return credentialSource{text: "`" + name + "` from " + text, renewal: kind}
 	}

@@ -175,7 +175,7 @@ func (c Configuration) TokenFileReaders() (providers []string) {
 		return nil // Terraform reports it
 	}
 	for _, p := range conf.Providers() {
-		if len(conf.ProviderReads(Named, p).Files) > 0 {
+		if len(trace.ProviderReads(conf, Named, p).Files) > 0 {
 			providers = append(providers, p.String())
 		}
 	}

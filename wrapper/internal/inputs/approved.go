@@ -38,7 +38,7 @@ type Approved struct {
 // isCredential reports whether a root variable holds a credential.
 func (in *Approved) isCredential(variable string) bool {
 	return credentials.Named(variable) ||
-		slices.Contains(in.Config.ProviderReads(credentials.Named, in.Config.Providers()...).Variables, variable)
+		slices.Contains(trace.ProviderReads(in.Config, credentials.Named, in.Config.Providers()...).Variables, variable)
 }
 
 // PlanCall makes the call, for [tfcli.Client.Plan], that saves a plan in out. It has these flags,
@@ -61,7 +61,7 @@ func (in *Approved) ApplyCall(scratch Files, given config.Flags, path string, pl
 	call := in.tf.Compose("apply", slices.Concat(given.OfApplyingAPlan(), variables), path)
 	// A TF_VAR_ that something outranked when the plan was made is left out. The apply would
 	// print both values, and either may be a secret.
-	declared := in.Config.Variables()
+	declared := trace.Variables(in.Config)
 	for key, text := range call.Env.Only("TF_VAR_").Map() {
 		name := strings.TrimPrefix(key, "TF_VAR_")
 		value, _ := readVariable(text, declared[name]) // one that cannot be read differs
@@ -102,7 +102,7 @@ func constant(expr hcl.Expression) (json.RawMessage, error) {
 // last, so that they outrank this machine's environment and variable files.
 func (in *Approved) forPlanning(scratch Files) (config.Flags, error) {
 	values := map[string]json.RawMessage{}
-	for name, declared := range in.Config.Variables() {
+	for name, declared := range trace.Variables(in.Config) {
 		// An ephemeral variable is in no plan, so it comes from the apply's own arguments and environment.
 		switch stored, isStored := in.planned[name]; {
 		case in.planned == nil || declared.Ephemeral:
@@ -120,7 +120,7 @@ func (in *Approved) forPlanning(scratch Files) (config.Flags, error) {
 // forApplying returns the variable flags for the apply of a remainder. Versions of
 // Terraform that have no ephemeral variables refuse any beside a plan file.
 func (in *Approved) forApplying(scratch Files) (config.Flags, error) {
-	for _, declared := range in.Config.Variables() {
+	for _, declared := range trace.Variables(in.Config) {
 		if declared.Ephemeral {
 			return withValues(in.tf.Variables, in.Renewed, scratch, "renewed.tfvars.json")
 		}

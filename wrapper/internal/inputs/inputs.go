@@ -95,7 +95,7 @@ func (f Frozen) Renew(plan *planfile.File, env, printed config.Env) (*Approved, 
 	for name := range in.Renewed {
 		env = env.Without("TF_VAR_" + name + "=")
 	}
-	variables := in.Config.Variables()
+	variables := trace.Variables(in.Config)
 	for key, text := range printed.Only("TF_VAR_").Map() {
 		name := strings.TrimPrefix(key, "TF_VAR_")
 		declared, isDeclared := variables[name]

@@ -54,7 +54,7 @@ func Find(lock config.Lock, conf *trace.Config, dir config.Dir, env config.Env) 
 		return pkg, problems[0]
 	case overridden(typ, env):
 		return pkg, errors.New("dev_overrides or TF_REATTACH_PROVIDERS overrides it")
-	case !meets(lock.Version, conf.Constraints(typ)):
+	case !meets(lock.Version, trace.Constraints(conf, typ)):
 		return pkg, errors.New("its version in the lock file does not meet the configuration's constraints")
 	case slices.ContainsFunc(blocks, conf.Repeats):
 		pkg.Instances = 0
@@ -86,7 +86,7 @@ func Check(block addr.Provider, conf *trace.Config, dir config.Dir, env config.E
 }
 
 func checkBlock(source string, conf *trace.Config, block addr.Provider, env config.Env) error {
-	_, err := readConnection(source, func(name string) string { return conf.ClusterArgument(block, name) }, env)
+	_, err := readConnection(source, func(name string) string { return trace.ClusterArgument(conf, block, name) }, env)
 	return err
 }
 

@@ -81,7 +81,7 @@ func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) 
 	if err != nil {
 		return tfcli.Call{}, start, err
 	}
-	if p.Refresh != nil && m.Early && len(conf.ProviderReads(credentials.Named, conf.Providers()...).Files) > 0 {
+	if p.Refresh != nil && m.Early && len(trace.ProviderReads(conf, credentials.Named, conf.Providers()...).Files) > 0 {
 		// Terraform refuses to go on if file() gives another result, and this run may never need a new token.
 		return tfcli.Call{}, start, errors.New("TFMEND_REFRESH_COMMAND may rewrite a file that Terraform has read")
 	}
@@ -102,7 +102,7 @@ func (p *planning) prepare(ctx context.Context, m message, variables *pipeFile) 
 	flags := p.Flags.Only("state").With("refresh-only", "true").With("lock", "false").With("target", targets...)
 	call, err := in.PlanCall(variables, flags, "")
 	start.Env, start.Blocks = call.Env.Without("TF_LOG"), configured
-	start.Ephemeral = conf.NeedsEphemeral(blocks)
+	start.Ephemeral = trace.NeedsEphemeral(conf, blocks)
 	return call, start, err
 }
 
@@ -113,7 +113,7 @@ func (p *planning) targets(conf *trace.Config, blocks []addr.Provider) (targets 
 		if conf.Repeats(block) {
 			return nil, 0, fmt.Errorf("%s has for_each, and Terraform does not tell a provider which one it is", block)
 		}
-		own, used := conf.CheapestTarget(block)
+		own, used := trace.CheapestTarget(conf, block)
 		if own == nil {
 			state, err := stored()
 			if err != nil {
@@ -131,7 +131,7 @@ func (p *planning) targets(conf *trace.Config, blocks []addr.Provider) (targets 
 	if configured == 0 {
 		return nil, 0, errors.New("it has no resource left to plan for")
 	}
-	if i := slices.IndexFunc(p.moved, func(target string) bool { return conf.RunsProgram(target, blocks) }); i >= 0 {
+	if i := slices.IndexFunc(p.moved, func(target string) bool { return trace.RunsProgram(conf, target, blocks) }); i >= 0 {
 		return nil, 0, fmt.Errorf("%s has moved, and reading it would run an external program again", p.moved[i])
 	}
 	return append(targets, p.moved...), configured, nil

@@ -17,6 +17,7 @@ import (
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/planfile"
 	"tfmend/wrapper/internal/proc"
+	"tfmend/wrapper/internal/trace"
 )
 
 // refreshResult is what a refresh-only plan read.
@@ -105,7 +106,7 @@ func chooseSamples(a *attempt, unreachable []string) (samples []*tfstate.Object)
 // accountAttributes returns what data sources say of the account, host or region of the providers with work left.
 func accountAttributes(a *attempt, base *tfstate.State) []dataAttribute {
 	atWork, tokens := providersAtWork(a), credentialReads(a.config)
-	reads := a.config.ProviderReads(credentials.NamesDestination, slices.Collect(maps.Keys(atWork))...)
+	reads := trace.ProviderReads(a.config, credentials.NamesDestination, slices.Collect(maps.Keys(atWork))...)
 	// One text, such as a kubeconfig, may hold both the host and the token.
 	attributes := slices.DeleteFunc(attributesOf(base, reads.Data), func(d dataAttribute) bool {
 		return d.overlaps(tokens)
@@ -193,7 +194,7 @@ func CheckAccount(job Job, stored *tfstate.State) (err error) {
 // named is set if a data source has named the same account as before.
 func confirm(r runner, p addr.Provider, asked []*tfstate.Object, seen *tfstate.State, named bool) error {
 	arguments, ownKeys := map[string]bool{}, false
-	r.inputs.Config.ProviderReads(func(path ...string) bool {
+	trace.ProviderReads(r.inputs.Config, func(path ...string) bool {
 		arguments[path[len(path)-1]], ownKeys = true, ownKeys || credentials.Named(path...)
 		return false
 	}, p)

@@ -117,7 +117,7 @@ func (a *attempt) replacements(base *tfstate.State, given config.Flags) []string
 	forced := func(address string) bool {
 		return a.saved != nil || slices.ContainsFunc(given.Only("replace"), func(f config.Flag) bool {
 			return trace.SetOf(f.Value).Has(address)
-		}) || slices.ContainsFunc(a.config.Triggers(address), func(t trace.Trigger) bool {
+		}) || slices.ContainsFunc(trace.Triggers(a.config, address), func(t trace.Trigger) bool {
 			return slices.ContainsFunc(a.changes, func(c change) bool {
 				return t.On.Has(c.Address) && !slices.Contains(falselyGone, c.Address)
 			})

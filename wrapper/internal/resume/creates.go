@@ -23,7 +23,7 @@ func decideTainted(job Job, a *attempt) error {
 		t, unusual := job.Rules.Type(typ), unusualBlock(a.config, c)
 		switch {
 		// The create is whole, and only a wait after it has failed.
-		case asks(c.verdicts, rules.Untaint) && !a.config.HasProvisioner(c.Address):
+		case asks(c.verdicts, rules.Untaint) && !trace.HasProvisioner(a.config, c.Address):
 			a.changes[i].status = kept
 		// These exist only to run a provisioner, and a team's rule has asked for that to run again.
 		case (typ == "terraform_data" || typ == "null_resource") && c.failedByItself():
@@ -46,13 +46,13 @@ func decideTainted(job Job, a *attempt) error {
 // unusualBlock names what in a create's block would make a second plan of it differ from the first, if anything.
 func unusualBlock(conf *trace.Config, c change) string {
 	switch {
-	case conf.Sets(c.Address, func(path ...string) bool {
+	case trace.Sets(conf, c.Address, func(path ...string) bool {
 		return path[0] == "lifecycle" && len(path) == 2 && !strings.HasSuffix(path[1], "condition")
 	}):
 		return "a lifecycle setting"
 	case c.object.CreatesFirst():
 		return "an inherited create_before_destroy"
-	case conf.Sets(c.Address, func(path ...string) bool { return path[0] == "provisioner" }):
+	case trace.Sets(conf, c.Address, func(path ...string) bool { return path[0] == "provisioner" }):
 		return "a provisioner"
 	case c.writeOnly:
 		return "a write-only argument"
@@ -94,7 +94,7 @@ func madeNothing(a *attempt, address string) bool {
 	provider, _, _ := strings.Cut(addr.Type(address), "_")
 	// A cluster refuses a second object of the same name.
 	fixedName := (provider == "kubernetes" || provider == "kubectl") &&
-		!a.config.Sets(address, func(path ...string) bool { return path[len(path)-1] == "generate_name" })
+		!trace.Sets(a.config, address, func(path ...string) bool { return path[len(path)-1] == "generate_name" })
 	return fixedName || rules.WorksLocally(provider) || rules.MadeNothing(a.Errors, address)
 }
 

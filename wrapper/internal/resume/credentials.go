@@ -20,7 +20,7 @@ import (
 
 // credentialReads returns what the providers' credential arguments read.
 func credentialReads(conf *trace.Config) trace.Reads {
-	return conf.ProviderReads(func(path ...string) bool {
+	return trace.ProviderReads(conf, func(path ...string) bool {
 		// A program that signs in may be given its token as an argument.
 		return credentials.Named(path...) || slices.Contains(path, "exec") && path[len(path)-1] == "args"
 	}, conf.Providers()...)

@@ -175,7 +175,7 @@ func (s tokenSources) expiredFor(conf *trace.Config, p addr.Provider) (first Exp
 			first, found = ExpiredToken{Name: name, Expires: expires, Provider: p, rereadable: rereadable}, true
 		}
 	}
-	reads := conf.ProviderReads(func(path ...string) bool {
+	reads := trace.ProviderReads(conf, func(path ...string) bool {
 		signsIn, mayWork = signsIn || credentials.Named(path...), mayWork || slices.Contains(path, "exec")
 		return credentials.Named(path...)
 	}, p)

@@ -198,7 +198,7 @@ func replanEncrypted(r runner, a *attempt) (_ *Remainder, encrypted bool, _ erro
 			return nil, true, stop(nil, "a new plan would %s %s, and an encrypted plan cannot be edited", c.Action, c.Address)
 		}
 	}
-	reads, _ := a.config.ResourceReads(a.changes.toWrite()...)
+	reads, _ := trace.ResourceReads(a.config, a.changes.toWrite()...)
 	err = cmp.Or(checkRestored(a, a.Stored), checkRenewed(a, renewal{variables: r.inputs.Renewed}),
 		checkData(a, seen.state, reads), checkFiles(r.Job, a))
 	return &Remainder{Base: a.Stored, runner: r, attempt: a, path: path, changes: plan.Changes}, true, err

@@ -83,10 +83,10 @@ func statusOfCreate(c change, before *tfstate.Object) (status, bool) {
 
 // hasWriteOnly reports whether a resource has a write-only argument. No other can take an ephemeral value.
 func hasWriteOnly(conf *trace.Config, address string) bool {
-	arguments, _ := conf.ResourceReads(address)
-	return conf.Sets(address, func(path ...string) bool { return tfstate.NamesWriteOnly(path[len(path)-1]) }) ||
+	arguments, _ := trace.ResourceReads(conf, address)
+	return trace.Sets(conf, address, func(path ...string) bool { return tfstate.NamesWriteOnly(path[len(path)-1]) }) ||
 		slices.ContainsFunc(arguments.Volatile, isEphemeral) ||
-		slices.ContainsFunc(arguments.Variables, func(name string) bool { return conf.Variables()[name].Ephemeral })
+		slices.ContainsFunc(arguments.Variables, func(name string) bool { return trace.Variables(conf)[name].Ephemeral })
 }
 
 func isEphemeral(name string) bool { return strings.Contains("."+name, ".ephemeral.") }

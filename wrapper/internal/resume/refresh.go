@@ -15,6 +15,7 @@ import (
 	"tfmend/wrapper/internal/credentials"
 	"tfmend/wrapper/internal/proc"
 	"tfmend/wrapper/internal/tfcli"
+	"tfmend/wrapper/internal/trace"
 )
 
 const (
@@ -109,7 +110,7 @@ func otherTargets(a *attempt, samples []*tfstate.Object) []string {
 	targets := append(a.pendingMoves(), tfcli.NoResource)
 	// A provider that reads its token from a file does so only if it is needed for a target.
 	for p, address := range providersAtWork(a) {
-		if !slices.Contains(providersOf(samples), p) && len(a.config.ProviderReads(credentials.Named, p).Files) > 0 {
+		if !slices.Contains(providersOf(samples), p) && len(trace.ProviderReads(a.config, credentials.Named, p).Files) > 0 {
 			targets = append(targets, address)
 		}
 	}

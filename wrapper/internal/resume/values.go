@@ -15,14 +15,14 @@ import (
 // readsOf returns what the arguments and the provisioners of resources read. That includes what they get
 // through a data source that is in none of the known ones, but for the credentials that such a read signs in with.
 func readsOf(a *attempt, known []*tfstate.Object, addresses ...string) (arguments, provisioners trace.Reads) {
-	arguments, provisioners = a.config.ResourceReads(addresses...)
+	arguments, provisioners = trace.ResourceReads(a.config, addresses...)
 	followed := map[string]bool{}
 	for i := 0; i < len(arguments.Data); i++ {
 		source := arguments.Data[i].Of
 		if name := source.Names()[0]; !followed[name] {
 			followed[name] = true
 			if !slices.ContainsFunc(known, func(o *tfstate.Object) bool { return source.Has(o.Address()) }) {
-				arguments.Add(a.config.DataReads(notCredential, source))
+				arguments.Add(trace.DataReads(a.config, notCredential, source))
 			}
 		}
 	}
@@ -81,10 +81,10 @@ func checkVolatile(a *attempt) error {
 	}
 	written := a.changes.where(func(c change) bool { return (c.made() || c.status == kept) && !c.removes() })
 	remaining := slices.Concat(volatile(readSources(a), a.changes.toWrite()...),
-		withTemplates(a, a.config.OutputReads()).Volatile)
+		withTemplates(a, trace.OutputReads(a.config)).Volatile)
 	used := volatile(nil, written...)
 	for _, source := range a.Stored.DataSources() {
-		used = append(used, a.config.DataReads(notCredential, trace.SetOf(source.Address())).Volatile...)
+		used = append(used, trace.DataReads(a.config, notCredential, trace.SetOf(source.Address())).Volatile...)
 	}
 	for _, name := range words.Distinct(used) {
 		if name == trace.Inline || name == trace.PlanTime && a.saved != nil || !slices.Contains(remaining, name) {
@@ -122,10 +122,10 @@ func checkRenewed(a *attempt, renewed renewal) error {
 // the remainder cannot take back by starting from the stored data. planned is that plan's state.
 func checkData(a *attempt, planned *tfstate.State, reads trace.Reads) error {
 	// Terraform crashes on a module instance that its plan did not list.
-	reads.Add(a.config.ModuleKeyReads())
+	reads.Add(trace.ModuleKeyReads(a.config))
 	for _, source := range planned.DataSources() {
 		if a.Stored.Find(source.Address()) == nil {
-			reads.Add(a.config.DataReads(notCredential, trace.SetOf(source.Address())))
+			reads.Add(trace.DataReads(a.config, notCredential, trace.SetOf(source.Address())))
 		}
 	}
 	for _, read := range attributesOf(a.Stored, reads.Data) {
@@ -140,7 +140,7 @@ func checkData(a *attempt, planned *tfstate.State, reads trace.Reads) error {
 func checkFiles(job Job, a *attempt) error {
 	addresses, outputs := a.changes.with(kept), trace.Reads{}
 	if job.Command.PlanFile() == "" {
-		addresses, outputs = a.changes.toWrite(), withTemplates(a, a.config.OutputReads())
+		addresses, outputs = a.changes.toWrite(), withTemplates(a, trace.OutputReads(a.config))
 	}
 	arguments, provisioners := readsOf(a, readSources(a), addresses...)
 	for _, file := range slices.Concat(arguments.Files, provisioners.Files, outputs.Files) {

@@ -59,6 +59,9 @@ func keyText(value cty.Value) string {
 
 func (a address) child(name, key string) address { return append(slices.Clip(a), part{name, key}) }
 
+// calls returns the module calls that lead to the last part.
+func (a address) calls() address { return a[:max(len(a)-1, 0)] }
+
 func (a address) withoutKeys() address {
 	var bare address
 	for _, p := range a {
@@ -71,6 +74,21 @@ func (a address) covers(instance address) bool {
 	return slices.EqualFunc(a, instance, func(p, q part) bool {
 		return p.name == q.name && (p.key == anyKey || p.key == q.key)
 	})
+}
+
+// name writes the address without its instance keys.
+func (a address) name() string {
+	var words []string
+	for _, p := range a {
+		words = append(words, p.name)
+	}
+	return strings.Join(words, ".")
+}
+
+// isResource reports whether the address ends in a resource of any mode, and not in another kind of block.
+func (a address) isResource() bool {
+	kind, _, _ := strings.Cut(a.resource(), ".")
+	return !slices.Contains([]string{"local", "var", "output", "module", "provider"}, kind)
 }
 
 // resource returns the last name, such as "data.a.b", or "".
@@ -92,14 +110,9 @@ func (s Set) Has(instance string) bool {
 }
 
 // Names returns the resources' addresses, without instance keys.
-func (s Set) Names() []string {
-	var names []string
+func (s Set) Names() (names []string) {
 	for _, a := range s {
-		var words []string
-		for _, p := range a {
-			words = append(words, p.name)
-		}
-		names = append(names, strings.Join(words, "."))
+		names = append(names, a.name())
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -1,6 +1,8 @@
 package trace
 
 import (
+	"strings"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
@@ -119,4 +121,16 @@ func references(list expr) []expr {
 		}
 	}
 	return items
+}
+
+// providerName reads a reference such as helm.blue. It returns "" for nil.
+func providerName(e expr) string {
+	if e = unquoted(e); e == nil {
+		return ""
+	}
+	if keyed, ok := e.(*hclsyntax.IndexExpr); ok { // OpenTofu's helm.blue[each.key]
+		e = keyed.Collection
+	}
+	traversal, _ := hcl.AbsTraversalForExpr(e) // Terraform has accepted it
+	return strings.Join(steps(traversal[:min(len(traversal), 2)]), ".")
 }

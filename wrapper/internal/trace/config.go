@@ -1,19 +1,24 @@
-// Package trace finds what a provider block or a resource takes its values from, by
-// following its references through locals, modules and data sources. It reads
-// the configuration itself, since a plan's JSON leaves locals out.
+// Package trace finds what a provider block or a resource takes its values from. It reads the
+// configuration itself, since a plan's JSON leaves locals out.
+//
+// A [Config] holds every module's blocks, and evaluates nothing but constants. Two walks run over it.
+// A follower goes after one value, through locals, modules and data sources, and keeps track of the
+// attribute and instance that are wanted: reads.go and dependencies.go use it. A graph takes whole blocks,
+// as Terraform does for a -target: targets.go uses it to choose the cheapest one.
+//
+// Where an expression is too dynamic to follow, the answer has too much in it, and never too little.
 package trace
 
 import (
 	"cmp"
+	"iter"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"tfmend/internal/addr"
-	"tfmend/internal/tffiles"
 	"tfmend/wrapper/internal/config"
 )
 
@@ -25,14 +30,15 @@ type Config struct {
 	settings map[addr.Provider]block
 }
 
-type module struct {
-	// blocks is keyed as references are written: "local.a", "var.a", "data.a.b",
-	// and also "output.a" and "provider.name.alias". A local has the argument "value".
-	blocks map[string]block
-	// types gives the type of each provider that has a source, by its local name.
-	types map[string]string
-	// versions holds the version constraint of each required provider, by its local name.
-	versions map[string]string
+// scope is where an expression is written.
+type scope struct {
+	calls address
+	// key and forEach are those of the block's instance, for each.* and count.index.
+	key     string
+	forEach expr
+	// shared is the local, module call or module output that the expression belongs to. It is
+	// empty inside a resource, which has its values to itself.
+	shared string
 }
 
 // Load reads a configuration from its text.
@@ -74,62 +80,102 @@ func moduleKey(calls address) string {
 	return strings.Join(names, ".")
 }
 
-func readModule(texts map[string][]byte) (*module, error) {
-	m := &module{blocks: map[string]block{}, types: map[string]string{}, versions: map[string]string{}}
-	for _, file := range tffiles.Among(slices.Sorted(maps.Keys(texts))) {
-		body, err := config.ParseHCL(file.Name, texts[file.Name])
-		if err != nil {
-			return nil, err
-		}
-		m.read(body)
+// blockAt returns the block of a resource instance or a module call, and its scope. It is nil if there is none.
+func (c *Config) blockAt(a address) (block, scope) {
+	if len(a) == 0 {
+		return nil, scope{}
 	}
-	return m, nil
+	b := c.module(a.calls()).blocks[a.resource()]
+	in := scope{calls: a.calls(), key: a[len(a)-1].key, forEach: b["for_each"]}
+	if !a.isResource() {
+		in.shared = a.resource()
+	}
+	return b, in
 }
 
-func (m *module) read(body hcl.Body) {
-	kind := func(name string, labels ...string) hcl.BlockHeaderSchema {
-		return hcl.BlockHeaderSchema{Type: name, LabelNames: labels}
-	}
-	for _, b := range config.Blocks(body, kind("terraform"), kind("locals"), kind("check", "name"),
-		kind("variable", "name"), kind("output", "name"), kind("module", "name"), kind("provider", "name"),
-		kind("resource", "type", "name"), kind("data", "type", "name"), kind("ephemeral", "type", "name")) {
-		switch name, args := strings.Join(b.Labels, "."), readBlock(b.Body); b.Type {
-		case "terraform":
-			for _, required := range config.Blocks(b.Body, kind("required_providers")) {
-				for local, value := range readBlock(required.Body) {
-					m.versions[local] = cmp.Or(constant(field(value, "version")), constant(value))
-					if source := constant(field(value, "source")); source != "" {
-						m.types[local] = strings.ToLower(path.Base(source))
-					}
-				}
-			}
-		case "check":
-			m.read(b.Body) // for its data source
-		case "locals":
-			for local, value := range args {
-				m.merge("local."+local, block{"value": value})
-			}
-		case "provider":
-			m.merge("provider."+name+"."+constant(args["alias"]), args)
-		case "variable":
-			m.merge("var."+name, args)
-		case "resource":
-			m.merge(name, args)
-		default:
-			m.merge(b.Type+"."+name, args)
+// blocksIn lists, in order, the blocks of a module and of all those that it calls.
+func (c *Config) blocksIn(calls address) (all []address) {
+	for _, name := range slices.Sorted(maps.Keys(c.module(calls).blocks)) {
+		a := calls.child(name, anyKey)
+		if all = append(all, a); strings.HasPrefix(name, "module.") {
+			all = append(all, c.blocksIn(a)...)
 		}
 	}
+	return all
 }
 
-// merge adds a block, or overrides the arguments that it sets.
-func (m *module) merge(name string, args block) {
-	for arg, value := range m.blocks[name] {
-		if args[arg] == nil {
-			args[arg] = value
+// provider reads a block's name, such as "provider.helm.blue".
+func (c *Config) provider(calls address, name string) addr.Provider {
+	local, alias, _ := strings.Cut(strings.TrimPrefix(name, "provider."), ".")
+	return addr.Provider{Module: calls.name(), Type: cmp.Or(c.module(calls).types[local], local), Alias: alias}
+}
+
+// providerBlock returns a provider's arguments as one object, and their scope.
+func (c *Config) providerBlock(p addr.Provider) (expr, scope) {
+	return c.settings[p].object(), scope{calls: parseAddress(p.Module), key: anyKey}
+}
+
+// Providers lists the provider blocks of every module.
+func (c *Config) Providers() []addr.Provider { return sorted(maps.Keys(c.settings)) }
+
+// ProvidersInUse lists the provider blocks, and the providers that resources use without one.
+func (c *Config) ProvidersInUse() []addr.Provider {
+	providers := slices.DeleteFunc(c.Providers(), func(p addr.Provider) bool {
+		return p.Module != "" && !c.HasSettings(p) // it only stands for the caller's
+	})
+	for _, a := range c.blocksIn(nil) {
+		if p, found := c.ProviderOf(a.name()); found && a.isResource() {
+			providers = append(providers, p)
 		}
 	}
-	m.blocks[name] = args
+	return slices.Compact(sorted(slices.Values(providers)))
 }
+
+func sorted(providers iter.Seq[addr.Provider]) []addr.Provider {
+	return slices.SortedFunc(providers, func(p, q addr.Provider) int { return cmp.Compare(p.String(), q.String()) })
+}
+
+// HasSettings reports whether a provider has a block that sets anything.
+func (c *Config) HasSettings(p addr.Provider) bool {
+	for name := range c.settings[p] {
+		if name != "alias" && name != "version" {
+			return true
+		}
+	}
+	return false
+}
+
+// ProviderOf returns the provider of a resource, unless it is not in the configuration.
+func (c *Config) ProviderOf(instance string) (addr.Provider, bool) {
+	a := parseAddress(instance)
+	b, in := c.blockAt(a)
+	if b == nil {
+		return addr.Provider{}, false
+	}
+	implied, _, _ := strings.Cut(addr.Type(a.resource()), "_")
+	p := c.provider(in.calls, cmp.Or(providerName(b["provider"]), implied))
+	for calls := in.calls; len(calls) > 0 && !c.HasSettings(p); calls = calls.calls() {
+		p = c.passedAs(calls, p)
+	}
+	return p, true
+}
+
+// passedAs returns the caller's provider that a module knows as p.
+func (c *Config) passedAs(calls address, p addr.Provider) addr.Provider {
+	call, caller := c.blockAt(calls)
+	if passed, ok := call["providers"].(*hclsyntax.ObjectConsExpr); ok {
+		for _, item := range passed.Items {
+			if c.provider(calls, providerName(item.KeyExpr)) == p {
+				return c.provider(caller.calls, providerName(item.ValueExpr))
+			}
+		}
+	}
+	p.Module = caller.calls.name()
+	return p
+}
+
+// Repeats reports whether a provider block has OpenTofu's for_each.
+func (c *Config) Repeats(p addr.Provider) bool { return c.settings[p].repeated() }
 
 // Public reports whether a root variable is declared, and neither sensitive nor ephemeral.
 func (c *Config) Public(variable string) bool {

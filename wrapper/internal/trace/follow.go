@@ -11,17 +11,6 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-// scope is where an expression is written.
-type scope struct {
-	calls address
-	// key and forEach are those of the block's instance, for each.* and count.index.
-	key     string
-	forEach expr
-	// shared is the local, module call or module output that the expression belongs to. It is
-	// empty inside a resource, which has its values to itself.
-	shared string
-}
-
 // follower follows values back to the resources that they come from. A path is
 // the part of a value that is wanted, so that local.clusters.blue.host does not
 // lead to the green cluster. Where it cannot be kept, the whole value is followed.
@@ -35,7 +24,7 @@ type follower struct {
 	seen     map[string]bool
 }
 
-func (c *Config) newFollower() *follower { return &follower{Config: c, seen: map[string]bool{}} }
+func newFollower(c *Config) *follower { return &follower{Config: c, seen: map[string]bool{}} }
 
 // maxPath ends references that would lengthen a path for ever.
 const maxPath = 16
@@ -125,7 +114,7 @@ func (f *follower) resolve(words []string, in scope) {
 		here.shared = name
 		f.follow(b["value"], here, path)
 	case "var":
-		if call, caller := f.callOf(in.calls); call != nil {
+		if call, caller := f.blockAt(in.calls); call != nil {
 			f.follow(call[words[1]], caller, path)
 		} else if f.variable != nil {
 			f.variable(words[1])
@@ -144,12 +133,49 @@ func (f *follower) resolve(words []string, in scope) {
 	}
 }
 
-// callOf returns the block that calls a module, and its scope. It is nil for the root.
-func (c *Config) callOf(calls address) (block, scope) {
-	if len(calls) == 0 {
-		return nil, scope{}
+// followInputs follows a block's arguments, but not Terraform's meta-arguments.
+func (f *follower) followInputs(b block, in scope) {
+	for name, value := range b {
+		if !slices.Contains([]string{"depends_on", "lifecycle", "count", "for_each", "provider"}, name) {
+			f.follow(value, in, nil)
+		}
 	}
-	caller, last := calls[:len(calls)-1], calls[len(calls)-1]
-	call := c.module(caller).blocks[last.name]
-	return call, scope{caller, last.key, call["for_each"], last.name}
+}
+
+// followWanted follows those arguments inside e that wanted picks. path leads to e.
+func (f *follower) followWanted(wanted func(path ...string) bool, e expr, in scope, path []string) {
+	switch inner := e.(type) {
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range inner.Items {
+			f.followWanted(wanted, item.ValueExpr, in, append(slices.Clip(path), constant(item.KeyExpr)))
+		}
+	case *hclsyntax.TupleConsExpr:
+		for _, item := range inner.Exprs {
+			f.followWanted(wanted, item, in, path)
+		}
+	default:
+		if wanted(path...) {
+			f.follow(e, in, nil)
+		} else if len(path) == 1 && path[0] == "kubernetes" {
+			// Helm 3 takes all its connection settings as one object, which may be written elsewhere.
+			names := []string{"host", "cluster_ca_certificate", "token", "password", "client_certificate", "client_key"}
+			for _, name := range names {
+				if wanted("kubernetes", name) {
+					f.follow(e, in, []string{name})
+				}
+			}
+		}
+	}
+}
+
+// enterModule reaches every resource inside a module, if e names one.
+func (f *follower) enterModule(e expr, in scope) {
+	traversal, _ := hcl.AbsTraversalForExpr(e) // anything else is not a module
+	if words := steps(traversal); len(words) > 1 && words[0] == "module" {
+		for _, a := range f.blocksIn(in.calls.child("module."+words[1], anyKey)) {
+			if name := strings.Split(a.resource(), "."); !slices.Contains([]string{"module", "output", "provider"}, name[0]) {
+				f.resolve(name, scope{calls: a.calls(), key: anyKey})
+			}
+		}
+	}
 }

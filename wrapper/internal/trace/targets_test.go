@@ -38,7 +38,7 @@ locals { other = data.external.other.result }
 		},
 	} {
 		config := load(t, map[string]string{"main.tf": shared + c.root, "child/main.tf": c.child})
-		if got, used := config.CheapestTarget(addr.Provider{Type: "helm"}); !slices.Equal(got, c.want) || used != c.used {
+		if got, used := CheapestTarget(config, addr.Provider{Type: "helm"}); !slices.Equal(got, c.want) || used != c.used {
 			t.Errorf("%s: got %q and %v, want %q and %v", name, got, used, c.want, c.used)
 		}
 	}

@@ -125,9 +125,9 @@ func TestFollowsSettings(t *testing.T) {
 		windows := "\ufeff# host = x_cluster.b[0].endpoint\r\n" + strings.ReplaceAll(plain, "\n", " // x_token.t\r\n")
 		for _, text := range []string{plain, windows} {
 			conf := load(t, map[string]string{"main.tf": text, "eks/main.tf": eksModule})
-			behind, _ := conf.Behind(addr.Provider{Type: "helm"})
+			behind, _ := ProviderDependencies(conf, addr.Provider{Type: "helm"})
 			wantSet(t, "behind "+c.settings, behind, c.behind)
-			origin, _ := conf.Origin(addr.Provider{Type: "helm"})
+			origin, _ := ClusterSources(conf, addr.Provider{Type: "helm"})
 			wantSet(t, "the origin of "+c.settings, origin, c.origin)
 		}
 	}
@@ -147,7 +147,7 @@ variable "access" {}
 data "x_cluster" "d" { name = var.access.name }
 provider "kubectl" { host = data.x_cluster.d.endpoint }`,
 	})
-	behind, data := c.Behind(addr.Provider{Module: "module.apps", Type: "kubectl"})
+	behind, data := ProviderDependencies(c, addr.Provider{Module: "module.apps", Type: "kubectl"})
 	wantSet(t, "resources", behind, "x_cluster.a x_gate.g")
 	wantSet(t, "data sources", data, "module.apps.data.x_cluster.d")
 }
@@ -164,11 +164,11 @@ func TestReadsJSONAndOverrides(t *testing.T) {
 		".hidden.tf":    `not HCL`,
 	})
 	p, _ := c.ProviderOf("helm_release.r")
-	behind, _ := c.Behind(p)
+	behind, _ := ProviderDependencies(c, p)
 	wantSet(t, "behind", behind, "x_cluster.b x_gate.g")
-	origin, _ := c.Origin(p)
+	origin, _ := ClusterSources(c, p)
 	wantSet(t, "the origin", origin, "x_cluster.b")
-	wantSet(t, "the trigger", c.Triggers("helm_release.r")[0].On, "x_cluster.a")
+	wantSet(t, "the trigger", Triggers(c, "helm_release.r")[0].On, "x_cluster.a")
 }
 
 func TestFindsAResourcesProvider(t *testing.T) {
@@ -217,7 +217,7 @@ resource "x_hook" "h" {
   count = 2
   lifecycle { replace_triggered_by = [x_cluster.c[count.index].network[0].id] }
 }`})
-	got := c.Triggers("x_hook.h[1]")
+	got := Triggers(c, "x_hook.h[1]")
 	if len(got) != 1 || !got[0].On.Has("x_cluster.c[1]") || got[0].On.Has("x_cluster.c[0]") || strings.Join(got[0].Path, ".") != "network.0.id" {
 		t.Errorf("got %q", got)
 	}
@@ -228,6 +228,6 @@ func TestCircularReferencesEnd(t *testing.T) {
 locals { a = local.a.more }
 resource "terraform_data" "d" { input = terraform_data.d.output }
 provider "helm" { host = "${local.a}${terraform_data.d.output}" }`})
-	origin, _ := c.Origin(addr.Provider{Type: "helm"})
+	origin, _ := ClusterSources(c, addr.Provider{Type: "helm"})
 	wantSet(t, "the origin", origin, "terraform_data.d")
 }
