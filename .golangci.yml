@@ -80,7 +80,8 @@ linters:
             - { pkg: tfmend/wrapper/internal/proc, desc: imports run down }
             - { pkg: tfmend/wrapper/internal/output, desc: imports run down }
         silent:
-          files: ["**/internal/{repair,rescue,cluster,credentials,tfcli}/**"]
+          # The relay and keep-alive work in the background, so they announce what they do as it happens.
+          files: ["**/internal/{repair,rescue,cluster,tfcli}/**"]
           deny:
             - { pkg: tfmend/wrapper/internal/report, desc: it returns what it did }
         verifier:

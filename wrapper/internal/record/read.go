@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxLine bounds memory. It is enough for a run that mends 100,000 resources.
+// maxLine bounds memory. It is enough for a run that repairs 100,000 resources.
 const maxLine = 16 << 20
 
 // Skipped counts the lines that were passed over for one reason. First is the number of the first of them.

@@ -21,8 +21,8 @@ type Damage struct {
 	Approved []tfplan.Change
 	// Errors are those that it ended with.
 	Errors []rules.Diagnostic
-	// Distrusted is set if its credentials died.
-	Distrusted bool
+	// CredentialsDied is set if one of them is an expiry, known or suspected.
+	CredentialsDied bool
 	// Blind is set if it may have applied changes without reporting them.
 	Blind bool
 	// NotWhole are objects that it was given as untainted, and found fault with.
@@ -33,7 +33,7 @@ type Damage struct {
 // before a retry, that is all of them. Otherwise it is those that a refresh would not correct.
 func (d Damage) FailedUpdates(retrying bool) []string {
 	return slices.DeleteFunc(d.Progress.FailedUpdates(), func(address string) bool {
-		return !retrying && !d.Distrusted && !rules.TypeOf(addr.Type(address)).StoresFailedUpdate
+		return !retrying && !d.CredentialsDied && !rules.TypeOf(addr.Type(address)).StoresFailedUpdate
 	})
 }
 
@@ -41,11 +41,11 @@ func (d Damage) FailedUpdates(retrying bool) []string {
 func (d Damage) Possible() bool {
 	goneOn401 := func(o *tfstate.Object) bool { return rules.TypeOf(o.Type()).GoneOn401 }
 	return len(d.FailedUpdates(false)) > 0 || len(d.NotWhole) > 0 || d.Blind && len(rules.Releases(d.Before)) > 0 ||
-		d.Distrusted && slices.ContainsFunc(slices.Concat(d.Before.Objects(), d.Stored.Objects()), goneOn401)
+		d.CredentialsDied && slices.ContainsFunc(slices.Concat(d.Before.Objects(), d.Stored.Objects()), goneOn401)
 }
 
-// Mend edits the state that the apply left, so that the next plan shows all that remains.
-func (d Damage) Mend(now *tfstate.State, set rules.Set, retrying bool) (edits []rules.Edit) {
+// Repair edits the state that the apply left, so that the next plan shows all that remains.
+func (d Damage) Repair(now *tfstate.State, set rules.Set, retrying bool) (edits []rules.Edit) {
 	if now == nil || d.Before != nil && d.Before.Lineage != "" && d.Before.Lineage != now.Lineage {
 		return nil
 	}
@@ -54,20 +54,20 @@ func (d Damage) Mend(now *tfstate.State, set rules.Set, retrying bool) (edits []
 	} else if set.On(rules.FailedUpdate) {
 		// A refresh from the old state would store a write-only value that has landed as an ordinary one.
 		failed := slices.DeleteFunc(d.FailedUpdates(retrying), func(address string) bool {
-			return (retrying || d.Distrusted) && now.Find(address).HasWriteOnly() && !rules.UpdatedNothing(d.Errors, address)
+			return (retrying || d.CredentialsDied) && now.Find(address).HasWriteOnly() && !rules.UpdatedNothing(d.Errors, address)
 		})
 		edits = append(rules.RollBack(now, d.Before, failed), d.unimport(now, failed)...)
 	}
-	if d.Distrusted {
+	if d.CredentialsDied {
 		edits = slices.Concat(edits,
 			rules.PutBack(now, d.Before, d.Approved, d.Progress), rules.PutBack(now, d.Stored, d.Approved, d.Progress))
 	}
 	return append(edits, rules.TaintAgain(now, d.NotWhole)...)
 }
 
-// MendAfterOthers is [Damage.Mend] for a state that another run has written since.
+// RepairAfterOthers is [Damage.Repair] for a state that another run has written since.
 // That run refreshed, which corrects every type but releases, and may have upgraded a release itself.
-func (d Damage) MendAfterOthers(now *tfstate.State, set rules.Set) []rules.Edit {
+func (d Damage) RepairAfterOthers(now *tfstate.State, set rules.Set) []rules.Edit {
 	failed := d.FailedUpdates(false)
 	if now == nil || d.Before == nil || d.Before.Lineage != now.Lineage || !set.On(rules.FailedUpdate) ||
 		len(failed) == 0 && !d.Blind {

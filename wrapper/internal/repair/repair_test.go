@@ -62,15 +62,15 @@ func TestDamageIsMended(t *testing.T) {
 	}{
 		"a failed update":          {Damage{}, "updating helm_release.a", release, "helm_release.a v=new", release},
 		"one that a refresh mends": {Damage{}, "updating t.a", "t.a v=old", "t.a v=new", "t.a v=new"},
-		"the same after an expiry": {Damage{Distrusted: true}, "updating t.a", "t.a v=old", "t.a v=new", "t.a v=old"},
-		"gone, with a dead token":  {Damage{Distrusted: true}, "deleted helm_release.a; deleted t.b", release + "; t.b", "", release},
+		"the same after an expiry": {Damage{CredentialsDied: true}, "updating t.a", "t.a v=old", "t.a v=new", "t.a v=old"},
+		"gone, with a dead token":  {Damage{CredentialsDied: true}, "deleted helm_release.a; deleted t.b", release + "; t.b", "", release},
 		"gone, with a live one":    {Damage{}, "deleted helm_release.a", release, "", ""},
-		"forgotten":                {Damage{Distrusted: true, Approved: plantest.Changes("forget helm_release.a")}, "", release, "", ""},
+		"forgotten":                {Damage{CredentialsDied: true, Approved: plantest.Changes("forget helm_release.a")}, "", release, "", ""},
 		"kept, and not whole":      {Damage{NotWhole: []string{"t.a"}}, "", "t.a", "t.a", "t.a tainted"},
 	} {
 		c.damage.Before, c.damage.Progress = plantest.State(1, plantest.List(c.before)...), plantest.Progress(plantest.List(c.did)...)
 		now, want := plantest.State(2, plantest.List(c.now)...), plantest.State(2, plantest.List(c.want)...)
-		c.damage.Mend(now, rules.Set{}, false)
+		c.damage.Repair(now, rules.Set{}, false)
 		got := plantest.Must(tfstate.Parse(now.Bytes()))
 		if !slices.EqualFunc(got.Objects(), want.Objects(), func(a, b *tfstate.Object) bool { return a.SameValues(b) && a.Tainted() == b.Tainted() }) {
 			t.Errorf("%s: got %s", name, got.Bytes())
@@ -78,7 +78,7 @@ func TestDamageIsMended(t *testing.T) {
 	}
 	other := plantest.State(2)
 	other.Lineage = "other"
-	if edits := (Damage{Before: plantest.State(1, release), Progress: plantest.Progress(), Distrusted: true}).Mend(other, rules.Set{}, false); edits != nil {
+	if edits := (Damage{Before: plantest.State(1, release), Progress: plantest.Progress(), CredentialsDied: true}).Repair(other, rules.Set{}, false); edits != nil {
 		t.Errorf("another lineage got %v", edits)
 	}
 }

@@ -134,7 +134,7 @@ func (a Attempt) damage(approved []tfplan.Change) repair.Damage {
 	}
 	return repair.Damage{
 		Before: a.Before, Stored: a.Stored, Progress: a.Progress, Approved: approved, Errors: a.Errors,
-		Distrusted: a.Asks(rules.Recheck), Blind: a.Blind,
+		CredentialsDied: a.Asks(rules.Recheck), Blind: a.Blind,
 		NotWhole: slices.DeleteFunc(faulted, func(address string) bool { return !slices.Contains(a.Kept, address) }),
 	}
 }

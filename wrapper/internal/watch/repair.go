@@ -65,9 +65,9 @@ func repairAfter(job *Job, a Attempt) {
 	}
 	switch {
 	case err == nil && a.overtaken(snap.State):
-		err = saveRepairs(job, a, snap, damage.MendAfterOthers(snap.State, job.Rules.Set))
+		err = saveRepairs(job, a, snap, damage.RepairAfterOthers(snap.State, job.Rules.Set))
 	case err == nil:
-		err = saveRepairs(job, a, snap, damage.Mend(snap.State, job.Rules.Set, false))
+		err = saveRepairs(job, a, snap, damage.Repair(snap.State, job.Rules.Set, false))
 	case job.Rules.On(rules.FailedUpdate) && (len(failed) > 0 || a.Blind):
 		what := words.About(failed, "the update failed, and may be stored as done")
 		err = fmt.Errorf("%s: %w; run `%s`, and check that the next plan shows the change", what, err, mendStateCommand(job))
@@ -104,13 +104,13 @@ func repairToResume(job *Job, a Attempt, approved []tfplan.Change) (resume.Progr
 	}
 	damage := a.damage(approved)
 	if err := checkOwn(a, approved, snap.State); err != nil {
-		return p, errors.Join(err, saveRepairs(job, a, snap, damage.MendAfterOthers(snap.State, job.Rules.Set)))
+		return p, errors.Join(err, saveRepairs(job, a, snap, damage.RepairAfterOthers(snap.State, job.Rules.Set)))
 	}
 	var edits []rules.Edit
 	if snap.State != nil {
 		p.Unrepaired = snap.Clone()
 		if p.Written = a.Plan == nil || snap.Serial != a.Before.Serial; p.Written {
-			edits = damage.Mend(snap.State, job.Rules.Set, true)
+			edits = damage.Repair(snap.State, job.Rules.Set, true)
 		}
 	}
 	edits = slices.Concat(edits, job.Rules.Repair(snap.State, a.Errors))
