@@ -79,9 +79,12 @@ func hasNullIdentity(window []byte) bool {
 		if !bytes.HasSuffix(before, []byte(`"identit`)) {
 			continue
 		}
-		// An identity's field names hold no brace.
-		value, _, whole := bytes.Cut(bytes.TrimLeft(window, ": \t\r\n"), []byte("}"))
-		if !whole || !bytes.Contains(value, []byte("null")) {
+		if window = bytes.TrimLeft(window, ": \t\r\n"); !bytes.HasPrefix(window, []byte("{")) {
+			continue // an attribute of that name, as in many of Azure's types
+		}
+		// An identity's field names hold no brace or colon.
+		value, _, whole := bytes.Cut(window, []byte("}"))
+		if !whole || bytes.Count(value, []byte("null")) < bytes.Count(value, []byte(":")) {
 			continue // most identities need not be copied and parsed
 		}
 		if _, all := NullFields(gjson.Parse(string(value) + "}")); all {
