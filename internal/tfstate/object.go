@@ -100,16 +100,16 @@ func (o *Object) NamesSameObject(p *Object) bool {
 // UniqueIDs returns the values that a server gave the object and that no other
 // server would give one of the same name, by attribute. It is empty for many types.
 func (o *Object) UniqueIDs() map[string]string {
-	marks := map[string]string{}
+	ids := map[string]string{}
 	for _, path := range []string{
 		"metadata.0.uid", "uid", "object.value.metadata.uid", "arn", "unique_id", "owner_id", "self_link",
 		"metadata.0.first_deployed", "metadata.first_deployed",
 	} {
 		if value := o.Attribute(path).String(); value != "" {
-			marks[path] = value
+			ids[path] = value
 		}
 	}
-	return marks
+	return ids
 }
 
 // Leaves returns each string, number, boolean and null in the object's attributes, as JSON, by its gjson path.
@@ -144,7 +144,7 @@ func (o *Object) HasWriteOnly() bool {
 	return false
 }
 
-// SetTainted marks the object as tainted, or as whole.
+// SetTainted ids the object as tainted, or as whole.
 func (o *Object) SetTainted(tainted bool) {
 	if tainted {
 		o.Set("status", `"tainted"`)

@@ -2,8 +2,10 @@ package tfstate_test
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -61,5 +63,21 @@ func TestOnlyTheSerialChangesInAnUneditedState(t *testing.T) {
 		if got, want := string(s.Bytes()), strings.Replace(text, "9", "10", 1); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestLargeOutputsAreNotCopied(t *testing.T) {
+	text := `{"version": 4, "serial": 1, "outputs": {"o": "` + strings.Repeat("x", 8<<20) + `"}, "resources": []}`
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	s, err := tfstate.ParseText(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Serial++
+	n, err := s.WriteTo(io.Discard)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || int(n) != len(text) || allocated > 1<<20 {
+		t.Errorf("wrote %d bytes and allocated %d: %v", n, allocated, err)
 	}
 }

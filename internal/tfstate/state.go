@@ -17,7 +17,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 
 	"tfmend/internal/addr"
 )
@@ -29,10 +28,17 @@ type State struct {
 	Lineage string
 	Serial  uint64
 
-	frame     string // the text with an empty list of resources
+	frame     frame
 	resources []*resource
 	objects   []*Object          // the managed ones
 	current   map[string]*Object // by address, with data sources and without deposed objects
+}
+
+// frame is the text around a state's resources. It is not copied out of the file's, since outputs can be large.
+type frame struct {
+	text       string
+	start, end int          // where the resources are in text
+	serial     gjson.Result // as it stands in text
 }
 
 // Parse reads a state file. An empty file is no state: it returns nil.
@@ -49,19 +55,17 @@ func ParseText(text string) (*State, error) {
 	if !gjson.Valid(text) {
 		return nil, errNotJSON
 	}
-	s := &State{frame: text, current: map[string]*Object{}}
 	serial, resources := gjson.Get(text, "serial"), gjson.Get(text, "resources")
 	if gjson.Get(text, "version").Raw != "4" || serial.Type != gjson.Number {
 		return nil, errors.New(`it is not a Terraform state file: it needs a "version" and a "serial"`)
 	}
-	s.Lineage, s.Serial = gjson.Get(text, "lineage").String(), serial.Uint()
+	s := &State{Lineage: gjson.Get(text, "lineage").String(), Serial: serial.Uint(), current: map[string]*Object{}}
+	s.frame = frame{text: text, start: resources.Index + 1, end: resources.Index + 1, serial: serial}
 	if resources.IsArray() {
-		end := resources.Index + 1
 		for entry := range resources.Values() {
-			s.readResource(text, end, entry)
-			end = entry.Index + len(entry.Raw)
+			s.readResource(text, s.frame.end, entry)
+			s.frame.end = entry.Index + len(entry.Raw)
 		}
-		s.frame = text[:resources.Index+1] + text[end:]
 	}
 	return s, nil
 }
@@ -307,12 +311,15 @@ func (s *State) WriteTo(w io.Writer) (n int64, err error) {
 			}
 		}
 	}
-	frame := s.frame
-	if gjson.Get(frame, "serial").Uint() != s.Serial {
-		frame, err = sjson.Set(frame, "serial", s.Serial)
+	f := s.frame
+	writeFrame := func(from, to int) {
+		if at := f.serial.Index; from <= at && at < to && f.serial.Uint() != s.Serial {
+			write(f.text[from:at], strconv.FormatUint(s.Serial, 10))
+			from = at + len(f.serial.Raw)
+		}
+		write(f.text[from:to])
 	}
-	list := gjson.Get(frame, "resources").Index + 1
-	write(frame[:list])
+	writeFrame(0, f.start)
 	for _, r := range s.resources {
 		write(r.gap, r.head)
 		for _, o := range r.objects {
@@ -320,6 +327,6 @@ func (s *State) WriteTo(w io.Writer) (n int64, err error) {
 		}
 		write(r.tail)
 	}
-	write(frame[list:])
+	writeFrame(f.end, len(f.text))
 	return n, err
 }
