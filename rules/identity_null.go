@@ -18,12 +18,16 @@ var nullIdentity = Rule{
 		"`terraform mend state` removes it, and the next refresh stores the real one"),
 }
 
+// SDKv2 prints a value as cty.StringVal("a"), and the plugin framework as tftypes.String<"a">.
+const printedPrimitive = `((cty\.\w+\(|<)("([^"\\]|\\.)*"|[\w.-]+)[)>]|cty\.(True|False))`
+
 var (
 	// The error labels its two identities Current and New in a read, Planned and New in an
 	// apply, and Prior and Planned in a plan.
 	identityLabel = lazy.Regexp(`(Current|Prior|Planned|New)Identity:`)
-	// SDKv2 prints a value as cty.StringVal("a"), and the plugin framework as tftypes.String<"a">.
-	printedValue = lazy.Regexp(`(cty\.\w+\(|<)("([^"\\]|\\.)*"|[\w.-]+)[)>]`, `cty\.(True|False)`)
+	// A field of an identity is a primitive, or a list of them.
+	printedValue = lazy.Regexp(printedPrimitive, `cty\.NullVal\(cty\.List\(cty\.\w+\)\)`,
+		`cty\.ListVal\(\[\]cty\.Value\{(`+printedPrimitive+`,?)*\}\)`, `<(tftypes\.\w+`+printedPrimitive+`,?)*>`)
 )
 
 // onlyNullsDiffer reports whether the two identities in an error are the same but for nulls in the stored one.

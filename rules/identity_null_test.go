@@ -33,6 +33,25 @@ func TestOnlyNullFieldsDiffer(t *testing.T) {
 	)
 }
 
+func TestAListInAnIdentityIsOneValue(t *testing.T) {
+	ctyList := func(items string) string {
+		return ctyIdentity(`cty.ListVal([]cty.Value{`+items+`})`, `cty.StringVal("jobs")`)
+	}
+	tftypesList := func(items string) string {
+		return `tftypes.Object["zones":tftypes.List[tftypes.String]]<"zones":tftypes.List[tftypes.String]<` + items + `>>`
+	}
+	const a, b = `cty.StringVal("a")`, `cty.StringVal("b")`
+	wantVerdict(t, NullIdentity, true,
+		identityError(ctyIdentity(`cty.NullVal(cty.List(cty.String))`, ctyNullField), ctyList(a+", "+b)),
+		identityError(tftypesList("null"), tftypesList(`tftypes.String<"a">, tftypes.String<"b">`)),
+	)
+	wantVerdict(t, IdentityChanged, false,
+		identityError(ctyList(a), ctyList(a+", "+b)),
+		identityError(ctyList(ctyNullField), ctyList(a)),
+		identityError(tftypesList(""), tftypesList(`tftypes.String<"a">`)),
+	)
+}
+
 func TestWriteOnlySecretKeepsItsNullIdentityUntilReported(t *testing.T) {
 	for _, c := range []struct {
 		revision, reported string
