@@ -2,6 +2,7 @@ package resume
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"tfmend/internal/tfstate"
 	"tfmend/rules"
 	"tfmend/wrapper/internal/planfile"
+	"tfmend/wrapper/internal/tfcli"
 )
 
 // cutSaved cuts the remainder from the approved plan file.
@@ -23,15 +25,28 @@ func cutSaved(r runner, a *attempt) (cut, error) {
 	if err := cmp.Or(err, checkRenewed(a, renewed), checkFiles(r.Job, a), checkRestored(a, c.base)); err != nil {
 		return c, err
 	}
-	// A replacement holds its old object, packed by the provider's schema. A new plan has it so.
-	var replacing *planfile.Plan
-	if addresses := a.changes.with(replaced); len(addresses) > 0 {
-		if replacing, err = planOnly(r, a, addresses...); replacing == nil {
-			return c, fmt.Errorf("planning again failed: %w", err)
-		}
+	replacing, err := planReplacements(r, a, c.base)
+	if err != nil {
+		return c, err
 	}
 	c.plan.Changes, err = restOfSaved(a, c.base, replacing)
 	return c, err
+}
+
+// planReplacements plans the tainted objects that are to be replaced, if base still has any. A replacement
+// holds its old object, packed by the provider's schema, and that is all that is taken from this plan.
+func planReplacements(r runner, a *attempt, base *tfstate.State) (*planfile.Plan, error) {
+	addresses := a.changes.where(func(c change) bool { return c.status == replaced && base.Find(c.Address) != nil })
+	if len(addresses) == 0 {
+		return nil, nil
+	}
+	plan, err := planOnly(r, a, addresses...)
+	// Half-way through an apply an output may fail, which does no harm if each object has its entry.
+	unplanned := slices.ContainsFunc(addresses, func(address string) bool { return plan.Find(address).Address == "" })
+	if _, failed := errors.AsType[tfcli.Failure](err); err != nil && (!failed || unplanned) {
+		return nil, fmt.Errorf("planning again failed: %w", err)
+	}
+	return plan, nil
 }
 
 // savedBase returns the state from which the rest of a saved plan starts.
