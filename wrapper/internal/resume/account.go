@@ -78,7 +78,12 @@ func addressesOf(objects []*tfstate.Object) (addresses []string) {
 // ones. If new credentials find one as it was, they are for the same account or cluster.
 func chooseSamples(a *attempt, unreachable []string) (samples []*tfstate.Object) {
 	changing, atWork := a.changes.index(), providersAtWork(a)
-	unfit := slices.Concat(unreachable, a.Restored, a.pendingMoves())
+	unfit := slices.Concat(unreachable, a.Restored)
+	for _, c := range a.Changes {
+		if c.MovedFrom != "" {
+			unfit = append(unfit, c.MovedFrom)
+		}
+	}
 	fit, rank := map[addr.Provider][]*tfstate.Object{}, map[*tfstate.Object]int{} // the lowest is the best
 	for _, o := range a.Stored.Objects() {
 		p := providerOf(o)

@@ -182,3 +182,16 @@ func TestStartingStateOfASavedPlan(t *testing.T) {
 		t.Errorf("after a write it is %s", base.Bytes())
 	}
 }
+
+func TestAMovedObjectConfirmsTheAccountThoughItsOldAddressIsTaken(t *testing.T) {
+	moved := tfplan.Change{Address: "t.new", MovedFrom: "t.old", Action: tfplan.Update}
+	a := &attempt{
+		Plan:     Plan{Changes: []tfplan.Change{moved}},
+		Progress: Progress{Stored: plantest.State(2, "t.old", "t.new")},
+		config:   plantest.Must(trace.Load(config.Sources{"": {}})),
+		changes:  changes{{Change: moved}},
+	}
+	if got := addressesOf(chooseSamples(a, nil)); len(got) != 1 || got[0] != "t.new" {
+		t.Errorf("the samples are %q", got)
+	}
+}
