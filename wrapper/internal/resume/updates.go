@@ -36,7 +36,7 @@ func decideCutOff(a *attempt, seen *tfstate.State) error {
 		oneWrite := rules.TypeOf(addr.Type(c.Address)).OneWrite
 		switch {
 		case c.status != waiting && isPending(now):
-			pending = append(pending, stopPending(now, c.made()))
+			pending = append(pending, stopPending(now))
 		case c.status != cutOff || c.Deposed != "":
 		case c.inDelete():
 			if now != nil && len(c.deposing) == 0 && !oneWrite && compare(old, old, now) != (difference{}) {
@@ -104,14 +104,12 @@ func isPending(o *tfstate.Object) bool {
 	return o != nil && o.Type() == helmRelease && strings.HasPrefix(o.Attribute("status").Str, "pending-")
 }
 
-// stopPending gives the command that frees a release. stored is set if the state has the operation as done.
-func stopPending(release *tfstate.Object, stored bool) Stop {
+// stopPending gives the command that frees a release.
+func stopPending(release *tfstate.Object) Stop {
 	name, namespace := release.Attribute("name").Str, release.Attribute("namespace").Str
 	undo := helmCommand("rollback", name, namespace)
 	if release.Attribute("status").Str == "pending-install" {
 		undo = helmCommand("uninstall", name, namespace)
-	} else if stored { // the revision before it would bring back values that no plan would show
-		undo += " " + release.Attribute("metadata.0.revision").Raw + release.Attribute("metadata.revision").Raw
 	}
 	s := stop([]string{release.Address()}, "a Helm operation was cut off, and left its release pending")
 	s.next = []option{{"To see", helmCommand("history", name, namespace)}, {"If nobody is working on it", undo}}

@@ -8,7 +8,6 @@ package tfcli
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +17,6 @@ import (
 	"sync"
 	"time"
 
-	tfjson "github.com/hashicorp/terraform-json"
 	"go.uber.org/zap"
 
 	"tfmend/internal/shell"
@@ -246,16 +244,6 @@ func (c *Client) Plan(call Call) (read map[string]bool, err error) {
 // ShowPlan returns a saved plan as JSON. It takes half as long as an apply of the plan.
 func (c *Client) ShowPlan(path string) ([]byte, error) {
 	return c.document(c.Compose("show -json", c.LoadVariables(), path))
-}
-
-// Schemas returns the schemas of the providers.
-func (c *Client) Schemas() (*tfjson.ProviderSchemas, error) {
-	var schemas tfjson.ProviderSchemas
-	text, err := c.document(c.Compose("providers schema -json", c.LoadVariables()))
-	if err == nil {
-		err = json.Unmarshal(text, &schemas)
-	}
-	return &schemas, err
 }
 
 // The state commands do not go through terraform-exec, which drops TF_WORKSPACE and
