@@ -46,8 +46,12 @@ resource "aws_s3_object" "a" {
 	putObject := func(r stack.AWSRequest) bool {
 		return strings.HasPrefix(r.Action, "PUT") && strings.Contains(r.Action, "greeting")
 	}
-	r := o.SavedTrial(func() { o.Account.ExpireAfter(putObject) }, "-var=text=new").Mended()
-	r.WantCode(0).WantOutput("HeadObject", "StatusCode: 400").WantMessage("aws_s3_object.a", "credential-suspected")
+	// The upload has landed, and an S3 object's update can take more than one write, so the retry stops.
+	r := fixture.Stops(o.SavedTrial(func() { o.Account.ExpireAfter(putObject) }, "-var=text=new"),
+		"aws_s3_object.a: credentials that worked earlier were refused", "no longer as it was")
+	r.WantOutput("HeadObject", "StatusCode: 400")
+	o.Setenv("TF_VAR_text", "new")
+	fixture.Scenario{Project: o.Project, T: t}.Follow(r.Result, "Check the object")
 	fixture.WantEqual(t, "the next plan", o.Pending("-var=text=new"), nil)
 }
 
