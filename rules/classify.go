@@ -37,6 +37,15 @@ type Custom struct {
 	Match *regexp.Regexp
 }
 
+// verdictName is the rule's name in a verdict. A team may have chosen a name before a built-in rule
+// took it, and its errors must not get that rule's remedy.
+func (c Custom) verdictName() string {
+	if _, taken := builtIn(c.Name); taken {
+		return "team." + c.Name
+	}
+	return c.Name
+}
+
 // Set is the rules in force. The zero value is every built-in rule.
 type Set struct {
 	Skip   []string // rule names, or "all"
@@ -69,7 +78,7 @@ func (s Set) classify(m message) Verdict {
 	}
 	for _, c := range s.Custom {
 		if s.On(c.Name) && c.Match.MatchString(m.text) {
-			v.Rule, v.Advice, v.Retry = c.Name, "a rule in .tfmend.hcl allows a retry of this error", true
+			v.Rule, v.Advice, v.Retry = c.verdictName(), "a rule in .tfmend.hcl allows a retry of this error", true
 			break
 		}
 	}

@@ -107,3 +107,16 @@ func FuzzClassify(f *testing.F) {
 		}
 	})
 }
+
+func TestTeamRuleMayHaveABuiltInRulesName(t *testing.T) {
+	d := errorAt("aws_vpc.a", "the gateway is busy")
+	for _, name := range append(Names(), cannotKeep.Name) {
+		set := Set{Custom: []Custom{{Name: name, Match: regexp.MustCompile("busy")}}}
+		if v := set.Classify(d); v.Rule != "team."+name || !v.Retry || Named(v.Rule).Asks != Renewal {
+			t.Errorf("%s: got %+v", name, v)
+		}
+		if set.Skip = []string{name}; set.Classify(d).Retry {
+			t.Errorf("%s is skipped, and still retries", name)
+		}
+	}
+}

@@ -1,7 +1,5 @@
 package rules
 
-import "slices"
-
 // table holds the built-in rules. They are asked in order, and the first to
 // recognise an error decides it. Rules that forbid a retry come before those
 // about credentials, since their errors often quote an expired token as well.
@@ -36,20 +34,21 @@ func firstMatch(m message) *Rule {
 	return nil
 }
 
-// Named returns the rule of this name. Any name that is not built in, other than
-// [Unknown], is taken for that of a team's rule.
+// Named returns the rule of this name. Any name that is not built in is taken for that of a team's rule.
 func Named(name string) Rule {
-	if i := slices.IndexFunc(table, func(r *Rule) bool { return r.Name == name }); i >= 0 {
-		return *table[i]
+	if r, found := builtIn(name); found {
+		return r
 	}
-	switch name {
-	case Unknown:
-		return Rule{Name: name}
-	case cannotKeep.Name:
-		return cannotKeep
-	default:
-		return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule " + name}
+	return Rule{Name: name, Asks: Renewal, Cause: "the error matches the team's rule " + name}
+}
+
+func builtIn(name string) (Rule, bool) {
+	for _, r := range append([]*Rule{{Name: Unknown}, &cannotKeep}, table...) {
+		if r.Name == name {
+			return *r, true
+		}
 	}
+	return Rule{}, false
 }
 
 // Names lists the built-in rules.

@@ -105,6 +105,16 @@ func TestReleasedTeamFileIsObeyed(t *testing.T) {
 	fixture.WantEqual(t, "the state, with null-identity skipped", s.Read("terraform.tfstate"), fixture.DamagedState(1))
 }
 
+// The name was free when the format was released.
+func TestTeamRuleWithABuiltInRulesNameIsObeyed(t *testing.T) {
+	t.Parallel()
+	s := fixture.NewBusyProject(t, 2, "")
+	text := s.Read(released(t, "tfmend.hcl"))
+	s.Write("../.tfmend.hcl", strings.Replace(text, `rule "busy"`, `rule "transient-network"`, 1))
+	s.Mend("apply", fixture.BySavedPlan(s)...).WantCode(0).WantApplies(2).WantMessage("team.transient-network")
+	fixture.WantEqual(t, "runs", []int{s.Runs("first"), s.Runs("busy")}, []int{1, 2})
+}
+
 func TestReleasedRescueRecordIsUsed(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t, stack.Terraform)

@@ -125,8 +125,9 @@ func readFile(path string) (File, error) {
 
 func (c *File) addRule(block *hcl.Block) error {
 	name := block.Labels[0]
-	if !hclsyntax.ValidIdentifier(name) || name == rules.Unknown || slices.Contains(c.names(), name) {
-		return errors.New("its name must be of letters, digits and dashes, and not that of another rule")
+	repeated := slices.ContainsFunc(c.Custom, func(other rules.Custom) bool { return other.Name == name })
+	if !hclsyntax.ValidIdentifier(name) || name == rules.Unknown || name == "all" || repeated {
+		return errors.New(`its name must be of letters, digits and dashes, and not "all", "unknown" or used twice`)
 	}
 	schema := &hcl.BodySchema{Attributes: []hcl.AttributeSchema{{Name: "match", Required: true}}}
 	if _, diags := block.Body.Content(schema); diags.HasErrors() {

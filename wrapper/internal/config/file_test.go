@@ -117,7 +117,6 @@ func TestBadFileNamesItsFault(t *testing.T) {
 		`rule "a,b" { match = "a" }`:              "its name",
 		`rule "all" { match = "a" }`:              "its name",
 		`rule "unknown" { match = "a" }`:          "its name",
-		`rule "null-identity" { match = "a" }`:    "its name",
 		sample + `rule "busy" { match = "a" }`:    "its name",
 		"#" + strings.Repeat("x", maxSize) + "\n": "at most 1 MiB",
 	} {
