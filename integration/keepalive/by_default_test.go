@@ -59,7 +59,7 @@ func TestKeysThatDieEarlyAreRenewedByDefault(t *testing.T) {
 	fixture.WantEqual(t, "the state", o.State().Addresses(), []string{"aws_vpc.main"})
 	fixture.WantEqual(t, "runs of the command", refreshes(o), 1)
 	fixture.WantEqual(t, "renewals in the record",
-		strings.Count(o.Read("../record"), `{"rule":"keep-alive","address":"","action":"renewed"}`), 1)
+		strings.Count(o.Read("../record"), `"outcome":"recovered","events":[{"rule":"keep-alive","address":"","action":"renewed"}]`), 1)
 }
 
 func TestHealthyApplyWithARefreshCommandIsUnchanged(t *testing.T) {

@@ -138,6 +138,7 @@ func (r *renewer) replaceExpired(ctx context.Context, running bool) bool {
 		r.why = cmp.Or(r.why, errors.New("TFMEND_REFRESH_COMMAND printed the same keys again"))
 		return r.fallBack(ctx)
 	}
+	r.replaced.Store(true)
 	r.report.Announce("the AWS session expired; ran TFMEND_REFRESH_COMMAND, and Terraform has the new keys (keep-alive)")
 	return true
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"tfmend/wrapper/internal/config"
 )
@@ -16,6 +17,8 @@ type Session struct {
 	config    Configuration
 	// changed tells a [KeepAlive] that there are new keys.
 	changed chan struct{}
+	// replaced is set once a [KeepAlive] has served new keys in place of expired ones.
+	replaced atomic.Bool
 
 	// mu is held for a whole refresh, and guards the fields below.
 	mu sync.Mutex
@@ -62,6 +65,9 @@ func (s *Session) AWSAccountConfirmed() bool {
 	// Nothing is known of the credentials that a configuration chooses for itself.
 	return s.config.AWS && !s.unconfirmed && s.config.profile+s.config.ownKeys == ""
 }
+
+// AWSKeysReplaced reports whether keys expired during the run, and Terraform was served new ones.
+func (s *Session) AWSKeysReplaced() bool { return s.replaced.Load() }
 
 // AWSKeysExpired asks STS whether the temporary AWS keys that the run began with have expired.
 func (s *Session) AWSKeysExpired(ctx context.Context) bool {

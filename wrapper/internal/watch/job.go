@@ -105,7 +105,7 @@ const (
 	Healthy Outcome = "healthy"
 	// Mended means that it succeeded at once, after tfmend had edited the state.
 	Mended Outcome = "mended"
-	// Recovered means that it succeeded on a retry, or with a token that was renewed beforehand.
+	// Recovered means that it succeeded on a retry, with a renewed token, or with new keys in place of expired ones.
 	Recovered Outcome = "recovered"
 	// Stopped means that tfmend knew the failure, and did not get past it.
 	Stopped Outcome = "stopped"

@@ -52,7 +52,7 @@ func Watch(job *Job) (Result, error) {
 		return Result{last.Exit, Stopped}, nil
 	case last.Failed():
 		return Result{last.Exit, Failed}, nil
-	case first.Failed() || unlocked || run.renewed:
+	case first.Failed() || unlocked || run.renewed || job.session.AWSKeysReplaced():
 		return Result{last.Exit, Recovered}, nil
 	case run.repaired:
 		return Result{last.Exit, Mended}, nil
