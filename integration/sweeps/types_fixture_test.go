@@ -253,9 +253,11 @@ func wantTableAgrees(t *testing.T, measurements []*measurement) {
 		if lost := len(m.cut) > 0 && m.cut[0].wrote && m.cut[0].created == "null"; lost != (listed.MadeBy != "") {
 			t.Errorf("%s: its first request makes an object that is not stored: %t; the table disagrees", m.name, lost)
 		}
+		// The retry keeps no block with a write-only argument, whatever the table says of its type.
+		writeOnly := strings.Contains(m.body, "_wo")
 		for _, e := range m.cut {
-			if keeps := listed.Keep && !strings.Contains(m.body, "_wo"); e.tainted && keeps != (why == "") {
-				t.Errorf("%s, after request %d: the table keeps it: %t", m.name, e.allowed, keeps)
+			if e.tainted && !writeOnly && listed.Keep != (why == "") {
+				t.Errorf("%s, after request %d: the table keeps it: %t", m.name, e.allowed, listed.Keep)
 			}
 			if lacks := m.lacking(e); listed.HalfRead(e.created) != (len(lacks) > 0) && e.completed() {
 				t.Errorf("%s is reported complete after request %d and lacks %q, which the table does not agree with",
