@@ -94,7 +94,8 @@ func (w wine) newProject(t *testing.T) *windowsProject {
 func (p *windowsProject) command(program string, args ...string) *exec.Cmd {
 	cmd := p.Command("wine", append([]string{program}, args...)...)
 	cmd.Env = append(append(cmd.Env, p.wine.environ()...),
-		"TMPDIR="+os.Getenv("TMPDIR"), // Debian's Wine finds its server there
+		"TMPDIR="+os.Getenv("TMPDIR"),         // Debian's Wine finds its server there
+		`ComSpec=C:\windows\system32\cmd.exe`, // Windows always sets it, but Wine 8.0 at times does not
 		"TFMEND_TERRAFORM="+p.Getenv("WINDOWS_TERRAFORM"),
 		"TFMEND_HOME="+onWindows(p.Getenv("TFMEND_HOME")),
 		"TFMEND_BACKUP_DIR="+onWindows(p.BackupDir))
