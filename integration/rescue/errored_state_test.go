@@ -3,6 +3,7 @@
 package rescue
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"regexp"
@@ -90,10 +91,19 @@ func TestWaitingApplyStartsFromThePushedState(t *testing.T) {
 		theirs.Before(stack.Nth(1, stack.Call("", "/leases/")), func() { close(asked) })
 		waiting := waiter.Start(waiter.TerraformCommand("apply", "-auto-approve", "-lock-timeout=2m"))
 		<-asked
+		expired := ours.Token()
 		ours.Expire()
+		// Of two runs that ask for a free lease at once, this backend fails one. So the race ends with the push.
+		ended, end := context.WithCancel(t.Context())
+		push := func(r stack.Request) bool { return r.Token != expired && stack.Write("/secrets/")(r) }
+		ours.After(stack.Nth(1, push), func() {
+			theirs.Before(stack.Call("", "/leases/"), func() { <-ended.Done() })
+		})
 		s.Write("once.go", "")
 
-		apply.Wait().WantCode(0).WantMessage("pushed errored.tfstate")
+		rescued := apply.Wait()
+		end()
+		rescued.WantCode(0).WantMessage("pushed errored.tfstate")
 		waiting.Wait().WantCode(0).WantOutput("No changes")
 		fixture.WantEqual(t, "the waiting apply ran the step", waiter.Exists("once.runs"), false)
 		fixture.WantEqual(t, "runs of the step", s.Runs("once"), 1)
